@@ -1,0 +1,266 @@
+"""One column of any library, brought to one form. `what` names the column in error messages."""
+
+import datetime as dt
+import math
+import sys
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastgb.tables.text import parse, spell
+
+FEW_ROWS = 32  # up to here, Python is quicker than a library's set-up for finding distinct values
+
+
+@dataclass(slots=True)
+class Cells:
+    """Row i holds `values[index[i]]`, or null where the index is -1; without an index, `values[i]`.
+
+    `values` are booleans, numbers, datetime64, timedelta64 or (dtype object) `str`. Each occurs in some row,
+    but they may repeat, and NaN and NaT among them are null too.
+    """
+
+    values: np.ndarray
+    index: np.ndarray | None = None
+    categorical: bool = False  # the column had a category dtype
+    ordered: bool = False  # and `values` are in its order
+
+    def spread(self, per_value: np.ndarray, null: float) -> np.ndarray:
+        """Turn a result for each value into one for each row."""
+        if self.index is None:
+            return per_value
+        return np.concatenate((per_value, np.array([null], per_value.dtype))).take(self.index)
+
+    def is_empty(self) -> bool:
+        return all(is_null(part).all() for part in (self.values[:1], self.values))  # the first nearly always tells
+
+    def rank(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct values in order, and each row's rank among them: from 1, and 0 for null."""
+        values, index = factorize(self.values)
+        present = np.flatnonzero(~is_null(values))
+        if self.ordered:  # `values` are few, so finding where each came first is cheap
+            present = present[np.argsort(np.unique(index, return_index=True)[1][present])]
+        elif values.dtype == object:  # Python sorts text much faster than NumPy sorts objects
+            present = np.array(sorted(range(len(values)), key=values.tolist().__getitem__), np.intp)
+        else:
+            present = present[np.argsort(values[present])]
+        ranks = np.zeros(len(values), np.int32)
+        ranks[present] = np.arange(1, len(present) + 1)
+        return values[present], self.spread(ranks[index], 0)
+
+
+def is_null(values: np.ndarray) -> np.ndarray:
+    return np.isnan(values) if values.dtype.kind in "fmM" else np.zeros(len(values), bool)
+
+
+def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in any order, and each value's place among them."""
+    if values.dtype == object:
+        places: dict[str, int] = {}
+        index = np.array([places.setdefault(text, len(places)) for text in values.tolist()], np.intp)
+        return np.array(list(places), object), index
+    if (pandas := sys.modules.get("pandas")) and values.dtype.kind in "iuf":  # hashing beats sorting
+        index, distinct = pandas.factorize(values, use_na_sentinel=False)
+        return distinct.astype(values.dtype, copy=False), index
+    return np.unique(values, return_inverse=True)
+
+
+def as_array(data: Any, exact: bool = False) -> np.ndarray:
+    """Like `np.asanyarray`, but a list's numbers never become text, nor (if `exact`) its integers floats."""
+    if not isinstance(data, list | tuple):
+        return np.asanyarray(data)
+    try:
+        array = np.asarray(data, object if exact or _starts_with_text(data) else None)
+    except ValueError:  # ragged
+        return np.asarray(data, object)
+    return np.asarray(data, object) if array.dtype.kind in "SU" else array
+
+
+def _starts_with_text(data: Any) -> bool:
+    """Spares most lists of text a detour through an array as wide as their longest cell."""
+    return isinstance(data, str) or (isinstance(data, list | tuple) and any(map(_starts_with_text, data[:1])))
+
+
+def read_cells(column: Any, what: str, rows: np.ndarray | None = None) -> Cells:
+    """Read a 1-D array or any library's column. Rows other than `rows` are never looked at."""
+    if isinstance(column, np.ndarray):
+        return _from_numpy(column if rows is None else column[rows], what)
+    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    if pandas and isinstance(column, pandas.Series | pandas.Index):
+        column = column.array
+    if pandas and isinstance(column, pandas.api.extensions.ExtensionArray):
+        if not isinstance(column.dtype, pandas.ArrowDtype):
+            return _from_pandas(column if rows is None else column[rows], what, pandas)
+        column = column.__arrow_array__()
+    if arrow and isinstance(column, arrow.Array | arrow.ChunkedArray):
+        return _from_arrow(column, what, rows, arrow)
+    import narwhals
+
+    series = narwhals.from_native(column, series_only=True)
+    return _from_narwhals(series if rows is None else series[rows], what, narwhals)
+
+
+def _from_numpy(array: np.ndarray, what: str) -> Cells:
+    if hasattr(array, "mask"):
+        null = np.ma.getmaskarray(array)
+        return _with_nulls(_from_numpy(np.asarray(array)[~null], what), null)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {what} has dtype {array.dtype}. Pass its real part.")
+    if array.dtype.kind in "biufmM":
+        return Cells(np.asarray(array, array.dtype.newbyteorder("=")))
+    import pandas
+
+    objects = array.astype(object, copy=False)
+    try:
+        index, distinct = pandas.factorize(objects)
+    except TypeError:  # a list or a dict has no hash: the next step names it
+        index, distinct = np.arange(len(objects)), objects
+    return Cells(_narrow(distinct, what), index)
+
+
+def _from_pandas(array: Any, what: str, pandas: Any) -> Cells:
+    # Not through narwhals, which costs 40 microseconds a column and more.
+    dtype = array.dtype
+    if isinstance(dtype, pandas.CategoricalDtype):
+        used, index = _drop_unused(array.codes, len(dtype.categories))
+        categories = dtype.categories.array
+        values = np.asarray(categories if len(used) == len(categories) else categories.take(used))
+        return Cells(_narrow(values, what), index, True, bool(dtype.ordered))
+    if isinstance(dtype, pandas.StringDtype) and len(array) > FEW_ROWS:
+        index, distinct = array.factorize()
+        return Cells(np.asarray(distinct, object), index)
+    if dtype.kind in "mM":
+        return Cells(np.asarray(array, getattr(dtype, "base", None)))  # the base of a zoned dtype is naive UTC
+    if dtype.kind in "biuf" and dtype.na_value is pandas.NA:
+        null = array.isna()
+        return _with_nulls(Cells(array[~null].to_numpy(dtype.numpy_dtype)), null)
+    return _from_numpy(np.asarray(array), what)
+
+
+def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> Cells:
+    # Not through narwhals, which can neither factorise nor read a dictionary of anything but text.
+    types = arrow.types
+    text = (arrow.string(), arrow.large_string(), arrow.string_view())
+    categorical = types.is_dictionary(array.type)
+    if (array.type.value_type if categorical else array.type) == arrow.string_view():  # most kernels refuse views
+        wide = arrow.large_string()
+        array = array.cast(arrow.dictionary(arrow.int32(), wide, array.type.ordered) if categorical else wide)
+    if rows is not None:
+        array = array.take(rows)
+    if categorical or array.type in text:
+        coded = array.dictionary_encode()
+        coded = coded.combine_chunks() if isinstance(coded, arrow.ChunkedArray) else coded
+        null = coded.dictionary.is_null().to_numpy(zero_copy_only=False)
+        index = coded.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
+        used, index = _drop_unused(np.where(np.append(null, True)[index], -1, index), len(null))
+        values = coded.dictionary.take(used).to_numpy(zero_copy_only=False)
+        return Cells(_narrow(values, what), index, categorical, coded.type.ordered)
+    if array.null_count and not types.is_floating(array.type):  # or integers would be rounded to floats
+        null = array.is_null().to_numpy(zero_copy_only=False)
+        return _with_nulls(_from_arrow(array.drop_null(), what, None, arrow), null)
+    return _from_numpy(array.to_numpy(zero_copy_only=False), what)
+
+
+def _from_narwhals(series: Any, what: str, narwhals: Any) -> Cells:
+    dtype = series.dtype
+    if dtype.is_float() or dtype in (narwhals.Datetime, narwhals.Date, narwhals.Duration):
+        return _from_numpy(series.to_numpy(), what)
+    if dtype == narwhals.Boolean or (dtype.is_integer() and dtype not in (narwhals.Int128, narwhals.UInt128)):
+        if not series.null_count():
+            return Cells(series.to_numpy())
+        return _with_nulls(Cells(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
+    categorical = dtype in (narwhals.Categorical, narwhals.Enum)
+    if (categorical or dtype == narwhals.String) and len(series) > FEW_ROWS:
+        distinct = series.unique().drop_nulls().to_list()
+        if distinct:
+            index = series.cast(narwhals.String).replace_strict(
+                distinct, range(len(distinct)), return_dtype=narwhals.Int32
+            )
+            return Cells(np.array(distinct, object), index.fill_null(-1).to_numpy(), categorical)
+    return replace(_from_numpy(np.fromiter(series.to_list(), object), what), categorical=categorical)
+
+
+def _with_nulls(present: Cells, null: np.ndarray) -> Cells:
+    """Put back the null rows that were taken out of a column."""
+    if not null.any():
+        return present
+    index = np.full(len(null), -1)
+    index[~null] = np.arange(len(present.values)) if present.index is None else present.index
+    return Cells(present.values, index)
+
+
+def _drop_unused(index: np.ndarray, n_values: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which values `index` uses, and an index into just those."""
+    index = index.astype(np.intp, copy=False)
+    places = np.full(n_values + 1, -1, np.int32)
+    places[index] = 0
+    used = (places[:-1] == 0).nonzero()[0]
+    if len(used) == n_values:
+        return used, index
+    places[used], places[-1] = np.arange(len(used)), -1
+    return used, places[index]
+
+
+def _narrow(values: np.ndarray, what: str) -> np.ndarray:
+    """Give objects, none of them null, the one dtype that holds them all. Text is the last resort."""
+    if values.dtype != object:
+        return _from_numpy(values, what).values
+    items = values.tolist()
+    types = set(map(type, items))
+    if types <= {str}:
+        return values
+    if not types <= {bool, int, float}:
+        items = [_plain(item, what) for item in items]
+        types = set(map(type, items))
+    if str in types and types & {int, float} and (numbers := parse(items, "number")) is not None:
+        items, types = numbers, set(map(type, numbers))
+    if types in ({bool}, {float}, {np.datetime64}, {np.timedelta64}):
+        return np.array(items)
+    if types <= {bool, int, float}:
+        if all(item % 1 == 0 for item in items):  # identifiers above 2**53 must stay exact
+            for dtype in np.int64, np.uint64:
+                if np.iinfo(dtype).min <= min(items) and max(items) <= np.iinfo(dtype).max:
+                    return np.array([int(item) for item in items], dtype)
+        if float in types:
+            return np.array(items, np.float64)
+    return np.array([spell(item) for item in items], object)
+
+
+def _plain(value: Any, what: str) -> Any:
+    """A cell as a `str`, `bool`, `int`, `float`, `datetime64` or `timedelta64`."""
+    if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+        value = value.item()
+    match value:
+        case bool() | np.datetime64() | np.timedelta64():
+            return value
+        case str():
+            return str.__str__(value)  # an enum's value, not its name
+        case bytes():
+            return value.decode(errors="backslashreplace")
+        case Real() | Decimal():
+            whole = not isinstance(value, float) and math.isfinite(value) and value == math.floor(value)
+            return math.floor(value) if whole else float(value)
+        case complex():
+            raise ValueError(f"Complex data not supported: {what} holds {value!r}. Pass its real part.")
+        case dt.date() | dt.timedelta() if hasattr(value, "asm8"):  # pandas' own, with nanoseconds
+            return value.asm8
+        case dt.datetime():
+            return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(value.utcoffset() or dt.timedelta())
+        case dt.date():
+            return np.datetime64(value)
+        case dt.timedelta():
+            return np.timedelta64(value)
+        case dt.time():
+            return np.timedelta64(dt.datetime.combine(dt.date.min, value, None) - dt.datetime.min)
+    if hasattr(value, "to_timestamp") and not isinstance(value, Collection):  # a pandas period
+        return value.to_timestamp().asm8
+    if isinstance(value, Collection) or type(value).__str__ is object.__str__:
+        raise TypeError(
+            f"{what} holds the {type(value).__name__} {value!r:.60}, but each cell of this argument must be a "
+            "string, a number, a boolean or a time. Split nested values into columns, or leave them out."
+        )
+    return str(value)  # intervals, UUIDs, enums

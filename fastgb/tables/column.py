@@ -1,0 +1,180 @@
+"""How one column was read at fit, and reading later cells the same way."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from fastgb.tables.cells import FEW_ROWS, Cells, factorize, is_null
+from fastgb.tables.table import as_floats
+from fastgb.tables.text import fold, parse, parse_number, show, text_kind
+
+# Kinds of one family can stand in for each other at prediction.
+FAMILIES = {"number": "number", "boolean": "number", "datetime": "datetime", "date": "datetime", "duration": "duration"}
+_KINDS = {"b": "boolean", "M": "datetime", "m": "duration", "O": "text"}
+NULL, UNSEEN, _AMBIGUOUS = 0, -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column of the schema. A category's codes are 0 for null, 1 to `len(levels)`, and -1 for an unseen level."""
+
+    name: Hashable
+    kind: str = "number"  # or "boolean", "datetime", "date", "duration", "category"
+    levels: np.ndarray | None = None
+    ordered: bool = False
+    empty: bool = False  # null in every training row, so its type then says nothing about its type later
+
+    def __post_init__(self) -> None:
+        if self.levels is not None:
+            self.levels.flags.writeable = False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Column) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.kind))
+
+    def __reduce__(self) -> tuple[Any, ...]:  # leaves the cached look-ups behind
+        return Column, (self.name, self.kind, self.levels, self.ordered, self.empty)
+
+    def _identity(self) -> tuple[Any, ...]:
+        levels = None if self.levels is None else _keys(self.levels)
+        return self.name, self.kind, self.ordered, self.empty, levels
+
+    @classmethod
+    def infer(cls, name: Hashable, cells: Cells, listed: bool) -> tuple["Column", np.ndarray]:
+        """Decide what the cells are, and read them. `listed`: the user says that they are levels."""
+        kind, empty = _kind(cells.values), cells.is_empty()
+        if listed or cells.categorical or (kind == "text" and not empty):
+            levels, codes = cells.rank()
+            if not (listed or cells.categorical):
+                kind = text_kind(levels.tolist(), np.bincount(codes)[1:], f"Column {name!r}")
+            if listed or cells.categorical or kind == "category":
+                return cls(name, "category", levels, cells.ordered, empty), codes
+        column = cls(name, "number" if kind == "text" else kind, empty=empty)
+        return column, column.read(cells)
+
+    def read(self, cells: Cells) -> np.ndarray:
+        """Floats with NaN for null, or int32 codes."""
+        if self.levels is not None:
+            return cells.spread(self._codes(cells.values, self.levels), NULL)
+        numbers = self._convert(cells.values, FAMILIES[self.kind])
+        return cells.spread(_seconds(numbers) if numbers.dtype.kind in "mM" else as_floats(numbers), np.nan)
+
+    def _convert(self, values: np.ndarray, family: str) -> np.ndarray:
+        """The values as members of `family`. Objects, if integers of any size came from text."""
+        if _family(values) == family:
+            return values
+        odd = values[~is_null(values)]
+        if values.dtype == object and family != "duration" and len(odd):
+            if (parsed := parse(values.tolist(), family)) is not None:
+                return np.array(parsed, None if family == "datetime" else float if self.levels is None else object)
+            odd = np.array([text for text in values if parse([text], family) is None], object)
+        if len(odd) and not self.empty:
+            raise self._mismatch(family, odd)
+        return np.full(len(values), np.nan)
+
+    def _mismatch(self, family: str, values: np.ndarray) -> ValueError:
+        return ValueError(
+            f"Column {self.name!r} held {family} values in training, but now holds {_family(values)} values such as "
+            f"{show(values)}. Pass it as it was in training (levels as they are, not as codes)."
+        )
+
+    def _codes(self, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        index = None
+        if values.dtype != object and len(values) > FEW_ROWS:
+            values, index = factorize(values)
+        null = is_null(values)
+        codes = np.where(null, np.int32(NULL), np.int32(UNSEEN))
+        if len(levels) and not null.all():
+            codes[~null] = self._match(values[~null], levels)
+        return codes if index is None else codes[index]
+
+    def _match(self, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """The codes of values that are not null."""
+        if levels.dtype != object:
+            if values.dtype.kind == "f" and levels.dtype.kind in "iu":
+                self._refuse_rounded(values, levels)
+            return _look_up(self._exact, _keys(self._convert(values, _family(levels))))
+        if values.dtype == object:
+            codes = _look_up(self._exact, values.tolist())
+            if (unseen := codes == UNSEEN).any():
+                codes[unseen] = _look_up(self._folded, [_loose(text) for text in values[unseen]]).clip(UNSEEN)
+            return codes
+        # A reader has made numbers of what was text in training.
+        if _family(values) != "number" or not self._numeric:
+            raise self._mismatch("text", values)
+        codes = _look_up(self._numeric, values.tolist())
+        if (ambiguous := codes == _AMBIGUOUS).any():
+            raise self._mismatch("text", values[ambiguous])
+        return codes
+
+    def _refuse_rounded(self, values: np.ndarray, levels: np.ndarray) -> None:
+        limit = 2 ** (np.finfo(values.dtype).nmant + 1)
+        if (rounded := abs(values) >= limit).any() and max(int(levels.max()), -int(levels.min())) >= limit:
+            raise ValueError(
+                f"Column {self.name!r} has integer levels too large for {values.dtype}, so {show(values[rounded])} "
+                "may have been rounded. Pass it as integers (nullable, if some are missing) or as text."
+            )
+
+    @cached_property
+    def _exact(self) -> dict[Any, int]:
+        assert self.levels is not None
+        codes = range(1, len(self.levels) + 1)
+        index = {}
+        if self.levels.dtype.kind == "f":  # 0.1 is one level in float32 and float64, though they are two numbers
+            with np.errstate(over="ignore"):
+                twins = self.levels.astype(np.float32 if self.levels.itemsize > 4 else str).astype(float)
+            index = {twin: code for twin, code in zip(twins.tolist(), codes, strict=True) if twin % 1 > 0}
+        index.update(zip(_keys(self.levels), codes, strict=True))
+        return index
+
+    @cached_property
+    def _folded(self) -> dict[Any, int]:
+        return self._index_by(_loose)
+
+    @cached_property
+    def _numeric(self) -> dict[Any, int]:
+        return self._index_by(parse_number)
+
+    def _index_by(self, key_of: Callable[[str], Any]) -> dict[Any, int]:
+        index: dict[Any, int] = {}
+        for level, code in self._exact.items():
+            if (key := key_of(level)) is not None:
+                index[key] = _AMBIGUOUS if key in index else code
+        return index
+
+
+def _kind(values: np.ndarray) -> str:
+    kind = _KINDS.get(values.dtype.kind, "number")
+    return "date" if kind == "datetime" and np.datetime_data(values.dtype)[0] in "YMWD" else kind
+
+
+def _family(values: np.ndarray) -> str:
+    return FAMILIES.get(_kind(values), "text")
+
+
+def _loose(text: str) -> str:
+    return fold(text).removesuffix(".0")
+
+
+def _keys(values: np.ndarray) -> list[Any]:
+    """Python values, which compare exactly across types: 10 equals 10.0, and 2**53 + 1 equals no float."""
+    return (_seconds(values) if values.dtype.kind in "mM" else values).tolist()
+
+
+def _look_up(index: dict[Any, int], keys: list[Any]) -> np.ndarray:
+    return np.fromiter(map(index.get, keys, repeat(UNSEEN)), np.int32, len(keys))
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    """Seconds since the epoch. The fraction is divided on its own, so that every unit rounds alike."""
+    unit = np.datetime_data(times.dtype)[0]
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}.get(unit, 1)
+    ticks = times.astype(f"{times.dtype.kind}8[{unit if per_second > 1 else 's'}]", copy=False).view(np.int64)
+    whole, fraction = np.divmod(ticks, per_second)
+    return np.where(np.isnat(times), np.nan, whole + fraction / per_second)

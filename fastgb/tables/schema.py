@@ -1,0 +1,159 @@
+"""The columns that a model was fitted on, and reading any later table to match them."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastgb.tables.cells import read_cells
+from fastgb.tables.column import FAMILIES, Column
+from fastgb.tables.sources import Source, open_table
+from fastgb.tables.storage import column_from_parts, column_to_parts, plain_name
+from fastgb.tables.table import Columns, Table
+from fastgb.tables.text import show
+
+
+@dataclass(frozen=True)
+class Schema:
+    n_columns: int
+    _names: tuple[Hashable, ...] | None = None
+    # Only the columns that are not plain numbers, by position, so that 100,000 columns cost nothing.
+    _special: dict[int, Column] = field(default_factory=dict, hash=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:  # leaves the cached properties behind
+        return Schema, (self.n_columns, self._names, self._special)
+
+    @property
+    def has_names(self) -> bool:
+        return self._names is not None
+
+    @cached_property
+    def names(self) -> tuple[Hashable, ...]:
+        """The names as given, or the positions if there were none."""
+        return self._names or tuple(range(self.n_columns))
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(self._special.get(j) or Column(name) for j, name in enumerate(self.names))
+
+    @cached_property
+    def categorical(self) -> tuple[int, ...]:
+        return tuple(sorted(j for j, column in self._special.items() if column.kind == "category"))
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {name: j for j, name in enumerate(self._names or ())}
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(FAMILIES.get(column.kind) == "number" for column in self._special.values())
+
+    def position(self, key: Any) -> int:
+        """Where a column is. An integer is a name if some column has that name, and otherwise a position."""
+        if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
+            if key in self._positions:
+                return self._positions[key]
+            if isinstance(key, int | np.integer) and 0 <= key < self.n_columns:
+                return int(key)
+        names = f"a name ({show(self.names)}) or " if self.has_names else "(as the table has no names) "
+        raise ValueError(f"There is no column {key!r}. Give {names}a position from 0 to {self.n_columns - 1}.")
+
+    @classmethod
+    def infer(
+        cls, X: Any, categorical_features: Iterable[Any] | None = None, rows: np.ndarray | None = None
+    ) -> tuple["Schema", Table]:
+        """Find what each column is, from `rows` alone if given, and read those rows."""
+        keys: Any = () if categorical_features is None else categorical_features
+        keys = [keys] if np.isscalar(keys) else list(keys)
+        source = open_table(X, exact=bool(keys))
+        shape = (source.shape[0] if rows is None else len(rows), source.shape[1])
+        if 0 in shape:
+            unit = "feature" if shape[1] == 0 else "sample"
+            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+        names = None if source.names is None else tuple(map(plain_name, source.names))
+        _refuse_duplicates(names or ())
+        plain = cls(shape[1], names)
+        listed = {plain.position(key) for key in keys}
+        if source.matrix is not None and not listed:
+            return plain, source.whole(rows)
+        special, arrays = {}, []
+        for j, name in enumerate(plain.names):
+            column, array = Column.infer(name, read_cells(source.column(j), f"Column {name!r}", rows), j in listed)
+            arrays.append(array)
+            if column.kind != "number" or column.empty:
+                special[j] = column
+        return cls(shape[1], names, special), Columns(arrays)
+
+    def read(self, X: Any, rows: np.ndarray | None = None) -> Table:
+        """Read a table as the first was read: columns by name if both have names, and levels by value."""
+        source = open_table(X, exact=not self._all_numbers)
+        places = self._find_columns(source)
+        if source.matrix is not None and self._all_numbers:
+            return source.whole(rows)
+        pairs = zip(self.columns, places, strict=True)
+        return Columns([each.read(read_cells(source.column(j), f"Column {each.name!r}", rows)) for each, j in pairs])
+
+    def _find_columns(self, source: Source) -> Iterable[int]:
+        if source.names is None or self._names is None:
+            if source.shape[1] != self.n_columns:
+                raise ValueError(
+                    f"X has {source.shape[1]} features, but fastgb is expecting {self.n_columns} features as input."
+                )
+            return range(self.n_columns)
+        places = {name: j for j, name in enumerate(source.names)}
+        if len(places) < len(source.names):
+            _refuse_duplicates(name for name in source.names if name in self._positions)
+        if missing := [name for name in self._names if name not in places]:
+            others = [name for name in places if name not in self._positions]
+            hint = f"Add them, or rename some of {show(others)}." if others else "Add them."
+            raise ValueError(f"X lacks {len(missing)} column(s) that the model was fitted on: {show(missing)}. {hint}")
+        return [places[name] for name in self._names]
+
+    def to_frame(self) -> Any:
+        """How each column was read, as a pandas frame with a row for each."""
+        import pandas
+
+        rows = [(each.name, each.kind, each.levels, each.ordered) for each in self.columns]
+        frame = pandas.DataFrame(rows, columns=["name", "kind", "levels", "ordered"], dtype=object)
+        frame.insert(2, "n_levels", [0 if levels is None else len(levels) for levels in frame["levels"]])
+        return frame.astype({"ordered": bool})
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A header fit for JSON, and arrays of numbers."""
+        columns, arrays = [], {}
+        for j, column in self._special.items():
+            header, levels = column_to_parts(column, f"levels_{j}")
+            columns.append({"position": j, **header})
+            arrays.update(levels)
+        names = None if self._names is None else list(self._names)
+        return {"n_columns": self.n_columns, "names": names, "columns": columns}, arrays
+
+    @classmethod
+    def from_parts(cls, header: Any, arrays: dict[str, np.ndarray]) -> "Schema":
+        """The inverse of `to_parts`. It trusts nothing, and ignores arrays that are not its own."""
+        try:
+            n_columns, names, columns = header["n_columns"], header["names"], header["columns"]
+            if type(n_columns) is not int or not 0 < n_columns < 2**31 or type(columns) is not list:
+                raise ValueError("it has no proper count or list of columns")
+            if names is not None:
+                if type(names) is not list or len(names) != n_columns:
+                    raise ValueError(f"it has no list of {n_columns} names")
+                names = tuple(map(plain_name, names))
+                _refuse_duplicates(names)
+            special: dict[int, Column] = {}
+            for entry in columns:
+                j = entry["position"]
+                if type(j) is not int or not 0 <= j < n_columns or j in special:
+                    raise ValueError(f"position {j!r} is repeated or out of range")
+                special[j] = column_from_parts(names[j] if names else j, entry, arrays, f"levels_{j}")
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise ValueError(f"The stored schema is damaged: {error!r}") from error
+        return cls(n_columns, names, special)
+
+
+def _refuse_duplicates(names: Iterable[Hashable]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"More than one column is named {show(repeated)}. Give each a name of its own.")

@@ -1,0 +1,121 @@
+"""What text means: levels, or numbers and dates that were never converted."""
+
+import datetime as dt
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+
+_WHOLE = re.compile(r"\s*[+-]?[0-9]{1,100}\s*")
+_NUMBER = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.I | re.A)
+# Numbers as people write them: 1,5  1.234,5  1 234  1'234.5  $12  7%
+_WRITTEN = re.compile(r"\s*[+-]?[$€£]?\s?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+(e[+-]?\d+)?)?\s?[%$€£]?\s*", re.I)
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:.*)?\s*")
+_DATE = re.compile(r"\s*(\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d\d?|\d\d?/\d\d?/\d\d)([T ]\d\d?:.*)?\s*")
+_BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
+_CODE = re.compile(r"\s*[A-Za-z]\D*\d")  # V57, E909, PC 17599
+_PADDED = re.compile(r"\s*0\d")  # 01234
+_TRUTH = {"true": 1, "false": 0}
+_OVERRIDE = "or list it in categorical_features to use the text as levels"
+
+
+def spell(value: Any) -> str:
+    """A value as text, with 10.0 written like 10."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def fold(text: str) -> str:
+    """What is left of a level when spacing and letter case are set aside."""
+    return " ".join(text.split()).casefold()
+
+
+def parse_number(text: str) -> float | None:
+    if _NUMBER.fullmatch(text):
+        return int(text) if _WHOLE.fullmatch(text) else float(text)
+    return _TRUTH.get(fold(text))
+
+
+def _parse_instant(text: str) -> np.datetime64 | None:
+    try:
+        instant = dt.datetime.fromisoformat(text.strip())
+    except ValueError:
+        return None
+    return np.datetime64(instant.replace(tzinfo=None)) - np.timedelta64(instant.utcoffset() or dt.timedelta())
+
+
+def parse(items: list[Any], family: str) -> list[Any] | None:
+    """The items as numbers or (for "datetime") instants, or None if some are not."""
+    parser = _parse_instant if family == "datetime" else parse_number
+    parsed = []
+    for item in items:
+        if (value := parser(str(item))) is None:
+            return None
+        parsed.append(value)
+    return parsed
+
+
+def show(values: Any) -> str:
+    """A few values, for an error message."""
+    shown = [f"{str(value)!r:.40}" if isinstance(value, str) else str(value) for value in values[:3]]
+    return ", ".join(shown + ["..."] * (len(values) > 3))
+
+
+def text_kind(texts: list[str], counts: np.ndarray, what: str) -> str:
+    """The kind of a text column that nobody declared a category, from its distinct values and their counts."""
+    if all(map(_ISO_DATE.fullmatch, texts)) and parse(texts, "datetime"):
+        return "datetime" if any(":" in text for text in texts) else "date"
+    if all(map(_WHOLE.fullmatch, texts)):
+        # No reader leaves clean whole numbers as text unless told to: these are postcodes or identifiers.
+        if len(texts) > 100 and len(set(map(len, texts))) > 1 and not any(map(_PADDED.match, texts)):
+            warnings.warn(
+                f"{what} holds whole numbers as text ({show(texts)}) and is read as a category of {len(texts)} "
+                f"levels. Convert it to numbers if it is a quantity, {_OVERRIDE} without this warning.",
+                stacklevel=2,
+            )
+        return "category"
+    if all(map(_NUMBER.fullmatch, texts)):
+        return "category" if any(map(_PADDED.match, texts)) else "number"
+    _refuse_broken_dates(texts, what)
+    _refuse_broken_numbers(texts, what)
+    _refuse_respellings(texts, counts, what)
+    return "category"
+
+
+def _refuse_broken_dates(texts: list[str], what: str) -> None:
+    if all(_DATE.fullmatch(text) or _BLANK.fullmatch(text) for text in texts) and any(map(_DATE.fullmatch, texts)):
+        odd = [text for text in texts if not (_ISO_DATE.fullmatch(text) and _parse_instant(text) is not None)]
+        raise ValueError(
+            f"{what} looks like dates, but holds {show(odd)}, not written as 2024-12-31. "
+            f"Convert it (with pandas.to_datetime, say), {_OVERRIDE}."
+        )
+
+
+def _refuse_broken_numbers(texts: list[str], what: str) -> None:
+    numbers = [text for text in texts if _NUMBER.fullmatch(text) or _WRITTEN.fullmatch(text)]
+    if not numbers or any(map(_PADDED.match, numbers)):
+        return
+    if words := [text for text in set(texts).difference(numbers) if not _BLANK.fullmatch(text)]:
+        codes = sum(1 for word in words if _CODE.match(word))
+        if codes >= max(2, len(numbers) / 100) or len(numbers) <= 2 * len(words):
+            return  # 250.01 beside V57 and E909, or a few numbers among names
+        if len(numbers) <= 10 and all(map(_WHOLE.fullmatch, numbers)):
+            return  # a scale such as 0, 1, 2, 3+
+    odd = [text for text in texts if not _NUMBER.fullmatch(text)]
+    raise ValueError(
+        f"{what} looks like numbers, but is text because of cells such as {show(odd)}. Convert it to numbers "
+        f"(see na_values, decimal and thousands in pandas.read_csv, or pandas.to_numeric), {_OVERRIDE}."
+    )
+
+
+def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None:
+    """Text such as "red" beside "Red " may be one level or two. Ask, unless under 1% of the rows are at stake."""
+    if len(texts) > 1000:  # free text, or identifiers in which case counts
+        return
+    usual: dict[str, str] = {}
+    odd = [i for i in np.argsort(-counts, kind="stable") if usual.setdefault(fold(texts[i]), texts[i]) != texts[i]]
+    if odd and 100 * counts[odd].sum() >= counts.sum():
+        raise ValueError(
+            f"{what} has levels that differ only in spacing or letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
+            f"and {texts[odd[0]]!r:.40}. Spell them alike, {_OVERRIDE} as it is."
+        )
