@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.tables.text import parse, spell
+from fastgb.tables.text import in_utc, parse, spell
 
-FEW_ROWS = 32  # up to here, Python is quicker than a library's set-up for finding distinct values
+FEW_ROWS = 16  # up to here, Python is quicker than a library's set-up for finding distinct values
+_FEW_POLARS_ROWS = 2048  # each of polars' steps plans a query first
 
 
 @dataclass(slots=True)
@@ -112,25 +113,23 @@ def _from_numpy(array: np.ndarray, what: str) -> Cells:
         raise ValueError(f"Complex data not supported: {what} has dtype {array.dtype}. Pass its real part.")
     if array.dtype.kind in "biufmM":
         return Cells(np.asarray(array, array.dtype.newbyteorder("=")))
-    import pandas
-
-    objects = array.astype(object, copy=False)
-    try:
-        index, distinct = pandas.factorize(objects)
-    except TypeError:  # a list or a dict has no hash: the next step names it
-        index, distinct = np.arange(len(objects)), objects
-    return Cells(_narrow(distinct, what), index)
+    return _from_objects(array.astype(object, copy=False), what)
 
 
 def _from_pandas(array: Any, what: str, pandas: Any) -> Cells:
     # Not through narwhals, which costs 40 microseconds a column and more.
     dtype = array.dtype
     if isinstance(dtype, pandas.CategoricalDtype):
-        used, index = _drop_unused(array.codes, len(dtype.categories))
         categories = dtype.categories.array
-        values = np.asarray(categories if len(used) == len(categories) else categories.take(used))
-        return Cells(_narrow(values, what), index, True, bool(dtype.ordered))
-    if isinstance(dtype, pandas.StringDtype) and len(array) > FEW_ROWS:
+        used, index = _drop_unused(array.codes, len(categories))
+        if len(used) <= FEW_ROWS and isinstance(categories.dtype, pandas.StringDtype):
+            values = np.array([categories[i] for i in used.tolist()], object)
+        else:
+            values = _narrow(np.asarray(categories.take(used)), what)
+        return Cells(values, index, True, bool(dtype.ordered))
+    if isinstance(dtype, pandas.StringDtype):
+        if len(array) <= FEW_ROWS:
+            return _from_objects(np.array([array[i] for i in range(len(array))], object), what)
         index, distinct = array.factorize()
         return Cells(np.asarray(distinct, object), index)
     if dtype.kind in "mM":
@@ -151,6 +150,8 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
         array = array.cast(arrow.dictionary(arrow.int32(), wide, array.type.ordered) if categorical else wide)
     if rows is not None:
         array = array.take(rows)
+    if len(array) <= (FEW_ROWS if array.type in text else 0):  # older Arrow cannot combine an empty dictionary
+        return replace(_from_objects(np.array(array.to_pylist(), object), what), categorical=categorical)
     if categorical or array.type in text:
         coded = array.dictionary_encode()
         coded = coded.combine_chunks() if isinstance(coded, arrow.ChunkedArray) else coded
@@ -174,14 +175,34 @@ def _from_narwhals(series: Any, what: str, narwhals: Any) -> Cells:
             return Cells(series.to_numpy())
         return _with_nulls(Cells(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
     categorical = dtype in (narwhals.Categorical, narwhals.Enum)
-    if (categorical or dtype == narwhals.String) and len(series) > FEW_ROWS:
-        distinct = series.unique().drop_nulls().to_list()
-        if distinct:
-            index = series.cast(narwhals.String).replace_strict(
-                distinct, range(len(distinct)), return_dtype=narwhals.Int32
-            )
-            return Cells(np.array(distinct, object), index.fill_null(-1).to_numpy(), categorical)
-    return replace(_from_numpy(np.fromiter(series.to_list(), object), what), categorical=categorical)
+    if (
+        (categorical or dtype == narwhals.String)
+        and len(series) > _FEW_POLARS_ROWS
+        and series.implementation.is_polars()
+    ):
+        native = series.to_native()  # narwhals has no factorise, and its `replace_strict` is four times as slow
+        distinct = native.unique().drop_nulls().cast(str)
+        index = native.cast(sys.modules["polars"].Enum(distinct)).to_physical().cast(int).fill_null(-1)
+        return Cells(distinct.to_numpy(), index.to_numpy(), categorical)
+    return replace(_from_objects(np.fromiter(series.to_list(), object), what), categorical=categorical)
+
+
+def _from_objects(objects: np.ndarray, what: str) -> Cells:
+    if len(objects) <= FEW_ROWS or "pandas" not in sys.modules:  # ordinary cells are not worth importing it for
+        items = objects.tolist()
+        types = set(map(type, items))
+        if types <= {str}:
+            return Cells(objects)
+        if types <= {str, bool, int, float, type(None)}:
+            null = np.array([item is None or item != item for item in items])
+            return _with_nulls(Cells(_narrow(objects[~null], what)), null)
+    import pandas
+
+    try:
+        index, distinct = pandas.factorize(objects)
+    except TypeError:  # a list or a dict has no hash: the next step names it
+        index, distinct = np.arange(len(objects)), objects
+    return Cells(_narrow(distinct, what), index)
 
 
 def _with_nulls(present: Cells, null: np.ndarray) -> Cells:
@@ -249,7 +270,7 @@ def _plain(value: Any, what: str) -> Any:
         case dt.date() | dt.timedelta() if hasattr(value, "asm8"):  # pandas' own, with nanoseconds
             return value.asm8
         case dt.datetime():
-            return np.datetime64(value.replace(tzinfo=None)) - np.timedelta64(value.utcoffset() or dt.timedelta())
+            return in_utc(value)
         case dt.date():
             return np.datetime64(value)
         case dt.timedelta():

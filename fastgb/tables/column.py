@@ -85,8 +85,10 @@ class Column:
         )
 
     def _codes(self, values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        if values.dtype == object and len(values) and len(levels):  # text has no nulls, and few repeats
+            return self._match(values, levels)
         index = None
-        if values.dtype != object and len(values) > FEW_ROWS:
+        if len(values) > FEW_ROWS:
             values, index = factorize(values)
         null = is_null(values)
         codes = np.where(null, np.int32(NULL), np.int32(UNSEEN))
@@ -102,7 +104,7 @@ class Column:
             return _look_up(self._exact, _keys(self._convert(values, _family(levels))))
         if values.dtype == object:
             codes = _look_up(self._exact, values.tolist())
-            if (unseen := codes == UNSEEN).any():
+            if len(unseen := (codes == UNSEEN).nonzero()[0]):
                 codes[unseen] = _look_up(self._folded, [_loose(text) for text in values[unseen]]).clip(UNSEEN)
             return codes
         # A reader has made numbers of what was text in training.

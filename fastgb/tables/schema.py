@@ -13,7 +13,7 @@ from fastgb.tables.column import FAMILIES, Column
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.storage import column_from_parts, column_to_parts, plain_name
 from fastgb.tables.table import Columns, Table
-from fastgb.tables.text import show
+from fastgb.tables.text import refuse_unsplit_lines, show
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,8 @@ class Schema:
         for j, name in enumerate(plain.names):
             column, array = Column.infer(name, read_cells(source.column(j), f"Column {name!r}", rows), j in listed)
             arrays.append(array)
+            if shape[1] == 1 and column.levels is not None and not listed:
+                refuse_unsplit_lines(name, column.levels)
             if column.kind != "number" or column.empty:
                 special[j] = column
         return cls(shape[1], names, special), Columns(arrays)

@@ -36,12 +36,16 @@ def parse_number(text: str) -> float | None:
     return _TRUTH.get(fold(text))
 
 
+def in_utc(instant: dt.datetime) -> np.datetime64:
+    """An instant with no zone is taken to be in UTC already."""
+    return np.datetime64(instant.replace(tzinfo=None)) - np.timedelta64(instant.utcoffset() or dt.timedelta())
+
+
 def _parse_instant(text: str) -> np.datetime64 | None:
     try:
-        instant = dt.datetime.fromisoformat(text.strip())
+        return in_utc(dt.datetime.fromisoformat(text.strip()))
     except ValueError:
         return None
-    return np.datetime64(instant.replace(tzinfo=None)) - np.timedelta64(instant.utcoffset() or dt.timedelta())
 
 
 def parse(items: list[Any], family: str) -> list[Any] | None:
@@ -63,7 +67,7 @@ def show(values: Any) -> str:
 
 def text_kind(texts: list[str], counts: np.ndarray, what: str) -> str:
     """The kind of a text column that nobody declared a category, from its distinct values and their counts."""
-    if all(map(_ISO_DATE.fullmatch, texts)) and parse(texts, "datetime"):
+    if all(map(_ISO_DATE.fullmatch, texts)) and parse(texts, "datetime") is not None:
         return "datetime" if any(":" in text for text in texts) else "date"
     if all(map(_WHOLE.fullmatch, texts)):
         # No reader leaves clean whole numbers as text unless told to: these are postcodes or identifiers.
@@ -119,3 +123,13 @@ def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None
             f"{what} has levels that differ only in spacing or letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
             f"and {texts[odd[0]]!r:.40}. Spell them alike, {_OVERRIDE} as it is."
         )
+
+
+def refuse_unsplit_lines(name: Any, levels: np.ndarray) -> None:
+    """A table's only column may be whole lines of a file that was read with the wrong separator."""
+    for separator in ";\t|,":
+        if separator in str(name) and len(levels) and all(separator in str(level) for level in levels):
+            raise ValueError(
+                f"Column {name!r} is the only one, and its name and cells all hold {separator!r}. "
+                f"Read the file with sep={separator!r}, {_OVERRIDE}."
+            )
