@@ -1,0 +1,144 @@
+"""The model that users hold."""
+
+import inspect
+import os
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastgb.errors import NotFittedError
+from fastgb.features.dataset import Dataset
+from fastgb.formats import model_file
+from fastgb.inference.predictor import Predictor
+from fastgb.model import views
+from fastgb.model.forest import Array
+from fastgb.model.model import Fit
+from fastgb.params import Params, read_params
+from fastgb.training.rounds import train
+
+
+class Booster:
+    """Gradient-boosted trees. Parameters are keywords, described in docs/parameters.md; None lets fastgb choose."""
+
+    __signature__ = inspect.signature(Params).replace(return_annotation=inspect.Signature.empty)
+
+    def __init__(self, **params: Any) -> None:
+        self._given = read_params(params)
+        self._state: tuple[Fit, Predictor] | None = None  # one attribute, so that a refit replaces it at once
+
+    def __repr__(self) -> str:
+        given = self._given.as_dict().items() - Params().as_dict().items()
+        return f"Booster({', '.join(f'{name}={value!r}' for name, value in sorted(given))})"
+
+    def _fitted(self) -> tuple[Fit, Predictor]:
+        if self._state is None:
+            raise NotFittedError("This Booster is not fitted yet. Call fit, or Booster.load.")
+        return self._state
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, eval_set: Any = None) -> Self:
+        """Fit to a table and its labels, or to a `Dataset`. `eval_set` is `(X, y)`, a `Dataset` or a list of those."""
+        given = self._given
+        if not isinstance(X, Dataset):
+            X = Dataset(X, y, sample_weight=sample_weight, max_bins=given.max_bins, n_jobs=given.n_jobs)
+        elif y is not None or sample_weight is not None:
+            raise TypeError("A Dataset holds its own labels and weights. Give them to Dataset(), not to fit().")
+        fit = train(given, X, eval_set)
+        self._state = fit, Predictor(fit.model)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Each row's most probable class, or its value on the scale of `y`."""
+        predictor = self._fitted()[1]
+        classes = predictor.model.classes
+        scores = self._predict(predictor, X, link=classes is None)
+        if classes is None:
+            return _squeezed(scores)
+        return classes.take(scores.argmax(axis=1) if len(classes) > 2 else scores[:, 0] > 0, mode="clip")
+
+    def predict_proba(self, X: Any) -> Array:
+        """`(rows, classes)`, in the order of `classes_`."""
+        predictor = self._fitted()[1]
+        if predictor.model.classes is None:
+            raise ValueError("predict_proba needs a model of classes. Use predict, or fit with loss='log_loss'.")
+        return self._predict(predictor, X, link=True)[:, : len(predictor.model.classes)]
+
+    def predict_raw(self, X: Any, *, n_rounds: int | None = None) -> Array:
+        """Scores before the link, from the first `n_rounds` rounds or from all."""
+        fit, predictor = self._fitted()
+        if n_rounds is not None:
+            if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
+                raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
+            predictor = Predictor(replace(fit.model, forest=fit.model.forest.first_rounds(n_rounds)))
+        return _squeezed(self._predict(predictor, X, link=False))
+
+    def _predict(self, predictor: Predictor, X: Any, link: bool) -> Array:
+        schema = predictor.model.schema
+        return predictor.predict(
+            X.read_as(schema) if isinstance(X, Dataset) else schema.read(X), self._given.n_jobs, link
+        )
+
+    def trees_to_frame(self) -> Any:
+        """A data frame with a row for each node."""
+        return views.tree_frame(self._fitted()[0].model)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model. If that fails, a file that was already there stays whole."""
+        model_file.save(self._fitted()[0], path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Self:
+        fit = model_file.load(path)
+        booster = cls(**fit.params.as_dict() | {"n_jobs": n_jobs})
+        booster._state = fit, Predictor(fit.model)
+        return booster
+
+    @property
+    def classes_(self) -> Array:
+        classes = self._fitted()[0].model.classes
+        if classes is None:
+            raise AttributeError("Only a model fitted with log_loss has classes_.")
+        return classes.copy()
+
+    @property
+    def feature_names_in_(self) -> Array:
+        schema = self._fitted()[0].model.schema
+        if not schema.has_names:
+            raise AttributeError("Only a model fitted on named columns has feature_names_in_.")
+        return np.fromiter(schema.names, object)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the gain of all splits."""
+        return views.importances(self._fitted()[0].model)
+
+    @property
+    def schema_(self) -> Any:
+        """How each column was read, as a data frame."""
+        return self._fitted()[0].model.schema.to_frame()
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        """The settings that were used. `Booster(**params_)` gives the same model on the same data."""
+        return self._fitted()[0].params.as_dict()
+
+    @property
+    def n_rounds_(self) -> int:
+        return self._fitted()[0].model.forest.n_rounds
+
+    @property
+    def history_(self) -> Any:
+        """A data frame of validation scores, indexed by the number of rounds. It goes on past the best round."""
+        import pandas
+
+        history = pandas.DataFrame(self._fitted()[0].history)
+        return history.set_axis(pandas.RangeIndex(1, len(history) + 1, name="rounds"))
+
+    @property
+    def stop_reason_(self) -> str:
+        """`"early_stopping"` or `"n_estimators"`."""
+        return self._fitted()[0].stop_reason
+
+
+def _squeezed(scores: Array) -> Array:
+    return scores[:, 0] if scores.shape[1] == 1 else scores

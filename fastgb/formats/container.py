@@ -1,0 +1,77 @@
+"""A file of JSON and arrays, with a checksum.
+
+    magic (8 bytes) | version (uint32) | header length (uint32) | JSON header | arrays, end to end | SHA-256 of the rest
+
+Everything is little-endian and nothing is compressed, so a file can never ask for more memory than its own size.
+"""
+
+import hashlib
+import json
+import os
+import struct
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgb.errors import ModelFileError
+from fastgb.model.forest import Array
+
+MAGIC = b"\x89fastgb\n"
+VERSION = 1
+_PREFIX = struct.Struct("<8sII")
+_DTYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd"}
+_DIGEST_SIZE = hashlib.sha256().digest_size
+
+
+def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Replace `path` at once, or leave it as it was."""
+    listing = [[name, array.dtype.name, len(array)] for name, array in arrays.items()]
+    text = json.dumps({**header, "arrays": listing}, allow_nan=False).encode()
+    pieces = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
+    pieces += [array.astype(_DTYPES[array.dtype.name], copy=False).tobytes() for array in arrays.values()]
+    target, digest = Path(os.path.realpath(path)), hashlib.sha256()
+    draft = target.with_name(f".{uuid.uuid4().hex}.fastgb")
+    try:
+        with open(draft, "xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)  # a private model stays private
+            for piece in pieces:
+                file.write(piece)
+                digest.update(piece)
+            file.write(digest.digest())
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Faults past the checksum raise ValueError, TypeError or KeyError."""
+    with open(path, "rb") as file:
+        prefix = file.read(_PREFIX.size)
+        if len(prefix) < _PREFIX.size or not prefix.startswith(MAGIC):
+            raise ModelFileError(f"{os.fspath(path)!r} is not a fastgb model file.")
+        _, version, at = _PREFIX.unpack(prefix)
+        if version > VERSION:
+            raise ModelFileError(
+                f"{os.fspath(path)!r} has the newer format {version}, and this fastgb reads up to {VERSION}. Upgrade it."
+            )
+        content = memoryview(file.read())
+    body, digest = content[:-_DIGEST_SIZE], hashlib.sha256(prefix)
+    digest.update(body)
+    if digest.digest() != content[-_DIGEST_SIZE:] or version < 1:
+        raise ValueError("its checksum is wrong, so it was cut short or changed")
+    header, arrays = json.loads(bytes(body[:at])), {}
+    for name, dtype, length in header["arrays"]:
+        if type(length) is not int or not 0 <= length <= len(body):
+            raise ValueError(f"{name!r} has an impossible length")
+        arrays[name] = np.frombuffer(body, _DTYPES[dtype], length, at).astype(dtype)
+        at += arrays[name].nbytes
+    if at != len(body):
+        raise ValueError("its arrays do not fill it")
+    return header, arrays

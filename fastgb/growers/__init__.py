@@ -1,0 +1,1 @@
+"""The three orders of growth, and the step that they share."""

@@ -1,0 +1,104 @@
+"""Grow one tree at a time. The three orders of growth differ only in the kernel that chooses splits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgb.growers.depthwise import choose_depthwise
+from fastgb.growers.leafwise import choose_leafwise
+from fastgb.growers.planning import list_leaves, plan, plant
+from fastgb.growers.rows import Rows, TrainingRows
+from fastgb.growers.scaling import MAX_FAINT_SHARE, Scaler, read_bounds
+from fastgb.growers.symmetric import choose_symmetric
+from fastgb.growers.workspace import leaf_sums, make_step
+from fastgb.kernels.gradients import measure
+from fastgb.kernels.histograms import sweep
+from fastgb.kernels.layout import LANES
+from fastgb.kernels.leaves import LeafSums, set_values
+from fastgb.kernels.nodes import Tree
+from fastgb.kernels.rounding import gather
+from fastgb.kernels.routing import list_rows
+from fastgb.kernels.scans import best_of_level, scan_level, scan_nodes
+from fastgb.kernels.step import Scales, Step
+from fastgb.params import Params
+from fastgb.runtime.program import Program, Repeat, Stage
+from fastgb.runtime.structs import Array, aligned
+
+
+class _Programs(NamedTuple):
+    step: Step
+    start: Program
+    finish: Program
+
+
+class Grower:
+    def __init__(self, params: Params, tree: Tree, rows: TrainingRows, followers: list[Rows]) -> None:
+        self.policy, self.tree, self.rows = params.grow_policy, tree, rows
+        self.scaler, self.scales = Scaler(params, rows), Scales()
+        self.sums = LeafSums(
+            sums=leaf_sums(tree, rows.team.n_threads),
+            lean=aligned(tree.max_depth * tree.is_symmetric, np.float64),
+            l1=self.scaler.l1,
+            l2=self.scaler.l2,
+            max_step=rows.loss.max_step,
+            step_unit=self.scaler.step_unit,
+            learning_rate=params.learning_rate,
+        )
+        self.measuring = (measure, rows.gradients, tree, rows.drawn), (list_rows, rows.drawn)
+        self._measure_again = Program(rows.each_block(self.measuring[0]))
+        self._following = [follower.follow(tree) for follower in followers]
+        self._lanes = aligned(len(rows.bins.n_codes), np.uint8), aligned(len(rows.bins.groups), np.uint8)
+        self._programs: dict[int, _Programs] = {}
+        self.usable = (rows.bins.n_codes > 2) | (rows.bins.has_missing != 0)
+        self.allow_columns(self.usable)
+
+    def allow_columns(self, is_allowed: Array) -> None:
+        by_group = is_allowed.reshape(-1, LANES)
+        self._lanes[0][:] = np.argsort(~by_group, axis=1, kind="stable").ravel()
+        self._lanes[1][:] = by_group.sum(axis=1)
+
+    def _choosing(self, step: Step, width: int) -> list[Stage]:
+        bins, tree = self.rows.bins, self.tree
+        if self.policy == "symmetric":
+            return [
+                Stage((step, "n_scans"), (scan_level(width), bins, tree, step)),
+                Stage(len(bins.groups), (best_of_level, bins, tree, step)),
+                Stage(1, (choose_symmetric(width), bins, tree, step)),
+            ]
+        choose = choose_leafwise if self.policy == "leafwise" else choose_depthwise
+        return [Stage((step, "n_scans"), (scan_nodes(width), bins, tree, step)), Stage(1, (choose, tree, step))]
+
+    def _compose(self, width: int) -> _Programs:
+        tree, rows = self.tree, self.rows
+        step = make_step(tree, rows, self.scales, self._lanes, width)
+        gathering = [
+            Stage(1, (plan, tree, rows.drawn, step)),
+            rows.each_block((gather(width), rows.gradients, tree, rows.drawn, step)),
+        ]
+        choosing = [Stage((step, "n_sweeps"), (sweep(width), rows.bins, step)), *self._choosing(step, width)]
+        next_step = [rows.route(tree), *gathering, *choosing]
+        finish = Program(
+            *choosing,
+            Repeat((tree, "n_opened"), *next_step),
+            Stage(1, (list_leaves, tree)),
+            rows.sum_leaves(tree, self.sums),
+            Stage(1, (set_values, rows.bins, rows.gradients, tree, self.sums)),
+            rows.update(tree),
+            *self._following,
+        )
+        return _Programs(step, Program(Stage(1, (plant, tree, step.histograms)), *gathering), finish)
+
+    def grow(self, key: int) -> bytes:
+        """Once `measuring` has run: grow a tree, add it to all scores, and return its nodes."""
+        self.scales.key = key
+        hessians, gradients = read_bounds(self.rows, self._measure_again)
+        for width in (2,) if self.scaler.needs_wide else (1, 2):
+            self.scaler.set_scales(hessians, gradients, width, self.scales, self.sums)
+            if width not in self._programs:
+                self._programs[width] = self._compose(width)
+            step, start, finish = self._programs[width]
+            self.rows.team.run(start)
+            if sum(step.faint.tolist()) <= MAX_FAINT_SHARE * hessians.total * self.scales.hessian:
+                break
+        self.rows.team.run(finish)
+        return self.tree.nodes[: self.tree.n_nodes].tobytes()

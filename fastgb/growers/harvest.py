@@ -1,0 +1,33 @@
+"""From the nodes that growers leave to a model's trees."""
+
+import numpy as np
+
+from fastgb.growers.rows import TrainingRows
+from fastgb.kernels.nodes import NODE
+from fastgb.model.forest import LEAF, Forest
+
+
+def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
+    """`grown` holds each round's trees, output by output."""
+    nodes = np.frombuffer(b"".join(grown), NODE)
+    tried = np.array([len(tree) // NODE.itemsize for tree in grown], np.int64)
+    roots, kept = np.cumsum(tried) - tried, np.flatnonzero(nodes["is_kept"])
+    number, root = np.cumsum(nodes["is_kept"]), np.repeat(roots, tried)[kept]
+    left, column, high = nodes["left"][kept], nodes["column"][kept], nodes["high"][kept]
+    features = np.concatenate([part.features for part in rows.parts])
+    edges = np.concatenate([part.edges for part in rows.parts])
+    rounds, outputs = np.divmod(np.arange(len(grown)), rows.loss.n_outputs)
+    return Forest.of(
+        size=number[roots + tried - 1] - number[roots] + 1,
+        output=outputs,
+        round=rounds,
+        feature=np.where(left, features[column], LEAF),
+        threshold=np.where(left, edges[column, high - 1], 0),
+        missing_left=(left != 0) & (nodes["low"][kept] == 0),
+        left=number[root + left] - number[root],
+        depth=nodes["depth"][kept],
+        value=nodes["value"][kept],
+        gain=np.where(left, nodes["gain"][kept], 0),
+        cover=nodes["cover"][kept] * rows.weight_unit,
+        count=nodes["count"][kept],
+    )

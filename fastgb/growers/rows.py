@@ -1,0 +1,112 @@
+"""The one object through which growers see rows. It hands out the stages that touch them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.binning import Binned, join
+from fastgb.kernels.gradients import Gradients
+from fastgb.kernels.layout import TILE, padded
+from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
+from fastgb.kernels.nodes import Tree
+from fastgb.kernels.routing import AHEAD, MAX_BLOCK, STRETCH, Partition, list_rows, route
+from fastgb.losses.base import Loss, Targets
+from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
+from fastgb.runtime.program import Call, Program, Stage
+from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.team import Team
+
+
+def _pad(values: Array, dtype: type) -> Array:
+    out = aligned(padded(len(values)), dtype)
+    out[: len(values)] = values
+    return out
+
+
+def pack_members(is_member: Array) -> Array:
+    return np.packbits(_pad(is_member, np.bool_), bitorder="little")
+
+
+class Rows:
+    """Binned rows with their labels and running scores. As they are, they only follow trees grown on others."""
+
+    def __init__(self, parts: list[Binned], labels: Array, weights: Array | None, loss: Loss, team: Team) -> None:
+        self.parts, self.bins, self.weights, self.loss, self.team = parts, join(parts), weights, loss, team
+        self.n_rows, n_tiles = len(labels), padded(len(labels)) // TILE
+        even_blocks = -(-n_tiles * TILE // (MAX_BLOCK * team.n_threads)) * team.n_threads
+        self.block_size = -(-n_tiles // even_blocks) * TILE
+        self.n_blocks = -(-self.n_rows // self.block_size)
+        self.scores = Scores(values=aligned((loss.n_outputs, n_tiles * TILE), np.float64))
+        self.targets = Targets(
+            labels=_pad(labels, np.float64),
+            scores=self.scores.values,
+            pairs=aligned((loss.n_outputs, 2 * n_tiles * TILE), np.float32),
+            losses=aligned(n_tiles * TILE, np.float64),
+            block_size=self.block_size,
+            gradient_factor=1 / loss.gradient_unit,
+            hessian_factor=1 / loss.hessian_unit,
+        )
+        self.members = pack_members(np.ones(self.n_rows, bool))
+        self._evaluation: Program | None = None
+
+    @property
+    def raw(self) -> Array:
+        """The scores, as [output][row]."""
+        return self.scores.values[:, : self.n_rows]
+
+    def each_block(self, *calls: Call) -> Stage:
+        return Stage(self.n_blocks, *calls)
+
+    def partition(self, tree: Tree, members: Array, is_passive: bool) -> Partition:
+        return Partition(
+            members=members,
+            order=aligned((self.n_blocks, self.block_size + AHEAD), np.uint32),
+            stretches=aligned((self.n_blocks, -(-len(tree.nodes) // 16) * 16), STRETCH),
+            spare=aligned((self.team.n_threads, self.block_size + AHEAD), np.uint32),
+            block_size=self.block_size,
+            is_passive=is_passive,
+        )
+
+    def follow(self, tree: Tree) -> Stage:
+        """Add a finished tree to the scores."""
+        rows = self.partition(tree, self.members, True)
+        return self.each_block(
+            (list_rows, rows), (route, self.bins, tree, rows), (update_scores, tree, rows, self.scores)
+        )
+
+    def mean_loss(self, rows: Array | slice = slice(None)) -> float:
+        self._evaluation = self._evaluation or Program(self.each_block((self.loss.losses, self.targets)))
+        self.team.run(self._evaluation)
+        weights = None if self.weights is None else self.weights[rows]
+        return exact_mean(self.targets.losses[: self.n_rows][rows], weights)
+
+
+class TrainingRows(Rows):
+    """Rows that shape trees. Those that `is_member` leaves out play no part."""
+
+    def __init__(self, *rows: Any, tree: Tree, is_member: Array | None, is_sampled: bool) -> None:
+        super().__init__(*rows)
+        self.n_members = self.n_rows
+        if is_member is not None:
+            self.members, self.n_members = pack_members(is_member), int(np.count_nonzero(is_member))
+        self.weight_unit = 1.0 if self.weights is None else power_of_two_above(self.weights.max())
+        self.gradients = Gradients(
+            pairs=self.targets.pairs,
+            weights=_pad(np.empty(0) if self.weights is None else self.weights / self.weight_unit, np.float32),
+            bounds=aligned((self.n_blocks, 8), np.int64),
+        )
+        self.drawn = self.partition(tree, self.members.copy(), False)
+        self.undrawn = self.partition(tree, np.zeros_like(self.members), True) if is_sampled else None
+
+    def route(self, tree: Tree) -> Stage:
+        return self.each_block((route, self.bins, tree, self.drawn))
+
+    def sum_leaves(self, tree: Tree, sums: LeafSums) -> Stage:
+        calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
+        for rows in filter(None, (self.drawn, self.undrawn)):
+            calls += [(route, self.bins, tree, rows), (sum_leaves, self.gradients, tree, rows, sums)]
+        return self.each_block(*calls)
+
+    def update(self, tree: Tree) -> Stage:
+        partitions = filter(None, (self.drawn, self.undrawn))
+        return self.each_block(*[(update_scores, tree, rows, self.scores) for rows in partitions])

@@ -1,0 +1,64 @@
+"""Oblivious trees: all nodes of a level share one split.
+
+A node that the split does not serve, because a child would break a minimum, stays whole and waits for the next level.
+"""
+
+import functools
+
+from numba import int64
+
+from fastgb.growers.planning import keep_split, open_node, release, scanned_node, split, take_best
+from fastgb.kernels.gains import gain_functions
+from fastgb.kernels.histograms import n_cells, running_sums
+from fastgb.kernels.layout import LANES, Bins
+from fastgb.kernels.nodes import NO_SLOT, Tree
+from fastgb.kernels.scans import can_split
+from fastgb.kernels.step import NOBODY, Step
+from fastgb.runtime.compiler import Kernel, inline
+from fastgb.runtime.spans import skip
+from fastgb.runtime.vectors import full, load
+
+
+@functools.cache
+def choose_symmetric(width: int) -> Kernel:
+    rebuild, (node_terms, worth), words = running_sums(width), gain_functions(width), LANES * width
+
+    @inline
+    def own_gain(bins: Bins, tree: Tree, step: Step, position: int) -> float:
+        node, histograms = tree.nodes[scanned_node(step, position)], step.histograms
+        group, lane = node.column >> 3, node.column & 7
+        if node.slot == NO_SLOT:
+            sums = rebuild(bins, tree, step, position >> 1, group, 0)
+        else:
+            sums = skip(histograms.pool[node.slot], histograms.starts[group] * width)
+        terms = node_terms(sums, n_cells(histograms, group) * width, node.count, step.scales)
+        excluded = load(sums, 0, words) if node.low else full(0, int64, words)
+        here = worth(load(sums, node.high * words, words) - excluded, terms, step.scales.l1 > 0)
+        return ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
+
+    def choose_symmetric(bins: Bins, tree: Tree, step: Step) -> None:
+        if not step.n_jobs:
+            return
+        shared = step.candidates[0][1]
+        take_best(step, 0, step.scales.key + tree.level, shared)
+        if shared.gain <= 0:
+            return
+        for position in range(2 * step.n_jobs):
+            index = scanned_node(step, position)
+            if index == NOBODY:
+                continue
+            node = tree.nodes[index]
+            if not can_split(node, tree, step):
+                release(node, step.histograms)
+                continue
+            node.column, node.low, node.high = shared.column, shared.low, shared.high
+            node.gain = own_gain(bins, tree, step, position)
+            if node.gain > 0:
+                node.depth = tree.level
+                split(tree, index)
+                keep_split(tree, index)
+            elif tree.level + 1 < tree.max_depth:
+                open_node(tree, index)
+        tree.level += 1
+
+    return Kernel(choose_symmetric)

@@ -1,0 +1,43 @@
+"""Predict a table. A predictor holds no state between calls, so threads may share it."""
+
+import numpy as np
+
+from fastgb.features.coding import sources_of
+from fastgb.inference.links import LINK_KERNELS
+from fastgb.inference.packing import TILE, pack
+from fastgb.inference.scoring import Batch, score_tile, write_tile
+from fastgb.model.model import Model
+from fastgb.runtime.program import Call, Program, Stage
+from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.team import Team, threads_for
+from fastgb.tables import Table
+
+WORK_PER_THREAD = 400_000  # in rows times trees and columns
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._packed, self._features = pack(model.forest, model.start)
+
+    def __reduce__(self) -> tuple[type, tuple[Model]]:
+        return Predictor, (self.model,)
+
+    def predict(self, table: Table, n_jobs: int | None, link: bool) -> Array:
+        """[row][output]: the scores, or with `link` the values or each class's probability."""
+        model, n_tiles = self.model, -(-table.n_rows // TILE)
+        n_outputs = 2 if link and model.link == "logit" else len(model.start)
+        work = table.n_rows * (len(model.forest.size) + 2 * len(self._features) + 8)
+        n_threads = threads_for(min(n_tiles, work / WORK_PER_THREAD), n_jobs)
+        batch = Batch(
+            sources=sources_of(table, self._features),
+            n_rows=table.n_rows,
+            codes=aligned((n_threads, max(1, len(self._features)) * TILE), np.uint8),
+            numbers=aligned((n_threads, TILE), np.uint8),
+            scores=aligned((n_threads, n_outputs, TILE), np.float64),
+            out=np.empty((table.n_rows, n_outputs)),
+        )
+        linking: list[Call] = [(LINK_KERNELS[model.link], batch)] if link and model.link in LINK_KERNELS else []
+        with Team(n_threads) as team:
+            team.run(Program(Stage(n_tiles, (score_tile, self._packed, batch), *linking, (write_tile, batch))))
+        return batch.out

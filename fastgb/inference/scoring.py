@@ -1,0 +1,105 @@
+"""Sum the trees for a tile of rows. Trees are added in order and in float64, as in training, whatever the method."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numba import float64, int8, int32, uint8
+
+from fastgb.features.coding import Sources, code_rows
+from fastgb.inference.packing import MASK, TILE, WALK, Packed
+from fastgb.runtime.compiler import inline, kernel
+from fastgb.runtime.spans import as_span, skip
+from fastgb.runtime.structs import Array, Bytes, Doubles, Struct
+from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
+
+FEWEST_FOR_VECTORS = 12
+WALKERS = 16
+
+
+class Batch(Struct):
+    sources: Sources
+    n_rows: int
+    codes: Annotated[Array, np.uint8, 2]  # [thread][column][row]
+    numbers: Annotated[Array, np.uint8, 2]  # [thread][row]: the leaf that each has reached
+    scores: Annotated[Array, np.float64, 3]  # [thread][output][row]
+    out: Annotated[Array, np.float64, 2]  # [row][output]
+
+
+@inline
+def rows_in(batch: Batch, tile: int) -> int:
+    return min(TILE, batch.n_rows - tile * TILE)
+
+
+@inline
+def _goes_right(codes: Bytes, test: Any) -> Vector:
+    """Shifted by 128, since AVX2 compares only signed bytes."""
+    return view(load(codes, test.offset, TILE) + (128 - test.low), int8) > test.span - 128
+
+
+@inline
+def _leaf_numbers(packed: Packed, tree: Any, codes: Bytes) -> Vector:
+    tests, numbers = skip(packed.tests, tree.first_test), full(0, uint8, TILE)
+    if tree.method == MASK:
+        for index in range(tree.n_tests):
+            test = tests[index]
+            numbers = where((numbers == test.own) & _goes_right(codes, test), test.right, numbers)
+    else:
+        for level in range(tree.n_tests - 1, -1, -1):
+            numbers = numbers + numbers + astype(_goes_right(codes, tests[level]), uint8)
+    return numbers
+
+
+@inline
+def _walk(packed: Packed, root: int, codes: Bytes, count: int, reached: Any, scores: Doubles) -> None:
+    """Several rows take each step together, so that their loads overlap."""
+    for row in range(count):
+        reached[row] = root
+    moved = 1
+    while moved:
+        moved = 0
+        for row in range(count):
+            node = packed.nodes[reached[row]]
+            child = node.left + ((codes[node.offset + row] - node.low) & 255 > node.span)
+            moved |= child ^ reached[row]
+            reached[row] = child
+    for row in range(count):
+        scores[row] += packed.node_values[reached[row]]
+
+
+@kernel
+def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
+    codes, numbers, scores, count = (
+        batch.codes[thread],
+        batch.numbers[thread],
+        batch.scores[thread],
+        rows_in(batch, tile),
+    )
+    for column in range(len(batch.sources)):
+        edges, out = packed.edges, skip(codes, column * TILE)
+        code_rows(batch.sources[column], edges, column, tile * TILE, count, edges.exact[column], out)
+    for output in range(len(packed.start)):
+        for row in range(0, count, 8):
+            store(scores[output], row, full(packed.start[output], float64, 8))
+    for index in range(len(packed.trees)):
+        tree = packed.trees[index]
+        sums = scores[tree.output]
+        if tree.method == WALK or count < FEWEST_FOR_VECTORS:
+            for row in range(0, count, WALKERS):
+                n_walkers = min(WALKERS, count - row)
+                _walk(packed, tree.root, skip(codes, row), n_walkers, as_span(numbers, int32), skip(sums, row))
+            continue
+        store(numbers, 0, _leaf_numbers(packed, tree, codes))
+        values = skip(packed.values, tree.first_value)
+        for row in range(0, count, 8):
+            found = full(0, float64, 8)
+            for lane in range(8):
+                found = with_lane(found, lane, values[numbers[row + lane]])
+            store(sums, row, load(sums, row, 8) + found)
+
+
+@kernel
+def write_tile(batch: Batch, tile: int, thread: int) -> None:
+    for output in range(len(batch.out[0])):
+        scores = batch.scores[thread][output]
+        for row in range(rows_in(batch, tile)):
+            batch.out[tile * TILE + row][output] = scores[row]

@@ -1,0 +1,1 @@
+"""The compiled loops of training, over plain arrays."""

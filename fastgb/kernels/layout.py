@@ -1,0 +1,54 @@
+"""How bins are stored.
+
+A group is eight columns, stored as [tile][column][row]. A row's *place* is the offset of its first column, so its
+eight bins lie at constant distances from one address, and a pass over a group reads one stream.
+
+Code 0 is a missing value; the bins of a column's values are 1 to 255.
+"""
+
+from typing import Annotated, Any
+
+import numpy as np
+from numba import uint8
+
+from fastgb.runtime.compiler import inline
+from fastgb.runtime.spans import skip, span_at
+from fastgb.runtime.structs import Array, Bytes, Longs, Struct
+
+LANES = 8
+TILE = 512
+MAX_CODES = 256
+MAX_ROWS = 500_000_000  # a place must fit in 32 bits
+Places = Annotated[Array, np.uint32]
+
+
+class Bins(Struct):
+    groups: Longs  # the address of each group
+    group_size: int
+    n_codes: Longs  # of each column, 0 for the padding of a last group
+    has_missing: Bytes
+
+
+@inline
+def place_of(row: Any) -> Any:
+    return row + (row & -TILE) * (LANES - 1)
+
+
+@inline
+def row_at(place: Any) -> Any:
+    return (place >> 3) & -TILE | place & TILE - 1
+
+
+@inline
+def group_codes(bins: Bins, group: int) -> Bytes:
+    return span_at(bins.groups[group], uint8, bins.group_size)
+
+
+@inline
+def column_codes(bins: Bins, column: int) -> Bytes:
+    """To be indexed by place."""
+    return skip(group_codes(bins, column >> 3), (column & 7) * TILE)
+
+
+def padded(n_rows: int) -> int:
+    return -(-n_rows // TILE) * TILE

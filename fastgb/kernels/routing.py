@@ -1,0 +1,92 @@
+"""Which rows are in which node.
+
+Rows are cut into blocks that threads handle apart. Each block lists its rows node by node, in rising order, and a
+split rearranges only the parent's stretch of that list.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from numba import uint8, uint32
+
+from fastgb.kernels.layout import Bins, Places, column_codes, place_of
+from fastgb.kernels.nodes import Tree
+from fastgb.runtime.compiler import inline, kernel
+from fastgb.runtime.spans import copy, prefetch, skip
+from fastgb.runtime.structs import Array, Bytes, Struct
+from fastgb.runtime.vectors import compress, count_ones, counting, full, load, store, to_bits, with_lane
+
+MAX_BLOCK = 32768
+AHEAD = 64  # loops prefetch the row this far down a list, so lists are that much longer than their rows
+STRETCH = np.dtype([("start", np.uint16), ("count", np.uint16)])
+
+
+class Partition(Struct):
+    members: Bytes  # a bit a row
+    order: Annotated[Array, np.uint32, 2]  # [block][position] -> place
+    stretches: Annotated[Array, STRETCH, 2]  # [block][node]
+    spare: Annotated[Array, np.uint32, 2]  # [thread][position]
+    block_size: int
+    is_passive: bool  # these rows do not shape the tree, and pass through all of it once it stands
+
+
+@inline
+def rows_of(partition: Partition, block: int, node: int) -> tuple[Places, int]:
+    stretch = partition.stretches[block][node]
+    return skip(partition.order[block], stretch.start), 0 + stretch.count
+
+
+@inline
+def block_range(block_size: int, block: int, n_rows: int) -> tuple[int, int]:
+    return block * block_size, min((block + 1) * block_size, n_rows)
+
+
+@kernel
+def list_rows(partition: Partition, block: int) -> None:
+    """Put a block's members in the root."""
+    order, count = partition.order[block], 0
+    first, end = block_range(partition.block_size, block, 8 * len(partition.members))
+    for byte in range(first >> 3, end >> 3):
+        chosen = partition.members[byte]
+        store(order, count, compress(counting(uint32, 8) + place_of(8 * byte), chosen))
+        count += count_ones(chosen)
+    root = partition.stretches[block][0]
+    root.start, root.count = 0, count
+
+
+@inline
+def _split_rows(codes: Bytes, low: int, high: int, order: Places, count: int, spare: Places) -> int:
+    """Move the rows that go left to the front, and return their number."""
+    n_left = 0
+    for at in range(0, count - 7, 8):
+        prefetch(codes, order[at + AHEAD])
+        prefetch(codes, order[at + AHEAD - 4])
+        found = full(0, uint8, 8)
+        for lane in range(8):
+            found = with_lane(found, lane, codes[order[at + lane]])
+        places, goes_left = load(order, at, 8), to_bits(found - low <= high - low)
+        store(order, n_left, compress(places, goes_left))
+        store(spare, at - n_left, compress(places, goes_left ^ 255))
+        n_left += count_ones(goes_left)
+    for at in range(count & -8, count):
+        place = order[at]
+        order[n_left] = spare[at - n_left] = place
+        n_left += (codes[place] - low) & 255 <= high - low
+    copy(spare, skip(order, n_left), count - n_left)
+    return n_left
+
+
+@kernel
+def route(bins: Bins, tree: Tree, partition: Partition, block: int, thread: int) -> None:
+    """Pass a block's rows through the splits that they have yet to pass."""
+    stretches = partition.stretches[block]
+    for index in range(0 if partition.is_passive else tree.n_routed, tree.n_splits):
+        parent = tree.splits[index]
+        node = tree.nodes[parent]
+        if node.left:
+            order, count = rows_of(partition, block, parent)
+            codes = column_codes(bins, node.column)
+            n_left = _split_rows(codes, node.low, node.high, order, count, partition.spare[thread])
+            left, right = stretches[node.left], stretches[node.left + 1]
+            left.start, left.count = stretches[parent].start, n_left
+            right.start, right.count = left.start + n_left, count - n_left

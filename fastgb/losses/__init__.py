@@ -1,0 +1,1 @@
+"""What the trees minimise. A loss knows no grower."""

@@ -1,0 +1,196 @@
+"""Every parameter, declared once: for validation, the `Booster` signature and the parameter page."""
+
+import difflib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+MAX_BINS = 255
+MAX_DEPTH = 1000
+MAX_SYMMETRIC_DEPTH = 16
+MAX_LEAVES = 131_072
+MAX_THREADS = 1024
+
+
+class Domain(NamedTuple):
+    """The values that a parameter may take, besides None."""
+
+    words: str
+    has_type: Callable[[Any], bool]
+    contains: Callable[[Any], bool] = lambda _: True
+    plain: Callable[[Any], Any] = lambda value: value
+
+
+def _whole(least: int, most: int = 2**63 - 1) -> Domain:
+    words = f"a whole number from {least:,}" + (f" to {most:,}" if most < 2**63 - 1 else " up")
+    return Domain(
+        words, lambda v: isinstance(v, Integral) and not isinstance(v, bool), lambda v: least <= v <= most, int
+    )
+
+
+def _real(words: str, contains: Callable[[float], bool]) -> Domain:
+    return Domain(words, lambda v: isinstance(v, Real) and not isinstance(v, bool), contains, float)
+
+
+def _one_of(*names: str) -> Domain:
+    return Domain("one of " + ", ".join(map(repr, names)), lambda v: isinstance(v, str), names.__contains__, str)
+
+
+_POSITIVE = _real("a number above 0", lambda v: 0 < v < math.inf)
+_NOT_NEGATIVE = _real("a number from 0 up", lambda v: 0 <= v < math.inf)
+_SHARE = _real("a number above 0 and at most 1", lambda v: 0 < v <= 1)
+
+
+def _declare(domain: Domain, meaning: str, unset: str, peers: str = "||", default: Any = None) -> Any:
+    """`peers` holds the spellings of LightGBM, XGBoost and CatBoost, between bars."""
+    spellings = dict(zip(("LightGBM", "XGBoost", "CatBoost"), map(str.split, peers.split("|")), strict=True))
+    return field(default=default, metadata={"domain": domain, "meaning": meaning, "unset": unset, "peers": spellings})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Params:
+    loss: Any = _declare(
+        _one_of("log_loss", "squared_error"),
+        "What the trees minimise.",
+        "`log_loss` for text, boolean, categorical or two-valued labels, `squared_error` for fractional ones",
+        "objective application | objective | loss_function",
+    )
+    grow_policy: Any = _declare(
+        _one_of("depthwise", "symmetric", "leafwise"),
+        "Level by level (CART), one split for each whole level (oblivious), or best leaf first.",
+        "`leafwise` if only `max_leaves` is given, else `depthwise`",
+        "| grow_policy | grow_policy",
+    )
+    n_estimators: Any = _declare(
+        _whole(1),
+        "The number of rounds. A round grows one tree for each output.",
+        "early stopping picks it",
+        "num_iterations num_boost_round num_trees num_round n_iter max_iter | num_boost_round | iterations",
+    )
+    early_stopping_rounds: Any = _declare(
+        _whole(1),
+        "Stop after this many rounds without a better validation score, and keep the best round.",
+        "50 if `n_estimators` is unset, else no early stopping",
+        "early_stopping_round early_stopping n_iter_no_change | early_stopping_rounds | od_wait",
+    )
+    validation_fraction: Any = _declare(
+        _real("a number between 0 and 1", lambda v: 0 < v < 1),
+        "The share of rows held out for early stopping when there is no `eval_set`.",
+        "0.1",
+        "| | eval_fraction",
+    )
+    learning_rate: Any = _declare(
+        _POSITIVE, "The factor on each leaf's Newton step.", "0.1", "shrinkage_rate | eta | learning_rate"
+    )
+    max_depth: Any = _declare(
+        _whole(1, MAX_DEPTH),
+        f"The most splits from the root to a leaf; at most {MAX_SYMMETRIC_DEPTH} in symmetric trees.",
+        "6, or no limit for leafwise trees",
+        "max_depth | max_depth | depth",
+    )
+    max_leaves: Any = _declare(
+        _whole(2, MAX_LEAVES),
+        "The most leaves in a depthwise or leafwise tree.",
+        "31 for leafwise trees, else what `max_depth` allows",
+        "num_leaves max_leaf_nodes | max_leaves | max_leaves",
+    )
+    max_bins: Any = _declare(
+        _whole(2, MAX_BINS),
+        "The most bins for a column's values. Missing values have one more.",
+        "255, or that of a `Dataset`",
+        "max_bin | max_bin | border_count",
+    )
+    min_samples_leaf: Any = _declare(
+        _whole(1, 2**30),
+        "The fewest training rows in a leaf: an exact count.",
+        "1",
+        "min_data_in_leaf min_child_samples min_data | | min_data_in_leaf",
+    )
+    min_child_weight: Any = _declare(
+        _NOT_NEGATIVE,
+        "The least sum of hessians in a leaf.",
+        "0.001, times the mean weight if that is under 1",
+        "min_sum_hessian_in_leaf min_hessian | min_child_weight |",
+    )
+    min_split_gain: Any = _declare(
+        _NOT_NEGATIVE,
+        "A split's gain must exceed this. Gain is the rise in the sum of G^2 / (H + L2) over the leaves.",
+        "0",
+        "min_gain_to_split | gamma min_split_loss |",
+    )
+    reg_alpha: Any = _declare(_NOT_NEGATIVE, "L1 on leaf values.", "0", "lambda_l1 l1_regularization | alpha |")
+    reg_lambda: Any = _declare(
+        _NOT_NEGATIVE,
+        "L2 on leaf values.",
+        "1, or the mean weight if that is under 1",
+        "lambda_l2 l2_regularization | lambda | l2_leaf_reg",
+    )
+    subsample: Any = _declare(
+        _SHARE,
+        "The expected share of rows that shape each tree.",
+        "1",
+        "bagging_fraction sub_row | subsample | subsample",
+    )
+    sampling: Any = _declare(
+        _one_of("uniform", "gradient"),
+        "How those rows are drawn: all alike, or by the size of their gradient and then weighted to stay unbiased.",
+        "`uniform`",
+        "data_sample_strategy | sampling_method | bootstrap_type",
+    )
+    colsample: Any = _declare(
+        _SHARE,
+        "The share of columns that each tree may use.",
+        "1",
+        "feature_fraction colsample_bytree max_features | colsample_bytree | rsm colsample_bylevel",
+    )
+    n_jobs: Any = _declare(
+        _whole(-MAX_THREADS, MAX_THREADS)._replace(
+            words=f"a number of threads up to {MAX_THREADS}, or -1 for all cores",
+            contains=lambda v: 0 < abs(v) <= MAX_THREADS,
+        ),
+        "Threads. The model does not depend on it.",
+        "the cores that the process may use",
+        "num_threads | nthread | thread_count",
+    )
+    random_state: Any = _declare(_whole(0), "The seed of every draw.", "0", "seed | seed | random_seed", default=0)
+    verbose: Any = _declare(
+        Domain("True or False", lambda v: isinstance(v, Integral), lambda v: v >= 0, bool),
+        "True prints the settings and shows progress; False shows nothing.",
+        "a progress bar on long fits in a terminal or notebook",
+        "verbosity | verbosity | logging_level silent",
+    )
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value, domain = getattr(self, each.name), each.metadata["domain"]
+            if value is None:
+                object.__setattr__(self, each.name, each.default)
+            elif domain.has_type(value) and domain.contains(value):
+                object.__setattr__(self, each.name, domain.plain(value))
+            else:
+                error = ValueError if domain.has_type(value) else TypeError
+                raise error(f"{each.name} must be {domain.words}, or None, but is {value!r}.")
+        if self.grow_policy == "symmetric" and (self.max_depth or 0) > MAX_SYMMETRIC_DEPTH:
+            raise ValueError(f"max_depth of symmetric trees is at most {MAX_SYMMETRIC_DEPTH}, but is {self.max_depth}.")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in NAMES}
+
+
+NAMES = tuple(each.name for each in fields(Params))
+_OUR_NAME = {
+    spelling: each.name
+    for each in fields(Params)
+    for spellings in ([each.name], *each.metadata["peers"].values())
+    for spelling in spellings
+}
+
+
+def read_params(given: dict[str, Any]) -> Params:
+    for name in given.keys() - NAMES:
+        close = difflib.get_close_matches(name, _OUR_NAME, 1, 0.7)
+        advice = f"Did you mean {_OUR_NAME[close[0]]!r}?" if close else f"The parameters are {', '.join(NAMES)}."
+        raise TypeError(f"There is no parameter {name!r}. {advice}")
+    return Params(**given)

@@ -1,0 +1,1 @@
+"""The only code that knows LLVM and threads. It knows no kernel."""

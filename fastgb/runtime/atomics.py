@@ -1,0 +1,52 @@
+"""What compiled threads need to work together: atomic words, and calls by address."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from fastgb.runtime.lowering import LANE, WORD, Operation, primitive
+from fastgb.runtime.spans import SpanType, locate
+
+
+@primitive
+def atomic_add(span: SpanType, index: Any, amount: Any) -> Operation:
+    """Returns the value before the addition."""
+
+    def emit(context: Any, builder: Any, words: Any, at: Any, added: Any) -> Any:
+        return builder.atomic_rmw("add", locate(builder, context, words, at), added, "seq_cst")
+
+    return types.int64, emit
+
+
+@primitive
+def atomic_load(span: SpanType, index: Any) -> Operation:
+    def emit(context: Any, builder: Any, words: Any, at: Any) -> Any:
+        return builder.load_atomic(locate(builder, context, words, at), "acquire", 8, typ=WORD)
+
+    return types.int64, emit
+
+
+@primitive
+def atomic_store(span: SpanType, index: Any, value: Any) -> Operation:
+    def emit(context: Any, builder: Any, words: Any, at: Any, new: Any) -> None:
+        builder.store_atomic(new, locate(builder, context, words, at), "release", 8)
+
+    return types.void, emit
+
+
+@primitive
+def call_at(address: Any, arguments: Any) -> Operation:
+    """Call `int32 f(int64 *result, ...)` with a tuple of words, and return its status and its result.
+
+    Kernels and the clock have that form. C's calling conventions let a function ignore surplus arguments.
+    """
+
+    def emit(context: Any, builder: Any, function: Any, words: Any) -> Any:
+        result = cgutils.alloca_once_value(builder, WORD(0))
+        values = [result, *cgutils.unpack_tuple(builder, words)]
+        pointer = builder.inttoptr(function, ir.FunctionType(LANE, [value.type for value in values]).as_pointer())
+        return cgutils.pack_array(builder, [builder.sext(builder.call(pointer, values), WORD), builder.load(result)])
+
+    return types.UniTuple(types.int64, 2), emit

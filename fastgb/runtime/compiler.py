@@ -1,0 +1,135 @@
+"""The two decorators that own every compiler option: `kernel` and `inline`.
+
+Numba turns each function into LLVM IR and stops there. A kernel and its helpers are then optimised once, together,
+with no Python wrapper, which takes a fraction of the time of `numba.njit`.
+"""
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import types
+from numba.core import compiler, compiler_lock, compiler_machinery, registry, typed_passes, untyped_passes
+from numba.extending import lower_builtin, type_callable
+
+from fastgb.runtime import native
+from fastgb.runtime.structs import Struct, compiled_type
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+MAX_ARGUMENTS = 6
+_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
+_DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
+
+
+class _Modules:
+    """Stands in for Numba's code library, and only collects IR."""
+
+    recorded_timings = None
+
+    def __init__(self) -> None:
+        self.codegen = registry.cpu_target.target_context.codegen()
+        self.texts: dict[str, None] = {}
+        self._reload_init: set[Any] = set()
+
+    def create_ir_module(self, name: str) -> Any:
+        return self.codegen._create_empty_module(name)
+
+    def add_ir_module(self, module: Any) -> None:
+        self.texts[str(module)] = None
+
+    def add_linking_library(self, other: Any) -> None:
+        self.texts.update(other.texts if isinstance(other, _Modules) else {other.get_llvm_str(): None})
+
+
+class _Pipeline(compiler.CompilerBase):
+    """Numba's passes, less those for arrays, closures and objects."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler_machinery.PassManager("fastgb")
+        for stage in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.DeadBranchPrune,
+            typed_passes.NopythonTypeInference,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            manager.add_pass(stage)
+        manager.finalize()
+        return [manager]
+
+
+@functools.cache
+def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...], inlined: bool) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.error_model, flags.nrt, flags.forceinline = "numpy", False, inlined
+    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
+    return compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, _Modules(), _Pipeline)
+
+
+def inline(function: Function) -> Function:
+    """Make a function callable from kernels, for any argument types."""
+
+    @type_callable(function)
+    def _(context: Any) -> Any:
+        @functools.wraps(function)
+        def typer(*arguments: Any) -> Any:
+            return _translate(function, tuple(map(types.unliteral, arguments)), True).signature
+
+        return typer
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = _translate(function, signature.args, True)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, arguments)
+
+    return function
+
+
+def _describe(value: Any) -> str:
+    """Tell the variants of a kernel apart by what their closures hold."""
+    if not inspect.isfunction(value):
+        return repr(value)
+    held = [_describe(cell.cell_contents) for cell in value.__closure__ or ()]
+    return f"{value.__module__}.{value.__qualname__}{held}"
+
+
+class Kernel:
+    """Compiled code that runs without the GIL. It is compiled, or loaded from the cache, on first use.
+
+    Its parameters are structs, then optionally a task number, then optionally the number of the thread that runs it.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function, self.name = function, function.__name__
+
+    def _compile(self) -> bytes:
+        parameters = inspect.signature(self.function).parameters.values()
+        result = _translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
+        return native.build(result.library.texts, result.fndesc.mangled_name)
+
+    @functools.cached_property
+    def address(self) -> int:
+        with compiler_lock.global_compiler_lock:
+            if not self.function.__module__.startswith("fastgb."):  # the cache cannot see edits to other code
+                return native.load(self._compile())
+            return native.load(native.cached(self.name, _describe(self.function), self._compile))
+
+    @functools.cached_property
+    def _entry(self) -> Any:
+        return _Entry(self.address)
+
+    def __call__(self, *arguments: Struct | int) -> None:
+        """Run once on this thread."""
+        words = [each if isinstance(each, int) else each.address for each in arguments]
+        if self._entry(_DISCARDED, _DISCARDED, *words, *[0] * (MAX_ARGUMENTS - len(words))):
+            raise IndexError(f"the kernel {self.name} reached outside an array")
+
+
+kernel = Kernel

@@ -1,0 +1,64 @@
+"""Shorthand for teaching Numba a new operation."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+WORD = ir.IntType(64)
+LANE = ir.IntType(32)
+Emit = Callable[..., Any]  # (context, builder, *values) -> value
+Operation = tuple[Any, Emit] | None  # the result's type and how to compute it, or None for the wrong operand types
+
+
+def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
+    """Let `rule`, a function of the operands' types, say what `key` does to operands that match `patterns`."""
+
+    class Template(templates.AbstractTemplate):
+        prefer_literal = True
+
+        def generic(self, operands: Any, keywords: Any) -> Any:
+            matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns))
+            operation = rule(*operands) if matches else None
+            return operation and operation[0](*operands)
+
+    Template.key = key
+    templates.infer_global(key, types.Function(Template))
+
+    @lower_builtin(key, *(types.Any if pattern is types.Type else pattern for pattern in patterns))
+    def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operation = rule(*signature.args)
+        assert operation is not None
+        result = operation[1](context, builder, *values)
+        return context.get_dummy_value() if result is None else result
+
+
+def primitive(rule: Callable[..., Operation]) -> Callable[..., Any]:
+    """Make a function that only kernels can call. `rule` receives the types of its arguments."""
+
+    @functools.wraps(rule)
+    def compiled_only(*arguments: Any) -> Any:
+        raise TypeError(f"{rule.__name__} exists only inside kernels")
+
+    define(compiled_only, rule, *[types.Type] * len(inspect.signature(rule).parameters))
+    return compiled_only
+
+
+def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [v.type for v in values]), name)
+    return builder.call(declared, values)
+
+
+def to_word(context: Any, builder: Any, value: Any, source: Any) -> Any:
+    return context.cast(builder, value, source, types.int64)
+
+
+def widened(dtype: Any) -> Any:
+    """Integers are read as int64, since Numba makes a float of an unsigned and a signed one."""
+    return types.int64 if isinstance(dtype, types.Integer) else dtype

@@ -1,0 +1,142 @@
+"""Arrays as kernels see them: a pointer and a shape.
+
+A span has no strides, no negative indices and no reference count. `span[i]` is an element, or a row of a table.
+With NUMBA_BOUNDSCHECK=1 every access is checked, vector loads and stores too.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import models, register_model
+
+from fastgb.runtime.lowering import LANE, WORD, Operation, call_llvm, define, primitive, to_word, widened
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: Any, ndim: int = 1) -> None:
+        self.dtype, self.ndim = dtype, ndim
+        super().__init__(f"Span({dtype}, {ndim})")
+
+
+@register_model(SpanType)
+class _SpanModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        pointer = manager.lookup(span.dtype).get_data_type().as_pointer()
+        super().__init__(manager, span, ir.LiteralStructType([pointer] + [WORD] * span.ndim))
+
+
+def make_span(context: Any, builder: Any, span: SpanType, start: Any, *shape: Any) -> Any:
+    pointer_type = context.get_value_type(span).elements[0]
+    return cgutils.make_anonymous_struct(builder, [builder.bitcast(start, pointer_type), *shape])
+
+
+def locate(builder: Any, context: Any, span: Any, index: Any, count: Any = None, stride: Any = None) -> Any:
+    """The address of `count` items (one by default) from `index` on."""
+    if config.BOUNDSCHECK:
+        end = builder.add(index, count or WORD(1))
+        before = builder.icmp_signed("<", index, WORD(0))
+        with builder.if_then(builder.or_(before, builder.icmp_signed(">", end, builder.extract_value(span, 1)))):
+            context.call_conv.return_exc(builder)
+    return builder.gep(builder.extract_value(span, 0), [builder.mul(index, stride) if stride else index])
+
+
+def _get_item(span: SpanType, index: Any) -> Operation:
+    item = SpanType(span.dtype, span.ndim - 1) if span.ndim > 1 else widened(span.dtype)
+
+    def emit(context: Any, builder: Any, value: Any, at: Any) -> Any:
+        shape, stride = [builder.extract_value(value, axis + 1) for axis in range(1, span.ndim)], None
+        for length in shape:
+            stride = builder.mul(stride, length) if stride else length
+        address = locate(builder, context, value, to_word(context, builder, at, index), stride=stride)
+        if shape:
+            return make_span(context, builder, item, address, *shape)
+        element = context.unpack_value(builder, span.dtype, address, align=1)
+        return context.cast(builder, element, span.dtype, item)
+
+    return item, emit
+
+
+def _set_item(span: SpanType, index: Any, item: Any) -> Operation:
+    def emit(context: Any, builder: Any, value: Any, at: Any, new: Any) -> None:
+        address = locate(builder, context, value, to_word(context, builder, at, index))
+        context.pack_value(builder, span.dtype, context.cast(builder, new, item, span.dtype), address)
+
+    return (types.void, emit) if span.ndim == 1 else None
+
+
+define(operator.getitem, _get_item, SpanType, types.Integer)
+define(operator.setitem, _set_item, SpanType, types.Integer, types.Type)
+define(len, lambda _: (types.int64, lambda context, builder, value: builder.extract_value(value, 1)), SpanType)
+
+
+@primitive
+def skip(span: SpanType, count: Any) -> Operation:
+    """What NumPy writes as `span[count:]`."""
+
+    def emit(context: Any, builder: Any, value: Any, skipped: Any) -> Any:
+        skipped = to_word(context, builder, skipped, count)
+        start = locate(builder, context, value, skipped, WORD(0))
+        return make_span(context, builder, span, start, builder.sub(builder.extract_value(value, 1), skipped))
+
+    return span, emit
+
+
+@primitive
+def span_at(address: Any, dtype: Any, length: Any) -> Operation:
+    """Memory known only by its address. Python must keep it alive."""
+    span = SpanType(dtype.dtype)
+
+    def emit(context: Any, builder: Any, start: Any, _: Any, size: Any) -> Any:
+        return make_span(context, builder, span, builder.inttoptr(start, cgutils.voidptr_t), size)
+
+    return span, emit
+
+
+@primitive
+def as_span(source: SpanType, dtype: Any) -> Operation:
+    """The same memory as elements of another type."""
+    span = SpanType(dtype.dtype)
+
+    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+        bits = builder.mul(builder.extract_value(value, 1), WORD(source.dtype.bitwidth))
+        length = builder.udiv(bits, WORD(span.dtype.bitwidth))
+        return make_span(context, builder, span, builder.extract_value(value, 0), length)
+
+    return span, emit
+
+
+@primitive
+def prefetch(span: SpanType, index: Any) -> Operation:
+    """Ask for an element's cache line. Any index is safe."""
+
+    def emit(context: Any, builder: Any, value: Any, at: Any) -> None:
+        address = builder.gep(builder.extract_value(value, 0), [to_word(context, builder, at, index)])
+        arguments = builder.bitcast(address, cgutils.voidptr_t), LANE(0), LANE(2), LANE(1)  # read, level 2, data
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+
+    return types.void, emit
+
+
+@primitive
+def copy(source: SpanType, target: SpanType, count: Any) -> Operation:
+    """Copy the first `count` elements. The spans may overlap."""
+
+    def emit(context: Any, builder: Any, origin: Any, destination: Any, n: Any) -> None:
+        ends = [locate(builder, context, span, WORD(0), n) for span in (destination, origin)]
+        cgutils.raw_memmove(builder, *ends, n, source.dtype.bitwidth // 8)
+
+    return (types.void, emit) if source == target else None
+
+
+@primitive
+def clear(span: SpanType, count: Any) -> Operation:
+    """Zero the first `count` elements."""
+
+    def emit(context: Any, builder: Any, value: Any, n: Any) -> None:
+        size = builder.mul(n, WORD(context.get_abi_sizeof(context.get_data_type(span.dtype))))
+        cgutils.memset(builder, locate(builder, context, value, WORD(0), n), size, 0)
+
+    return types.void, emit

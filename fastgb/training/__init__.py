@@ -1,0 +1,1 @@
+"""The round loop, and what surrounds it: settings, sampling, validation and progress."""

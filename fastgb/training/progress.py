@@ -1,0 +1,46 @@
+"""A progress bar that appears once a fit has taken a while."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, Self
+
+DELAY_SECONDS = 2.0
+REFRESH_SECONDS = 0.5
+
+
+def _has_audience() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress:
+    def __init__(self, total: int | None, verbose: bool | None, losses: Callable[[], dict[str, float]]) -> None:
+        self.total, self.losses = total, losses
+        is_shown = _has_audience() if verbose is None else verbose
+        self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS) if is_shown else float("inf")
+        self._bar: Any = None
+        self._n_rounds = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type | None, *_: object) -> None:
+        if self._bar is not None:
+            if error is None:
+                self._show()
+            self._bar.close()
+
+    def update(self, n_rounds: int) -> None:
+        self._n_rounds = n_rounds
+        if time.monotonic() >= self._due:
+            self._show()
+            self._due = time.monotonic() + REFRESH_SECONDS
+
+    def _show(self) -> None:
+        if self._bar is None:
+            from tqdm import tqdm
+
+            bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor thread would outlive the fit
+            self._bar = bar(total=self.total, initial=self._n_rounds, desc="fastgb", unit=" rounds")
+        self._bar.n = self._n_rounds
+        self._bar.set_postfix({name: f"{value:.5g}" for name, value in self.losses().items()})
