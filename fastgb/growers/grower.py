@@ -19,7 +19,7 @@ from fastgb.kernels.nodes import Tree
 from fastgb.kernels.rounding import gather
 from fastgb.kernels.routing import list_rows
 from fastgb.kernels.scans import best_of_level, scan_level, scan_nodes
-from fastgb.kernels.step import Scales, Step
+from fastgb.kernels.step import Scales, Step, Variant
 from fastgb.params import Params
 from fastgb.runtime.program import Program, Repeat, Stage
 from fastgb.runtime.structs import Array, aligned
@@ -58,15 +58,15 @@ class Grower:
         self._lanes[1][:] = by_group.sum(axis=1)
 
     def _choosing(self, step: Step, width: int) -> list[Stage]:
-        bins, tree = self.rows.bins, self.tree
+        bins, tree, variant = self.rows.bins, self.tree, Variant(width, self.scaler.l1 > 0)
         if self.policy == "symmetric":
             return [
-                Stage((step, "n_scans"), (scan_level(width), bins, tree, step)),
+                Stage((step, "n_scans"), (scan_level(variant), bins, tree, step)),
                 Stage(len(bins.groups), (best_of_level, bins, tree, step)),
-                Stage(1, (choose_symmetric(width), bins, tree, step)),
+                Stage(1, (choose_symmetric(variant), bins, tree, step)),
             ]
         choose = choose_leafwise if self.policy == "leafwise" else choose_depthwise
-        return [Stage((step, "n_scans"), (scan_nodes(width), bins, tree, step)), Stage(1, (choose, tree, step))]
+        return [Stage((step, "n_scans"), (scan_nodes(variant), bins, tree, step)), Stage(1, (choose, tree, step))]
 
     def _compose(self, width: int) -> _Programs:
         tree, rows = self.tree, self.rows

@@ -92,6 +92,7 @@ def _lay_out_rows(tree: Tree, partition: Partition, step: Step) -> None:
     for job in range(step.n_jobs):
         step.offsets[0][job] = offset
         offset += tree.nodes[step.jobs[job].built].count if step.jobs[job].built != NOBODY else 0
+    step.n_gathered, step.is_unbroken = offset, offset == step.n_rows and tree.n_nodes == 1
     for block in range(len(partition.stretches)):
         firsts, ends, stretches = step.offsets[block], step.offsets[block + 1], partition.stretches[block]
         for job in range(step.n_jobs):

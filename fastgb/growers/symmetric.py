@@ -5,35 +5,32 @@ A node that the split does not serve, because a child would break a minimum, sta
 
 import functools
 
-from numba import int64
-
 from fastgb.growers.planning import keep_split, open_node, release, scanned_node, split, take_best
 from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import n_cells, running_sums
-from fastgb.kernels.layout import LANES, Bins
+from fastgb.kernels.histograms import kept_sums, n_cells, running_sums, sum_type
+from fastgb.kernels.layout import Bins
 from fastgb.kernels.nodes import NO_SLOT, Tree
 from fastgb.kernels.scans import can_split
-from fastgb.kernels.step import NOBODY, Step
+from fastgb.kernels.step import NOBODY, Step, Variant
 from fastgb.runtime.compiler import Kernel, inline
-from fastgb.runtime.spans import skip
-from fastgb.runtime.vectors import full, load
+from fastgb.runtime.spans import as_span
 
 
 @functools.cache
-def choose_symmetric(width: int) -> Kernel:
-    rebuild, (node_terms, worth), words = running_sums(width), gain_functions(width), LANES * width
+def choose_symmetric(variant: Variant) -> Kernel:
+    rebuild, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
+    width, integer = variant.width, sum_type(variant.width)
 
     @inline
     def own_gain(bins: Bins, tree: Tree, step: Step, position: int) -> float:
         node, histograms = tree.nodes[scanned_node(step, position)], step.histograms
         group, lane = node.column >> 3, node.column & 7
         if node.slot == NO_SLOT:
-            sums = rebuild(bins, tree, step, position >> 1, group, 0)
+            sums = rebuild(bins, tree, step, position >> 1, group, 0, False)[0]
         else:
-            sums = skip(histograms.pool[node.slot], histograms.starts[group] * width)
-        terms = node_terms(sums, n_cells(histograms, group) * width, node.count, step.scales)
-        excluded = load(sums, 0, words) if node.low else full(0, int64, words)
-        here = worth(load(sums, node.high * words, words) - excluded, terms, step.scales.l1 > 0)
+            sums = as_span(kept_sums(histograms, node.slot, group, width), integer)
+        terms = node_terms(sums, n_cells(histograms, group), node.count, step.scales)
+        here = worth(sums, node.high, node.low, terms)
         return ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
 
     def choose_symmetric(bins: Bins, tree: Tree, step: Step) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgb.growers.leafwise import SPLITS_PER_LEAF
 from fastgb.growers.rows import TrainingRows
-from fastgb.kernels.histograms import SPARE_WORDS
+from fastgb.kernels.histograms import CACHED_BYTES, SPARE_WORDS
 from fastgb.kernels.layout import LANES
 from fastgb.kernels.leaves import SUMS
 from fastgb.kernels.nodes import NODE, Tree
@@ -48,7 +48,7 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: tuple[Array
     # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
     least_swept = max(4 * mean_codes * n_shards, 64 * n_blocks, 1024)
     max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_words * n_shards))
-    max_swept = max_swept if n_shards > 1 or n_blocks > 2 else 0
+    max_swept = max_swept if n_shards > 1 or rows.bins.group_size > CACHED_BYTES else 0
     n_slots = min(len(tree.splits), POOL_BYTES // (8 * n_words))
     histograms = Histograms(
         starts=starts,
@@ -56,7 +56,7 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: tuple[Array
         n_lanes=lanes[1],
         pool=aligned((n_slots, n_words), np.int64),
         partials=aligned((n_shards, max_swept, n_words), np.int64),
-        spare=aligned((n_threads, 2 * SPARE_WORDS), np.int64),
+        spare=aligned((n_threads, SPARE_WORDS), np.int64),
         free=aligned(n_slots, np.int32),
         least_rows_to_keep=0 if tree.is_symmetric else mean_codes // 2,
         least_rows_to_sweep=least_swept,
@@ -73,4 +73,5 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: tuple[Array
         candidates=aligned((n_groups, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
         level_gains=aligned((-(-8 // n_groups) * tree.is_symmetric, 2, int(starts[-1])), np.float32),
         block_size=rows.block_size,
+        n_rows=rows.n_rows,
     )

@@ -11,14 +11,14 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-from numba import float32, int32
+from numba import float32
 
+from fastgb.kernels.histograms import ROW, Sums
 from fastgb.kernels.layout import LANES
-from fastgb.kernels.step import Scales
+from fastgb.kernels.step import Scales, Variant
 from fastgb.runtime.arithmetic import single, to_double
 from fastgb.runtime.compiler import inline
-from fastgb.runtime.structs import Longs
-from fastgb.runtime.vectors import Vector, evens, full, like, load, maximum, minimum, odds, view, where
+from fastgb.runtime.vectors import Vector, full, like, load, maximum, minimum, where
 
 WIDE_GRADIENT_UNIT = 2.0**-20  # gains take wide gradients in these units, so that their squares fit float32
 
@@ -46,15 +46,9 @@ def _clip(values: Vector, limit: Vector) -> Vector:
 
 
 @functools.cache
-def gain_functions(width: int) -> tuple[Callable[..., Terms], Callable[..., Vector]]:
+def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[..., Vector]]:
     """`node_terms`, and `worth`: a split's gain is (worth - penalty) * share."""
-    is_wide, words = width == 2, LANES * width
-
-    @inline
-    def halves(cells: Vector) -> tuple[Vector, Vector]:
-        if is_wide:
-            return evens(cells), odds(cells)
-        return evens(view(cells, int32)), odds(view(cells, int32))
+    is_wide, has_l1 = variant.width == 2, variant.has_l1
 
     @inline
     def reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
@@ -63,8 +57,8 @@ def gain_functions(width: int) -> tuple[Callable[..., Terms], Callable[..., Vect
         return single(hessian), single(gradient)
 
     @inline
-    def node_terms(sums: Longs, size: int, count: int, scales: Scales) -> Terms:
-        hessian, gradient = halves(load(sums, size - words, words))
+    def node_terms(sums: Sums, size: int, count: int, scales: Scales) -> Terms:
+        hessian, gradient = load(sums, 2 * size - ROW, LANES), load(sums, 2 * size - LANES, LANES)
         count_bits, l1 = like(hessian, scales.count_bits), full(scales.l1, float32, LANES)
         real_hessian, real_gradient = reals(hessian, gradient, count_bits)
         clipped, share = _clip(real_gradient, l1), like(l1, 1) / (real_hessian + 2 * scales.l2)
@@ -81,9 +75,12 @@ def gain_functions(width: int) -> tuple[Callable[..., Terms], Callable[..., Vect
         )  # fmt: skip
 
     @inline
-    def worth(left: Vector, terms: Terms, has_l1: bool) -> Vector:
-        """0 where a child would break a minimum."""
-        left_hessian, left_gradient = halves(left)
+    def worth(sums: Sums, code: int, low: int, terms: Terms) -> Vector:
+        """Of sending the codes from `low` to `code` left; 0 where a child would break a minimum."""
+        left_hessian, left_gradient = load(sums, code * ROW, LANES), load(sums, code * ROW + LANES, LANES)
+        if low:
+            left_hessian -= load(sums, (low - 1) * ROW, LANES)
+            left_gradient -= load(sums, (low - 1) * ROW + LANES, LANES)
         right_hessian, right_gradient = terms.hessian - left_hessian, terms.gradient - left_gradient
         allowed = minimum(left_hessian, right_hessian) >= terms.least_hessian
         if is_wide:

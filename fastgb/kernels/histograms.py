@@ -6,18 +6,27 @@ nodes share one pass over the bins. A small node is added up by the task that sc
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
-from numba import int64
+from numba import int32, int64, uint32
 
-from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, group_codes
+from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, Places, group_codes, place_of
 from fastgb.kernels.nodes import NO_SLOT, Tree
 from fastgb.kernels.step import NOBODY, Histograms, Step
-from fastgb.runtime.compiler import Kernel, inline
-from fastgb.runtime.spans import clear, prefetch, skip
-from fastgb.runtime.structs import Longs
-from fastgb.runtime.vectors import full, load, store
+from fastgb.runtime.compiler import Kernel, inline, routine, unrolled
+from fastgb.runtime.spans import as_span, clear, prefetch, skip
+from fastgb.runtime.structs import Array, Bytes, Longs
+from fastgb.runtime.vectors import evens, full, load, odds, store
 
+ROW = 2 * LANES
+Sums = Array  # running sums over a group's codes: [code][8 hessians, 8 gradients]
+CACHED_BYTES = 2**19
+SWEPT_ROWS = 32768  # for so many rows, a group's bins stay in the second-level cache
 SPARE_WORDS = 2 * MAX_CODES * LANES  # one group's wide histogram
+
+
+def sum_type(width: int) -> Any:
+    return int64 if width == 2 else int32
 
 
 @inline
@@ -25,30 +34,61 @@ def n_cells(histograms: Histograms, group: int) -> int:
     return histograms.starts[group + 1] - histograms.starts[group]
 
 
+@inline
+def _add_four_rows(lane: int, codes: Bytes, amounts: tuple[int, int, int, int], out: Longs) -> None:
+    """Loads limit the speed, and four rows side by side have their codes in one word."""
+    word = as_span(skip(codes, lane * TILE), uint32)[0]
+    out[(word & 255) * LANES + lane] += amounts[0]
+    out[(word >> 8 & 255) * LANES + lane] += amounts[1]
+    out[(word >> 16 & 255) * LANES + lane] += amounts[2]
+    out[(word >> 24) * LANES + lane] += amounts[3]
+
+
+_add_four_by_four = unrolled(_add_four_rows, 4)
+
+
+@routine
+def _add_unbroken(codes: Bytes, amounts: Longs, first: int, end: int, is_half: bool, out: Longs) -> None:
+    for row in range(first, end, 4):
+        tile, four = skip(codes, place_of(row)), (amounts[row], amounts[row + 1], amounts[row + 2], amounts[row + 3])
+        prefetch(codes, LANES * (row + 2 * TILE))
+        _add_four_by_four(tile, four, out)
+        if not is_half:
+            _add_four_by_four(skip(tile, 4 * TILE), four, skip(out, 4))
+
+
 @functools.cache
 def _add_rows(width: int) -> Callable[..., None]:
+    @routine
+    def add_eight(codes: Bytes, places: Places, amounts: Longs, count: int, ahead: int, pace: int, out: Longs) -> None:
+        for at in range(count):
+            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
+            prefetch(codes, ahead + at * pace)
+            for lane in range(LANES):
+                cell = (row[lane * TILE] * LANES + lane) * width
+                store(out, cell, load(out, cell, width) + amount)
+
+    @inline
     def add_rows(bins: Bins, step: Step, group: int, first: int, end: int, ahead: int, pace: int, out: Longs) -> None:
         """Meanwhile prefetch the group's bins from `ahead` on, `pace` bytes for each row."""
         codes, places, amounts = group_codes(bins, group), step.places, step.amounts
-        if step.histograms.n_lanes[group] > 4:
-            for at in range(first, end):
-                row, amount = skip(codes, places[at]), load(amounts, at * width, width)
-                prefetch(codes, ahead)
-                ahead += pace
-                for lane in range(LANES):
-                    cell = (row[lane * TILE] * LANES + lane) * width
-                    store(out, cell, load(out, cell, width) + amount)
-        else:
-            lanes = load(step.histograms.lanes, group * LANES, 4)
-            for at in range(first, end):
-                row, amount = skip(codes, places[at]), load(amounts, at * width, width)
-                prefetch(codes, ahead)
-                ahead += pace
-                for index in range(4):
-                    column, cell = skip(out, lanes[index] * width), row[lanes[index] * TILE] * LANES * width
-                    store(column, cell, load(column, cell, width) + amount)
+        lanes, n_lanes = load(step.histograms.lanes, group * LANES, 4), step.histograms.n_lanes[group]
+        is_half = n_lanes <= 4 and lanes[n_lanes - 1] < 4
+        if width == 1 and step.is_unbroken and (n_lanes > 4 or is_half):
+            _add_unbroken(codes, amounts, first, end & -4, is_half, out)
+            first = end & -4
+        if n_lanes > 4:
+            add_eight(codes, skip(places, first), skip(amounts, first * width), end - first, ahead, pace, out)
+            return
+        for at in range(first, end):
+            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
+            prefetch(codes, ahead)
+            ahead += pace
+            for index in range(4):
+                column, cell = skip(out, lanes[index] * width), row[lanes[index] * TILE] * LANES * width
+                store(column, cell, load(column, cell, width) + amount)
 
-    return inline(add_rows)
+    return add_rows
 
 
 @functools.cache
@@ -64,12 +104,13 @@ def sweep(width: int) -> Kernel:
         partials, start = histograms.partials[shard], histograms.starts[group] * width
         for partial in range(step.n_swept):
             clear(skip(partials[partial], start), n_cells(histograms, group) * width)
+        stride, last = max(1, SWEPT_ROWS // step.block_size), (shard + 1) * n_blocks // n_shards
         block_bytes = step.block_size * LANES
-        for block in range(shard * n_blocks // n_shards, (shard + 1) * n_blocks // n_shards):
-            firsts, ends, n_rows = step.offsets[block], step.offsets[block + 1], 1
+        for block in range(shard * n_blocks // n_shards, last, stride):
+            firsts, ends, n_rows = step.offsets[block], step.offsets[min(block + stride, last)], 1
             for partial in range(step.n_swept):
                 n_rows += ends[step.swept[partial]] - firsts[step.swept[partial]]
-            ahead, pace = (block + 1) * block_bytes, min(block_bytes // n_rows + 1, 64)
+            ahead, pace = (block + stride) * block_bytes, min(stride * block_bytes // n_rows + 1, 64)
             for partial in range(step.n_swept):
                 first, end = firsts[step.swept[partial]], ends[step.swept[partial]]
                 add_rows(bins, step, group, first, end, ahead, pace, skip(partials[partial], start))
@@ -78,35 +119,46 @@ def sweep(width: int) -> Kernel:
     return Kernel(sweep)
 
 
-@functools.cache
-def running_sums(width: int) -> Callable[..., Longs]:
-    add_rows, words = _add_rows(width), LANES * width
+@inline
+def kept_sums(histograms: Histograms, slot: int, group: int, width: int) -> Longs:
+    return skip(histograms.pool[slot], histograms.starts[group] * width)
 
-    def running_sums(bins: Bins, tree: Tree, step: Step, job: int, group: int, thread: int) -> Longs:
-        """The built node's sums up to each code, in its slot if it has one."""
-        histograms, order = step.histograms, step.jobs[job]
-        start, size = histograms.starts[group] * width, n_cells(histograms, group) * width
-        raw, slot = histograms.spare[thread], tree.nodes[order.built].slot
-        out = skip(raw, SPARE_WORDS) if slot == NO_SLOT else skip(histograms.pool[slot], start)
+
+@functools.cache
+def running_sums(width: int) -> Callable[..., tuple[Sums, Sums]]:
+    add_rows, words, integer = _add_rows(width), LANES * width, sum_type(width)
+
+    def running_sums(bins: Bins, tree: Tree, step: Step, job: int, group: int, thread: int, derive: bool) -> Any:
+        """The sums of a job's built and derived nodes. With `derive`, the parent's become the derived node's."""
+        histograms, order, raw = step.histograms, step.jobs[job], step.histograms.spare[thread]
+        built = derived = as_span(raw, integer)
+        if order.derived != NOBODY:
+            derived = as_span(kept_sums(histograms, tree.nodes[order.derived].slot, group, width), integer)
+        if order.built == NOBODY:
+            return built, derived
+        if tree.nodes[order.built].slot != NO_SLOT:
+            built = as_span(kept_sums(histograms, tree.nodes[order.built].slot, group, width), integer)
+        start, size = histograms.starts[group] * width, n_cells(histograms, group)
+        clear(raw, size * width)
         if order.partial == NOBODY:
-            add_rows(bins, step, group, step.offsets[0][job], step.offsets[len(step.offsets) - 1][job], 0, 0, raw)
+            # A thread takes one group's jobs in a row, so together they can fetch a next group that fits the cache.
+            first, end = step.offsets[0][job], step.offsets[len(step.offsets) - 1][job]
+            pace = min(bins.group_size // step.n_gathered + 1, 64) if bins.group_size <= CACHED_BYTES else 0
+            add_rows(bins, step, group, first, end, bins.group_size + first * pace, pace, raw)
         else:
             for shard in range(len(histograms.partials)):
                 partial = skip(histograms.partials[shard][order.partial], start)
-                for at in range(0, size, words):
+                for at in range(0, size * width, words):
                     store(raw, at, load(raw, at, words) + load(partial, at, words))
-        running = full(0, int64, words)
-        for at in range(0, size, words):
-            running += load(raw, at, words)
-            store(out, at, running)
-            store(raw, at, full(0, int64, words))
-        return out
+        cells, running, derive = as_span(raw, integer), full(0, integer, ROW), derive and order.derived != NOBODY
+        for at in range(0, 2 * size, ROW):
+            running += load(cells, at, ROW)
+            hessians, gradients = evens(running), odds(running)
+            store(built, at, hessians)
+            store(built, at + LANES, gradients)
+            if derive:
+                store(derived, at, load(derived, at, LANES) - hessians)
+                store(derived, at + LANES, load(derived, at + LANES, LANES) - gradients)
+        return built, derived
 
     return inline(running_sums)
-
-
-@inline
-def subtract(built: Longs, size: int, parent: Longs) -> None:
-    """Turn the parent's sums into the sibling's."""
-    for at in range(0, size, LANES):
-        store(parent, at, load(parent, at, LANES) - load(built, at, LANES))

@@ -8,7 +8,7 @@ from numba import float64, int64
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import Bins, row_at
 from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import AHEAD, Partition, rows_of
+from fastgb.kernels.routing import Partition, rows_of
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import clear, prefetch
@@ -41,11 +41,13 @@ def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: Leaf
     """Passive rows count towards a leaf's cover, but not its value."""
     pairs, weights, sums = gradients.pairs[tree.output], gradients.weights, out.sums[thread]
     steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
+    ahead = (block + 1) * partition.block_size
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         pair, weight = load(sums, SUMS * leaf, 2), 0
         for at in range(0 if partition.is_passive else count):
-            prefetch(pairs, 2 * row_at(order[at + AHEAD]))
+            prefetch(pairs, 2 * ahead)
+            ahead += 1
             pair += to_long(astype(load(pairs, 2 * row_at(order[at]), 2), float64) * steps)
         for at in range(count if len(weights) else 0):
             weight += max(1, int64(weights[row_at(order[at])] * WEIGHT_STEPS))
@@ -94,9 +96,11 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
 @kernel
 def update_scores(tree: Tree, partition: Partition, scores: Scores, block: int) -> None:
     values = scores.values[tree.output]
+    ahead = (block + 1) * partition.block_size
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         value = tree.nodes[tree.leaves[leaf]].value
         for at in range(count):
-            prefetch(values, row_at(order[at + AHEAD]))
+            prefetch(values, ahead)
+            ahead += 1
             values[row_at(order[at])] += value

@@ -7,7 +7,7 @@ from numba import float32, float64, int32, int64, uint16, uint32
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import row_at
 from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import AHEAD, Partition, rows_of
+from fastgb.kernels.routing import Partition, rows_of
 from fastgb.kernels.step import NOBODY, Step
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import Kernel, inline
@@ -41,7 +41,6 @@ def _fetch(pairs: Longs, order: Longs, at: int) -> Vector:
         return load(pairs, row_at(order[at]), 8)
     found = full(0, int64, 8)
     for lane in range(8):
-        prefetch(pairs, row_at(order[at + AHEAD - 8 + lane]))
         found = with_lane(found, lane, pairs[row_at(order[at + lane])])
     return found
 
@@ -62,7 +61,7 @@ def gather(width: int) -> Kernel:
         steps = interleave(full(scales.hessian, real, 8), full(scales.gradient, real, 8))
         count_bits = interleave(full(scales.count_bits, int64, 8), full(0, int64, 8))
         one_row, faint = interleave(full(1, int64, 8), full(0, int64, 8)), full(0, int32, 8)
-        is_root = tree.n_nodes == 1
+        is_root, ahead = tree.n_nodes == 1, (block + 1) * partition.block_size
         for job in range(step.n_jobs):
             if step.jobs[job].built == NOBODY:
                 continue
@@ -70,6 +69,9 @@ def gather(width: int) -> Kernel:
             offset = step.offsets[block][job]
             for at in range(0, count, 8):
                 places = load(order, at, 8)
+                for _ in range(1 if is_root else 4):
+                    prefetch(pairs, ahead)
+                    ahead += 8
                 noise = astype(astype(view(scramble(places, key), uint16), int32), real) * 2**-16 + 2**-17
                 exact = astype(view(_fetch(pairs, order, at), float32), real) * steps
                 rounded = _round_at_random(exact, noise)

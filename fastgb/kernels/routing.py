@@ -16,7 +16,7 @@ from fastgb.runtime.spans import copy, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Struct
 from fastgb.runtime.vectors import compress, count_ones, counting, full, load, store, to_bits, with_lane
 
-MAX_BLOCK = 32768
+MAX_BLOCK = 16384
 AHEAD = 64  # loops prefetch the row this far down a list, so lists are that much longer than their rows
 STRETCH = np.dtype([("start", np.uint16), ("count", np.uint16)])
 

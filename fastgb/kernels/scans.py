@@ -3,17 +3,17 @@
 import functools
 from typing import Any
 
-from numba import float32, int32, int64, uint32
+from numba import float32, int32, uint32
 
-from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import n_cells, running_sums, subtract
+from fastgb.kernels.gains import Terms, gain_functions
+from fastgb.kernels.histograms import ROW, Sums, n_cells, running_sums
 from fastgb.kernels.layout import LANES, Bins
 from fastgb.kernels.nodes import Tree
-from fastgb.kernels.step import NOBODY, Step
+from fastgb.kernels.step import NOBODY, Step, Variant
 from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.hashing import scramble
 from fastgb.runtime.spans import clear, skip
-from fastgb.runtime.structs import Longs
+from fastgb.runtime.structs import Floats
 from fastgb.runtime.vectors import Vector, full, load, maximum, store, to_bits, where
 
 
@@ -42,62 +42,55 @@ def can_split(node: Any, tree: Tree, step: Step) -> bool:
 
 
 @inline
-def _settle(sums: Longs, width: int, n_codes: int, split: Any) -> None:
+def _is_empty(column: Sums, code: int) -> bool:
+    at = code * ROW
+    return column[at] == column[at - ROW] and column[at + LANES] == column[at + LANES - ROW]
+
+
+@inline
+def _settle(sums: Sums, n_codes: int, split: Any) -> None:
     """Decide what the node's rows leave open: where in an empty stretch to cut, and where missing values go."""
-    column, stride, last = skip(sums, (split.column & 7) * width), LANES * width, split.high
-    while last < n_codes - 1 and column[(last + 1) * stride] == column[last * stride]:
+    column, last = skip(sums, split.column & 7), split.high
+    while last < n_codes - 1 and _is_empty(column, last + 1):
         last += 1
-    if not column[0]:
-        hessians = 0xFFFFFFFF if width == 1 else -1
-        left = column[last * stride] & hessians
-        split.low = left < (column[(n_codes - 1) * stride] & hessians) - left
+    if not column[0] and not column[LANES]:
+        split.low = column[last * ROW] < column[(n_codes - 1) * ROW] - column[last * ROW]
     split.high = last if last == n_codes - 1 else (split.high + last) >> 1
 
 
-def _node_sums(width: int) -> Any:
-    sums_of = running_sums(width)
-
-    def node_sums(bins: Bins, tree: Tree, step: Step, job: int, group: int, thread: int) -> tuple[Longs, Longs]:
-        """The running sums of a job's built and derived nodes."""
-        histograms, order = step.histograms, step.jobs[job]
-        built = derived = histograms.spare[thread]
-        if order.built != NOBODY:
-            built = sums_of(bins, tree, step, job, group, thread)
-        if order.derived != NOBODY:
-            derived = skip(histograms.pool[tree.nodes[order.derived].slot], histograms.starts[group] * width)
-            if order.built != NOBODY:
-                subtract(built, n_cells(histograms, group) * width, derived)
-        return built, derived
-
-    return inline(node_sums)
+@inline
+def _has_missing(sums: Sums) -> bool:
+    return to_bits(load(sums, 0, ROW) != 0) != 0
 
 
 @functools.cache
-def scan_nodes(width: int) -> Kernel:
-    node_sums, (node_terms, worth), words = _node_sums(width), gain_functions(width), LANES * width
+def scan_nodes(variant: Variant) -> Kernel:
+    node_sums, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
 
     @inline
-    def scan_node(bins: Bins, step: Step, node: Any, group: int, sums: Longs, out: Any) -> None:
-        size, has_l1 = n_cells(step.histograms, group) * width, step.scales.l1 > 0
-        terms, missing = node_terms(sums, size, node.count, step.scales), load(sums, 0, words)
+    def scan_node(bins: Bins, step: Step, node: Any, group: int, sums: Sums, out: Any) -> None:
+        size = n_cells(step.histograms, group)
+        terms = node_terms(sums, size, node.count, step.scales)
         best, found = terms.threshold, full(0, int32, LANES)
-        for low in range(1, -1 if to_bits(missing != 0) else 0, -1):
-            split, excluded = full(low, int32, LANES), missing if low else full(0, int64, words)
-            for at in range(words, size, words):
-                split += 2
-                here = worth(load(sums, at, words) - excluded, terms, has_l1)
-                best, found = maximum(here, best), where(here > best, split, found)
+        if _has_missing(sums):
+            for code in range(1, size // LANES):
+                here = worth(sums, code, 1, terms)
+                best, found = maximum(here, best), where(here > best, 2 * code + 1, found)
+        split = full(0, int32, LANES)
+        for code in range(1, size // LANES):
+            here, split = worth(sums, code, 0, terms), split + 2
+            best, found = maximum(here, best), where(here > best, split, found)
         gains = where(found > 0, (best - terms.penalty) * terms.share, 0)
         best_lane(gains, found, step, group, step.scales.key + node.count, out)
         if out.gain > 0:
-            _settle(sums, width, bins.n_codes[out.column], out)
+            _settle(sums, bins.n_codes[out.column], out)
 
     def scan_nodes(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
         group, job = task // step.n_jobs, task % step.n_jobs
         candidates, order = step.candidates[group], step.jobs[job]
         candidates[2 * job].gain = candidates[2 * job + 1].gain = 0.0
         if step.histograms.n_lanes[group]:
-            both = node_sums(bins, tree, step, job, group, thread)
+            both = node_sums(bins, tree, step, job, group, thread, True)
             for side in range(2):
                 node = order.derived if side else order.built
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
@@ -113,49 +106,48 @@ def n_chunks(step: Step) -> int:
 
 
 @functools.cache
-def scan_level(width: int) -> Kernel:
-    node_sums, (node_terms, worth), words = _node_sums(width), gain_functions(width), LANES * width
+def scan_level(variant: Variant) -> Kernel:
+    node_sums, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
 
     @inline
-    def add_gains(step: Step, node: Any, size: int, sums: Longs, low: int, out: Any) -> None:
-        terms, has_l1 = node_terms(sums, size * width, node.count, step.scales), step.scales.l1 > 0
-        excluded = load(sums, 0, words) if low else full(0, int64, words)
-        for at in range(LANES, size, LANES):
-            here = worth(load(sums, at * width, words) - excluded, terms, has_l1)
-            store(
-                out, at, load(out, at, LANES) + where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
-            )
+    def add_gains(terms: Terms, size: int, sums: Sums, low: int, out: Floats) -> None:
+        for code in range(1, size // LANES):
+            here = worth(sums, code, low, terms)
+            gains = where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
+            store(out, code * LANES, load(out, code * LANES, LANES) + gains)
 
     def scan_level(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
         group, chunk = task // n_chunks(step), task % n_chunks(step)
         if not step.histograms.n_lanes[group]:
             return
         start, size, gains = step.histograms.starts[group], n_cells(step.histograms, group), step.level_gains[chunk]
-        first_low = _first_low(bins, group)
-        for low in range(first_low, 2):
+        last_low = _last_low(bins, group)
+        for low in range(last_low + 1):
             clear(skip(gains[low], start), size)
         for job in range(chunk, step.n_jobs, n_chunks(step)):
-            both = node_sums(bins, tree, step, job, group, thread)
+            both = node_sums(bins, tree, step, job, group, thread, True)
             for side in range(2):
                 node = step.jobs[job].derived if side else step.jobs[job].built
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
-                    for low in range(first_low, 2):
-                        add_gains(step, tree.nodes[node], size, both[side], low, skip(gains[low], start))
+                    terms = node_terms(both[side], size, tree.nodes[node].count, step.scales)
+                    add_gains(terms, size, both[side], 0, skip(gains[0], start))
+                    if last_low:
+                        add_gains(terms, size, both[side], 1, skip(gains[1], start))
 
     return Kernel(scan_level)
 
 
 @inline
-def _first_low(bins: Bins, group: int) -> int:
-    """Sending missing values left needs trying only if there are any."""
-    return 0 if to_bits(load(bins.has_missing, group * LANES, LANES) != 0) else 1
+def _last_low(bins: Bins, group: int) -> int:
+    """Sending missing values right needs trying only if there are any."""
+    return 1 if to_bits(load(bins.has_missing, group * LANES, LANES) != 0) else 0
 
 
 @kernel
 def best_of_level(bins: Bins, tree: Tree, step: Step, group: int) -> None:
     best, found = full(0, float32, LANES), full(0, int32, LANES)
     if step.histograms.n_lanes[group]:
-        for low in range(1, _first_low(bins, group) - 1, -1):
+        for low in range(_last_low(bins, group), -1, -1):
             for code in range(1, n_cells(step.histograms, group) // LANES):
                 here = full(0, float32, LANES)
                 for chunk in range(n_chunks(step)):

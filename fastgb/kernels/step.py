@@ -1,6 +1,6 @@
 """The work order and the memory of one step of growth."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,13 @@ NOBODY = -1
 # One node's histogram is built from its rows. Its sibling's may be derived, by subtraction from the parent's.
 JOB = np.dtype([("built", np.int32), ("derived", np.int32), ("partial", np.int32)])
 CANDIDATE = np.dtype([("gain", np.float64), ("column", np.int32), ("low", np.int16), ("high", np.int16)])
+
+
+class Variant(NamedTuple):
+    """What the scanning kernels are compiled for."""
+
+    width: int  # words in a histogram cell
+    has_l1: bool
 
 
 class Scales(Struct):
@@ -36,7 +43,7 @@ class Histograms(Struct):
     n_lanes: Bytes  # [group]: how many those are
     pool: Annotated[Array, np.int64, 2]  # [slot]: running sums over the codes
     partials: Annotated[Array, np.int64, 3]  # [shard][partial]
-    spare: Annotated[Array, np.int64, 2]  # [thread]: zeros to add into, then room for running sums
+    spare: Annotated[Array, np.int64, 2]  # [thread]: for one group of one node
     free: Ints
     n_free: int = 0
     least_rows_to_keep: int = 0
@@ -55,6 +62,9 @@ class Step(Struct):
     candidates: Annotated[Array, CANDIDATE, 2]  # [group][job][built, derived]
     level_gains: Annotated[Array, np.float32, 3]  # [chunk of jobs][low][cell], for symmetric trees
     block_size: int
+    n_rows: int
+    is_unbroken: bool = False  # the one job holds every row
+    n_gathered: int = 0
     n_jobs: int = 0
     n_swept: int = 0
     n_sweeps: int = 0

@@ -15,10 +15,12 @@ from numba.core import compiler, compiler_lock, compiler_machinery, registry, ty
 from numba.extending import lower_builtin, type_callable
 
 from fastgb.runtime import native
+from fastgb.runtime.lowering import WORD, Operation, primitive
 from fastgb.runtime.structs import Struct, compiled_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_ARGUMENTS = 6
+KERNEL_NAMES: dict[int, str] = {}  # by address
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
 _DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
 
@@ -72,24 +74,48 @@ def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...], in
     return compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, _Modules(), _Pipeline)
 
 
-def inline(function: Function) -> Function:
-    """Make a function callable from kernels, for any argument types."""
-
+def _expose(function: Function, inlined: bool) -> Function:
     @type_callable(function)
     def _(context: Any) -> Any:
         @functools.wraps(function)
         def typer(*arguments: Any) -> Any:
-            return _translate(function, tuple(map(types.unliteral, arguments)), True).signature
+            return _translate(function, tuple(map(types.unliteral, arguments)), inlined).signature
 
         return typer
 
     @lower_builtin(function, types.VarArg(types.Any))
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = _translate(function, signature.args, True)
+        result = _translate(function, signature.args, inlined)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, arguments)
 
     return function
+
+
+def inline(function: Function) -> Function:
+    """Make a function callable from kernels, for any argument types."""
+    return _expose(function, True)
+
+
+def routine(function: Function) -> Function:
+    """Like `inline`, but a real call, for a hot loop that needs all the registers."""
+    return _expose(function, False)
+
+
+def unrolled(body: Callable[..., None], count: int) -> Callable[..., None]:
+    """A function that calls `body(index, ...)` for each index in straight code, where LLVM would keep a loop."""
+
+    def calls(*types_: Any) -> Operation:
+        def emit(context: Any, builder: Any, *values: Any) -> None:
+            signature = types.void(types.int64, *types_)
+            for index in range(count):
+                context.get_function(body, signature)(builder, [WORD(index), *values])
+
+        return types.void, emit
+
+    signature = inspect.signature(body)
+    calls.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])  # type: ignore[attr-defined]
+    return primitive(calls)
 
 
 def _describe(value: Any) -> str:
@@ -118,8 +144,11 @@ class Kernel:
     def address(self) -> int:
         with compiler_lock.global_compiler_lock:
             if not self.function.__module__.startswith("fastgb."):  # the cache cannot see edits to other code
-                return native.load(self._compile())
-            return native.load(native.cached(self.name, _describe(self.function), self._compile))
+                address = native.load(self._compile())
+            else:
+                address = native.load(native.cached(self.name, _describe(self.function), self._compile))
+        KERNEL_NAMES[address] = self.name.lstrip("_")
+        return address
 
     @functools.cached_property
     def _entry(self) -> Any:

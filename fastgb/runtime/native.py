@@ -46,6 +46,9 @@ def build(modules: Iterable[str], symbol: str) -> bytes:
             value.name = ENTRY
         elif not value.is_declaration:
             value.linkage = "internal"
+    for function in linked.functions:
+        if not function.is_declaration and not any(b"alwaysinline" in each for each in function.attributes):
+            function.add_function_attribute("noinline")
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False  # kernels spell out their vectors
     passes = llvm.create_pass_builder(machine, options)
