@@ -13,9 +13,7 @@ from fastgb.growers.symmetric import choose_symmetric
 from fastgb.growers.workspace import leaf_sums, make_step
 from fastgb.kernels.gradients import measure
 from fastgb.kernels.histograms import sweep
-from fastgb.kernels.layout import LANES
 from fastgb.kernels.leaves import LeafSums, set_values
-from fastgb.kernels.nodes import Tree
 from fastgb.kernels.rounding import gather
 from fastgb.kernels.routing import list_rows
 from fastgb.kernels.scans import best_of_level, scan_level, scan_nodes
@@ -32,8 +30,9 @@ class _Programs(NamedTuple):
 
 
 class Grower:
-    def __init__(self, params: Params, tree: Tree, rows: TrainingRows, followers: list[Rows]) -> None:
-        self.policy, self.tree, self.rows = params.grow_policy, tree, rows
+    def __init__(self, params: Params, rows: TrainingRows, followers: list[Rows]) -> None:
+        self.policy, self.rows = params.grow_policy, rows
+        self.tree = tree = rows.tree
         self.scaler, self.scales = Scaler(params, rows), Scales()
         self.sums = LeafSums(
             sums=leaf_sums(tree, rows.team.n_threads),
@@ -46,16 +45,14 @@ class Grower:
         )
         self.measuring = (measure, rows.gradients, tree, rows.drawn), (list_rows, rows.drawn)
         self._measure_again = Program(rows.each_block(self.measuring[0]))
-        self._following = [follower.follow(tree) for follower in followers]
-        self._lanes = aligned(len(rows.bins.n_codes), np.uint8), aligned(len(rows.bins.groups), np.uint8)
+        self._following = [follower.follow() for follower in followers]
+        self._lanes = aligned(len(rows.bins.groups), np.uint8)
         self._programs: dict[int, _Programs] = {}
         self.usable = (rows.bins.n_codes > 2) | (rows.bins.has_missing != 0)
         self.allow_columns(self.usable)
 
     def allow_columns(self, is_allowed: Array) -> None:
-        by_group = is_allowed.reshape(-1, LANES)
-        self._lanes[0][:] = np.argsort(~by_group, axis=1, kind="stable").ravel()
-        self._lanes[1][:] = by_group.sum(axis=1)
+        self._lanes[:] = np.packbits(is_allowed, bitorder="little")
 
     def _choosing(self, step: Step, width: int) -> list[Stage]:
         bins, tree, variant = self.rows.bins, self.tree, Variant(width, self.scaler.l1 > 0)
@@ -76,14 +73,14 @@ class Grower:
             rows.each_block((gather(width), rows.gradients, tree, rows.drawn, step)),
         ]
         choosing = [Stage((step, "n_sweeps"), (sweep(width), rows.bins, step)), *self._choosing(step, width)]
-        next_step = [rows.route(tree), *gathering, *choosing]
+        next_step = [rows.route(), *gathering, *choosing]
         finish = Program(
             *choosing,
             Repeat((tree, "n_opened"), *next_step),
             Stage(1, (list_leaves, tree)),
-            rows.sum_leaves(tree, self.sums),
+            rows.sum_leaves(self.sums),
             Stage(1, (set_values, rows.bins, rows.gradients, tree, self.sums)),
-            rows.update(tree),
+            rows.update(),
             *self._following,
         )
         return _Programs(step, Program(Stage(1, (plant, tree, step.histograms)), *gathering), finish)

@@ -121,8 +121,9 @@ def plan(tree: Tree, partition: Partition, step: Step) -> None:
                 if built != NOBODY and can_split(nodes[built], tree, step):
                     _add_job(tree, step, built, NOBODY)
     _lay_out_rows(tree, partition, step)
+    step.stamp += 1
     n_groups = len(step.candidates)
-    step.n_sweeps = n_groups * len(step.histograms.partials) if step.n_swept else 0
+    step.n_sweeps = n_groups * step.n_shards * step.n_pieces if step.n_swept else 0
     step.n_scans = n_groups * (n_chunks(step) if tree.is_symmetric else step.n_jobs)
     tree.n_routed, tree.n_opened = tree.n_splits, 0
 

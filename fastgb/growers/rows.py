@@ -9,12 +9,15 @@ from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import TILE, padded
 from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
 from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import AHEAD, MAX_BLOCK, STRETCH, Partition, list_rows, route
+from fastgb.kernels.routing import MAX_BLOCK, MIN_BLOCK, SLACK, STRETCH, Partition, list_rows, route
 from fastgb.losses.base import Loss, Targets
 from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
 from fastgb.runtime.program import Call, Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
+
+
+CACHED_ROWS = 100_000  # for each thread
 
 
 def _pad(values: Array, dtype: type) -> Array:
@@ -30,10 +33,15 @@ def pack_members(is_member: Array) -> Array:
 class Rows:
     """Binned rows with their labels and running scores. As they are, they only follow trees grown on others."""
 
-    def __init__(self, parts: list[Binned], labels: Array, weights: Array | None, loss: Loss, team: Team) -> None:
+    def __init__(
+        self, parts: list[Binned], labels: Array, weights: Array | None, loss: Loss, tree: Tree, team: Team
+    ) -> None:
         self.parts, self.bins, self.weights, self.loss, self.team = parts, join(parts), weights, loss, team
         self.n_rows, n_tiles = len(labels), padded(len(labels)) // TILE
-        even_blocks = -(-n_tiles * TILE // (MAX_BLOCK * team.n_threads)) * team.n_threads
+        self.tree = tree
+        # Small blocks stay in cache, and large ones give each of many nodes enough rows.
+        wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK)
+        even_blocks = -(-n_tiles * TILE // (wanted * team.n_threads)) * team.n_threads
         self.block_size = -(-n_tiles // even_blocks) * TILE
         self.n_blocks = -(-self.n_rows // self.block_size)
         self.scores = Scores(values=aligned((loss.n_outputs, n_tiles * TILE), np.float64))
@@ -57,19 +65,20 @@ class Rows:
     def each_block(self, *calls: Call) -> Stage:
         return Stage(self.n_blocks, *calls)
 
-    def partition(self, tree: Tree, members: Array, is_passive: bool) -> Partition:
+    def partition(self, members: Array, is_passive: bool) -> Partition:
         return Partition(
             members=members,
-            order=aligned((self.n_blocks, self.block_size + AHEAD), np.uint32),
-            stretches=aligned((self.n_blocks, -(-len(tree.nodes) // 16) * 16), STRETCH),
-            spare=aligned((self.team.n_threads, self.block_size + AHEAD), np.uint32),
+            order=aligned((self.n_blocks, self.block_size + SLACK), np.uint32),
+            stretches=aligned((self.n_blocks, -(-len(self.tree.nodes) // 16) * 16), STRETCH),
+            spare=aligned((self.team.n_threads, self.block_size + SLACK), np.uint32),
             block_size=self.block_size,
+            ahead=self.block_size if self.n_rows > CACHED_ROWS * self.team.n_threads else 0,
             is_passive=is_passive,
         )
 
-    def follow(self, tree: Tree) -> Stage:
+    def follow(self) -> Stage:
         """Add a finished tree to the scores."""
-        rows = self.partition(tree, self.members, True)
+        tree, rows = self.tree, self.partition(self.members, True)
         return self.each_block(
             (list_rows, rows), (route, self.bins, tree, rows), (update_scores, tree, rows, self.scores)
         )
@@ -84,7 +93,7 @@ class Rows:
 class TrainingRows(Rows):
     """Rows that shape trees. Those that `is_member` leaves out play no part."""
 
-    def __init__(self, *rows: Any, tree: Tree, is_member: Array | None, is_sampled: bool) -> None:
+    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool) -> None:
         super().__init__(*rows)
         self.n_members = self.n_rows
         if is_member is not None:
@@ -95,18 +104,18 @@ class TrainingRows(Rows):
             weights=_pad(np.empty(0) if self.weights is None else self.weights / self.weight_unit, np.float32),
             bounds=aligned((self.n_blocks, 8), np.int64),
         )
-        self.drawn = self.partition(tree, self.members.copy(), False)
-        self.undrawn = self.partition(tree, np.zeros_like(self.members), True) if is_sampled else None
+        self.drawn = self.partition(self.members.copy(), False)
+        self.undrawn = self.partition(np.zeros_like(self.members), True) if is_sampled else None
 
-    def route(self, tree: Tree) -> Stage:
-        return self.each_block((route, self.bins, tree, self.drawn))
+    def route(self) -> Stage:
+        return self.each_block((route, self.bins, self.tree, self.drawn))
 
-    def sum_leaves(self, tree: Tree, sums: LeafSums) -> Stage:
+    def sum_leaves(self, sums: LeafSums) -> Stage:
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
         for rows in filter(None, (self.drawn, self.undrawn)):
-            calls += [(route, self.bins, tree, rows), (sum_leaves, self.gradients, tree, rows, sums)]
+            calls += [(route, self.bins, self.tree, rows), (sum_leaves, self.gradients, self.tree, rows, sums)]
         return self.each_block(*calls)
 
-    def update(self, tree: Tree) -> Stage:
+    def update(self) -> Stage:
         partitions = filter(None, (self.drawn, self.undrawn))
-        return self.each_block(*[(update_scores, tree, rows, self.scores) for rows in partitions])
+        return self.each_block(*[(update_scores, self.tree, rows, self.scores) for rows in partitions])

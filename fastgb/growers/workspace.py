@@ -15,7 +15,6 @@ from fastgb.runtime.structs import Array, aligned
 POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
 PARTIAL_BYTES = 256 * 2**20
 MAX_SWEPT = 64
-TASKS_PER_THREAD = 4
 
 
 def make_tree(params: Params, n_rows: int) -> Tree:
@@ -39,23 +38,23 @@ def leaf_sums(tree: Tree, n_threads: int) -> Array:
     return aligned((n_threads, SUMS * (tree.max_leaves + tree.max_leaves % 2)), np.int64)
 
 
-def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: tuple[Array, Array], width: int) -> Step:
+def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, width: int) -> Step:
     n_threads, n_blocks, n_groups = rows.team.n_threads, rows.n_blocks, len(rows.bins.groups)
     starts = np.append(0, np.cumsum(rows.bins.n_codes.reshape(-1, LANES).max(axis=1) * LANES))
     n_words, max_jobs = int(starts[-1]) * width, tree.max_leaves
     mean_codes = int(starts[-1]) // (LANES * n_groups)
-    n_shards = min(n_blocks, -(-TASKS_PER_THREAD * n_threads // n_groups)) if n_threads > 1 else 1
+    n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_groups))
     # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
-    least_swept = max(4 * mean_codes * n_shards, 64 * n_blocks, 1024)
-    max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_words * n_shards))
+    least_swept = max(4 * mean_codes * n_shards, rows.n_rows // 1024, 1024)
+    max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_words * n_threads))
     max_swept = max_swept if n_shards > 1 or rows.bins.group_size > CACHED_BYTES else 0
     n_slots = min(len(tree.splits), POOL_BYTES // (8 * n_words))
     histograms = Histograms(
         starts=starts,
-        lanes=lanes[0],
-        n_lanes=lanes[1],
+        lanes=lanes,
         pool=aligned((n_slots, n_words), np.int64),
-        partials=aligned((n_shards, max_swept, n_words), np.int64),
+        partials=aligned((n_threads, max_swept, n_words), np.int64),
+        stamps=aligned((n_threads, n_groups + 8), np.int64),
         spare=aligned((n_threads, SPARE_WORDS), np.int64),
         free=aligned(n_slots, np.int32),
         least_rows_to_keep=0 if tree.is_symmetric else mean_codes // 2,
@@ -74,4 +73,6 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: tuple[Array
         level_gains=aligned((-(-8 // n_groups) * tree.is_symmetric, 2, int(starts[-1])), np.float32),
         block_size=rows.block_size,
         n_rows=rows.n_rows,
+        n_shards=n_shards,
+        n_pieces=min(32, max(1, n_blocks // n_shards)),
     )

@@ -21,7 +21,6 @@ from fastgb.runtime.vectors import evens, full, load, odds, store
 ROW = 2 * LANES
 Sums = Array  # running sums over a group's codes: [code][8 hessians, 8 gradients]
 CACHED_BYTES = 2**19
-SWEPT_ROWS = 32768  # for so many rows, a group's bins stay in the second-level cache
 SPARE_WORDS = 2 * MAX_CODES * LANES  # one group's wide histogram
 
 
@@ -35,82 +34,87 @@ def n_cells(histograms: Histograms, group: int) -> int:
 
 
 @inline
-def _add_four_rows(lane: int, codes: Bytes, amounts: tuple[int, int, int, int], out: Longs) -> None:
+def _add_four_rows(lane: int, codes: Bytes, amounts: tuple[int, int, int, int], lanes: int, out: Longs) -> None:
     """Loads limit the speed, and four rows side by side have their codes in one word."""
-    word = as_span(skip(codes, lane * TILE), uint32)[0]
-    out[(word & 255) * LANES + lane] += amounts[0]
-    out[(word >> 8 & 255) * LANES + lane] += amounts[1]
-    out[(word >> 16 & 255) * LANES + lane] += amounts[2]
-    out[(word >> 24) * LANES + lane] += amounts[3]
+    if lanes >> lane & 1:
+        word = as_span(skip(codes, lane * TILE), uint32)[0]
+        out[(word & 255) * LANES + lane] += amounts[0]
+        out[(word >> 8 & 255) * LANES + lane] += amounts[1]
+        out[(word >> 16 & 255) * LANES + lane] += amounts[2]
+        out[(word >> 24) * LANES + lane] += amounts[3]
 
 
-_add_four_by_four = unrolled(_add_four_rows, 4)
+_add_four_rows_to_all = unrolled(_add_four_rows, LANES)
 
 
 @routine
-def _add_unbroken(codes: Bytes, amounts: Longs, first: int, end: int, is_half: bool, out: Longs) -> None:
+def _add_unbroken(codes: Bytes, amounts: Longs, first: int, end: int, lanes: int, out: Longs) -> None:
     for row in range(first, end, 4):
-        tile, four = skip(codes, place_of(row)), (amounts[row], amounts[row + 1], amounts[row + 2], amounts[row + 3])
         prefetch(codes, LANES * (row + 2 * TILE))
-        _add_four_by_four(tile, four, out)
-        if not is_half:
-            _add_four_by_four(skip(tile, 4 * TILE), four, skip(out, 4))
+        four = amounts[row], amounts[row + 1], amounts[row + 2], amounts[row + 3]
+        _add_four_rows_to_all(skip(codes, place_of(row)), four, lanes, out)
+
+
+@functools.cache
+def _add_listed(width: int, lanes: int | None) -> Callable[..., None]:
+    """For the `lanes` whose bits are set. Those not known until it runs cost a branch each."""
+    fixed = lanes or 0
+
+    def add_listed(codes: Bytes, places: Places, amounts: Longs, count: int, some: int, ahead: Any, out: Longs) -> None:
+        for at in range(count):
+            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
+            prefetch(codes, ahead[0] + at * ahead[1])
+            for lane in range(LANES):
+                if (fixed or some) >> lane & 1:
+                    cell = (row[lane * TILE] * LANES + lane) * width
+                    store(out, cell, load(out, cell, width) + amount)
+
+    return routine(add_listed)
 
 
 @functools.cache
 def _add_rows(width: int) -> Callable[..., None]:
-    @routine
-    def add_eight(codes: Bytes, places: Places, amounts: Longs, count: int, ahead: int, pace: int, out: Longs) -> None:
-        for at in range(count):
-            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
-            prefetch(codes, ahead + at * pace)
-            for lane in range(LANES):
-                cell = (row[lane * TILE] * LANES + lane) * width
-                store(out, cell, load(out, cell, width) + amount)
+    add_eight, add_four, add_some = _add_listed(width, 255), _add_listed(width, 15), _add_listed(width, None)
 
-    @inline
     def add_rows(bins: Bins, step: Step, group: int, first: int, end: int, ahead: int, pace: int, out: Longs) -> None:
         """Meanwhile prefetch the group's bins from `ahead` on, `pace` bytes for each row."""
-        codes, places, amounts = group_codes(bins, group), step.places, step.amounts
-        lanes, n_lanes = load(step.histograms.lanes, group * LANES, 4), step.histograms.n_lanes[group]
-        is_half = n_lanes <= 4 and lanes[n_lanes - 1] < 4
-        if width == 1 and step.is_unbroken and (n_lanes > 4 or is_half):
-            _add_unbroken(codes, amounts, first, end & -4, is_half, out)
+        codes, lanes = group_codes(bins, group), step.histograms.lanes[group]
+        if width == 1 and step.is_unbroken:
+            _add_unbroken(codes, step.amounts, first, end & -4, lanes, out)
             first = end & -4
-        if n_lanes > 4:
-            add_eight(codes, skip(places, first), skip(amounts, first * width), end - first, ahead, pace, out)
-            return
-        for at in range(first, end):
-            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
-            prefetch(codes, ahead)
-            ahead += pace
-            for index in range(4):
-                column, cell = skip(out, lanes[index] * width), row[lanes[index] * TILE] * LANES * width
-                store(column, cell, load(column, cell, width) + amount)
+        places, amounts = skip(step.places, first), skip(step.amounts, first * width)
+        if lanes == 255:
+            add_eight(codes, places, amounts, end - first, lanes, (ahead, pace), out)
+        elif lanes < 16:
+            add_four(codes, places, amounts, end - first, lanes, (ahead, pace), out)
+        else:
+            add_some(codes, places, amounts, end - first, lanes, (ahead, pace), out)
 
-    return add_rows
+    return inline(add_rows)
 
 
 @functools.cache
 def sweep(width: int) -> Kernel:
     add_rows = _add_rows(width)
 
-    def sweep(bins: Bins, step: Step, task: int) -> None:
-        histograms, n_blocks = step.histograms, len(step.offsets) - 1
-        n_shards, n_groups = len(histograms.partials), len(histograms.n_lanes)
-        shard, group = task // n_groups, task % n_groups
-        if not histograms.n_lanes[group]:
+    def sweep(bins: Bins, step: Step, task: int, thread: int) -> None:
+        """Tasks run through a shard's pieces, then its groups. So a thread mostly keeps to its own rows."""
+        histograms, n_blocks, n_groups = step.histograms, len(step.offsets) - 1, len(step.histograms.lanes)
+        group, n_pieces = task // step.n_pieces % n_groups, step.n_pieces * step.n_shards
+        piece = task // (step.n_pieces * n_groups) * step.n_pieces + task % step.n_pieces
+        if not histograms.lanes[group]:
             return
-        partials, start = histograms.partials[shard], histograms.starts[group] * width
-        for partial in range(step.n_swept):
-            clear(skip(partials[partial], start), n_cells(histograms, group) * width)
-        stride, last = max(1, SWEPT_ROWS // step.block_size), (shard + 1) * n_blocks // n_shards
+        partials, start = histograms.partials[thread], histograms.starts[group] * width
+        if histograms.stamps[thread][group] != step.stamp:
+            histograms.stamps[thread][group] = step.stamp
+            for partial in range(step.n_swept):
+                clear(skip(partials[partial], start), n_cells(histograms, group) * width)
         block_bytes = step.block_size * LANES
-        for block in range(shard * n_blocks // n_shards, last, stride):
-            firsts, ends, n_rows = step.offsets[block], step.offsets[min(block + stride, last)], 1
+        for block in range(piece * n_blocks // n_pieces, (piece + 1) * n_blocks // n_pieces):
+            firsts, ends, n_rows = step.offsets[block], step.offsets[block + 1], 1
             for partial in range(step.n_swept):
                 n_rows += ends[step.swept[partial]] - firsts[step.swept[partial]]
-            ahead, pace = (block + stride) * block_bytes, min(stride * block_bytes // n_rows + 1, 64)
+            ahead, pace = (block + 1) * block_bytes, min(block_bytes // n_rows + 1, 64)
             for partial in range(step.n_swept):
                 first, end = firsts[step.swept[partial]], ends[step.swept[partial]]
                 add_rows(bins, step, group, first, end, ahead, pace, skip(partials[partial], start))
@@ -146,9 +150,9 @@ def running_sums(width: int) -> Callable[..., tuple[Sums, Sums]]:
             pace = min(bins.group_size // step.n_gathered + 1, 64) if bins.group_size <= CACHED_BYTES else 0
             add_rows(bins, step, group, first, end, bins.group_size + first * pace, pace, raw)
         else:
-            for shard in range(len(histograms.partials)):
-                partial = skip(histograms.partials[shard][order.partial], start)
-                for at in range(0, size * width, words):
+            for adder in range(len(histograms.partials)):
+                partial = skip(histograms.partials[adder][order.partial], start)
+                for at in range(0, size * width if histograms.stamps[adder][group] == step.stamp else 0, words):
                     store(raw, at, load(raw, at, words) + load(partial, at, words))
         cells, running, derive = as_span(raw, integer), full(0, integer, ROW), derive and order.derived != NOBODY
         for at in range(0, 2 * size, ROW):

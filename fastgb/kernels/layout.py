@@ -16,7 +16,7 @@ from fastgb.runtime.spans import skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Longs, Struct
 
 LANES = 8
-TILE = 512
+TILE = 1024
 MAX_CODES = 256
 MAX_ROWS = 500_000_000  # a place must fit in 32 bits
 Places = Annotated[Array, np.uint32]

@@ -41,7 +41,7 @@ def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: Leaf
     """Passive rows count towards a leaf's cover, but not its value."""
     pairs, weights, sums = gradients.pairs[tree.output], gradients.weights, out.sums[thread]
     steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
-    ahead = (block + 1) * partition.block_size
+    ahead = block * partition.block_size + partition.ahead
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         pair, weight = load(sums, SUMS * leaf, 2), 0
@@ -96,7 +96,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
 @kernel
 def update_scores(tree: Tree, partition: Partition, scores: Scores, block: int) -> None:
     values = scores.values[tree.output]
-    ahead = (block + 1) * partition.block_size
+    ahead = block * partition.block_size + partition.ahead
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         value = tree.nodes[tree.leaves[leaf]].value

@@ -61,7 +61,8 @@ def gather(width: int) -> Kernel:
         steps = interleave(full(scales.hessian, real, 8), full(scales.gradient, real, 8))
         count_bits = interleave(full(scales.count_bits, int64, 8), full(0, int64, 8))
         one_row, faint = interleave(full(1, int64, 8), full(0, int64, 8)), full(0, int32, 8)
-        is_root, ahead = tree.n_nodes == 1, (block + 1) * partition.block_size
+        is_root, ahead = tree.n_nodes == 1, block * partition.block_size + partition.ahead
+        lists_places = is_wide or not step.is_unbroken
         for job in range(step.n_jobs):
             if step.jobs[job].built == NOBODY:
                 continue
@@ -83,7 +84,8 @@ def gather(width: int) -> Kernel:
                         size, is_listed = abs(odds(exact)), counting(uint32, 8) < count - at
                         faint += where(is_listed & (size < 1) & (size > 0), evens(view(amounts, int32)), 0)
                 if at + 8 <= count:
-                    store(step.places, offset + at, places)
+                    if lists_places:
+                        store(step.places, offset + at, places)
                     store(step.amounts, (offset + at) * width, amounts)
                 else:  # what follows belongs to another thread
                     store_first(step.places, offset + at, places, count - at)

@@ -9,15 +9,15 @@ from typing import Annotated
 import numpy as np
 from numba import uint8, uint32
 
-from fastgb.kernels.layout import Bins, Places, column_codes, place_of
+from fastgb.kernels.layout import LANES, Bins, Places, column_codes, place_of
 from fastgb.kernels.nodes import Tree
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import copy, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Struct
 from fastgb.runtime.vectors import compress, count_ones, counting, full, load, store, to_bits, with_lane
 
-MAX_BLOCK = 16384
-AHEAD = 64  # loops prefetch the row this far down a list, so lists are that much longer than their rows
+MIN_BLOCK, MAX_BLOCK = 8192, 32768
+SLACK = 16  # lists are this much longer than their rows, for vectors that run past the end
 STRETCH = np.dtype([("start", np.uint16), ("count", np.uint16)])
 
 
@@ -27,6 +27,7 @@ class Partition(Struct):
     stretches: Annotated[Array, STRETCH, 2]  # [block][node]
     spare: Annotated[Array, np.uint32, 2]  # [thread][position]
     block_size: int
+    ahead: int  # how many rows on to prefetch: a block, or none if the rows stay in cache anyway
     is_passive: bool  # these rows do not shape the tree, and pass through all of it once it stands
 
 
@@ -55,12 +56,12 @@ def list_rows(partition: Partition, block: int) -> None:
 
 
 @inline
-def _split_rows(codes: Bytes, low: int, high: int, order: Places, count: int, spare: Places) -> int:
-    """Move the rows that go left to the front, and return their number."""
+def _split_rows(codes: Bytes, low: int, high: int, order: Places, count: int, ahead: int, spare: Places) -> int:
+    """Move the rows that go left to the front, and return their number. Prefetch the next block's codes."""
     n_left = 0
     for at in range(0, count - 7, 8):
-        prefetch(codes, order[at + AHEAD])
-        prefetch(codes, order[at + AHEAD - 4])
+        for lane in range(0, 8, 2):
+            prefetch(codes, order[at + lane] + ahead)
         found = full(0, uint8, 8)
         for lane in range(8):
             found = with_lane(found, lane, codes[order[at + lane]])
@@ -86,7 +87,9 @@ def route(bins: Bins, tree: Tree, partition: Partition, block: int, thread: int)
         if node.left:
             order, count = rows_of(partition, block, parent)
             codes = column_codes(bins, node.column)
-            n_left = _split_rows(codes, node.low, node.high, order, count, partition.spare[thread])
+            n_left = _split_rows(
+                codes, node.low, node.high, order, count, LANES * partition.ahead, partition.spare[thread]
+            )
             left, right = stretches[node.left], stretches[node.left + 1]
             left.start, left.count = stretches[parent].start, n_left
             right.start, right.count = left.start + n_left, count - n_left

@@ -29,9 +29,8 @@ def beats(gain: float, column: int, best: Any, key: int) -> bool:
 def best_lane(gains: Vector, found: Vector, step: Step, group: int, key: int, out: Any) -> None:
     """`found` holds 2 * high + low."""
     out.gain = 0.0
-    for index in range(step.histograms.n_lanes[group]):
-        lane = step.histograms.lanes[group * LANES + index]
-        if beats(gains[lane], group * LANES + lane, out, key):
+    for lane in range(LANES):
+        if step.histograms.lanes[group] >> lane & 1 and beats(gains[lane], group * LANES + lane, out, key):
             out.gain, out.column = gains[lane], group * LANES + lane
             out.low, out.high = found[lane] & 1, found[lane] >> 1
 
@@ -89,7 +88,7 @@ def scan_nodes(variant: Variant) -> Kernel:
         group, job = task // step.n_jobs, task % step.n_jobs
         candidates, order = step.candidates[group], step.jobs[job]
         candidates[2 * job].gain = candidates[2 * job + 1].gain = 0.0
-        if step.histograms.n_lanes[group]:
+        if step.histograms.lanes[group]:
             both = node_sums(bins, tree, step, job, group, thread, True)
             for side in range(2):
                 node = order.derived if side else order.built
@@ -118,7 +117,7 @@ def scan_level(variant: Variant) -> Kernel:
 
     def scan_level(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
         group, chunk = task // n_chunks(step), task % n_chunks(step)
-        if not step.histograms.n_lanes[group]:
+        if not step.histograms.lanes[group]:
             return
         start, size, gains = step.histograms.starts[group], n_cells(step.histograms, group), step.level_gains[chunk]
         last_low = _last_low(bins, group)
@@ -146,7 +145,7 @@ def _last_low(bins: Bins, group: int) -> int:
 @kernel
 def best_of_level(bins: Bins, tree: Tree, step: Step, group: int) -> None:
     best, found = full(0, float32, LANES), full(0, int32, LANES)
-    if step.histograms.n_lanes[group]:
+    if step.histograms.lanes[group]:
         for low in range(_last_low(bins, group), -1, -1):
             for code in range(1, n_cells(step.histograms, group) // LANES):
                 here = full(0, float32, LANES)

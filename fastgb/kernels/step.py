@@ -39,10 +39,10 @@ class Histograms(Struct):
     """A group's histogram is [code][lane]. A cell is one word (hessian low, gradient high), or two when wide."""
 
     starts: Longs  # [group] -> its first cell
-    lanes: Bytes  # [group][8]: its lanes, those that this tree may use first
-    n_lanes: Bytes  # [group]: how many those are
+    lanes: Bytes  # [group]: a bit for each lane that this tree may use
     pool: Annotated[Array, np.int64, 2]  # [slot]: running sums over the codes
-    partials: Annotated[Array, np.int64, 3]  # [shard][partial]
+    partials: Annotated[Array, np.int64, 3]  # [thread][partial]
+    stamps: Annotated[Array, np.int64, 2]  # [thread][group]: the last step in which it added to its partials
     spare: Annotated[Array, np.int64, 2]  # [thread]: for one group of one node
     free: Ints
     n_free: int = 0
@@ -63,6 +63,9 @@ class Step(Struct):
     level_gains: Annotated[Array, np.float32, 3]  # [chunk of jobs][low][cell], for symmetric trees
     block_size: int
     n_rows: int
+    n_shards: int  # a sweep cuts the blocks into shards, and each into pieces that idle threads can take over
+    n_pieces: int
+    stamp: int = 0
     is_unbroken: bool = False  # the one job holds every row
     n_gathered: int = 0
     n_jobs: int = 0

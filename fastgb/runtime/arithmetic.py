@@ -38,9 +38,10 @@ def _exponential(real: Any, integer: Any, degree: int, limit: float) -> Callable
         x = minimum(maximum(x, -limit), limit)
         shifted = x * (1 / _LOG_2) + shifter
         octave = shifted - shifter
-        rest, result = x - octave * _LOG_2_HIGH - octave * _LOG_2_LOW, like(x, series[0])
-        for power in range(1, degree + 1):
-            result = result * rest + series[power]
+        rest = x - octave * _LOG_2_HIGH - octave * _LOG_2_LOW
+        square, result = rest * rest, like(x, series[0])
+        for power in range(1, degree, 2):  # two terms at a time, which halves the chain of dependent steps
+            result = result * square + (rest * series[power] + series[power + 1])
         return result * view((view(shifted, integer) + bias) << mantissa, real)
 
     return inline(exp)

@@ -50,28 +50,27 @@ def train(given: Params, dataset: Dataset, eval_set: Any) -> Fit:
         )
     labels = loss.encode(examples.labels)
     with Team(threads_for(len(examples) * len(binned.features) / CELLS_PER_THREAD, params.n_jobs)) as team:
-        sets, is_member = {}, None
+        sets, is_member, tree = {}, None, make_tree(params, len(examples))
         for number, (table, held) in enumerate(eval_sets):
             name = f"valid{number}" if len(eval_sets) > 1 else "valid"
-            sets[name] = Rows([binned.recode(table, team)], loss.encode(held.labels), held.weights, loss, team)
+            sets[name] = Rows([binned.recode(table, team)], loss.encode(held.labels), held.weights, loss, tree, team)
         if params.validation_fraction and params.early_stopping_rounds and not eval_sets:
             is_held = pick_holdout(labels, loss.classes is not None, params.validation_fraction, params.random_state)
             if is_held.any():
                 rows, is_member = np.flatnonzero(is_held), ~is_held
-                sets["holdout"] = Rows([binned.take(rows)], labels[rows], examples.take(rows).weights, loss, team)
+                sets["holdout"] = Rows([binned.take(rows)], labels[rows], examples.take(rows).weights, loss, tree, team)
             elif not given.n_estimators:
                 params = replace(params, n_estimators=ROUNDS_WITHOUT_HOLDOUT)
         members = slice(None) if is_member is None else is_member
         weights = None if examples.weights is None else examples.weights[members]
         start = np.array(loss.start(labels[members].astype(np.float64, copy=False), weights))
-        tree = make_tree(params, len(examples))
         training = TrainingRows(
             [binned],
             labels,
             examples.weights,
             loss,
+            tree,
             team,
-            tree=tree,
             is_member=is_member,
             is_sampled=params.subsample < 1,
         )
@@ -82,6 +81,6 @@ def train(given: Params, dataset: Dataset, eval_set: Any) -> Fit:
         with Progress(
             total, params.verbose, lambda: watcher.latest() or {loss.name: training.mean_loss(members)}
         ) as bar:
-            trees, stop_reason = boost(params, Grower(params, tree, training, list(sets.values())), watcher, bar)
+            trees, stop_reason = boost(params, Grower(params, training, list(sets.values())), watcher, bar)
     model = Model(dataset.schema, harvest(trees, training), start, loss.link, loss.classes)
     return Fit(model, params, watcher.history, stop_reason)
