@@ -3,6 +3,7 @@
 import inspect
 import os
 from dataclasses import replace
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastgb.model import views
 from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.params import Params, read_params
-from fastgb.training.rounds import train
+from fastgb.training.fitting import train
 
 
 class Booster:
@@ -28,22 +29,37 @@ class Booster:
         self._state: tuple[Fit, Predictor] | None = None  # one attribute, so that a refit replaces it at once
 
     def __repr__(self) -> str:
-        given = self._given.as_dict().items() - Params().as_dict().items()
-        return f"Booster({', '.join(f'{name}={value!r}' for name, value in sorted(given))})"
+        unset = Params().as_dict()
+        given = (f"{name}={value!r}" for name, value in self._given.as_dict().items() if value != unset[name])
+        return f"Booster({', '.join(given)})"
 
     def _fitted(self) -> tuple[Fit, Predictor]:
         if self._state is None:
             raise NotFittedError("This Booster is not fitted yet. Call fit, or Booster.load.")
         return self._state
 
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, eval_set: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        eval_set: Any = None,
+        callbacks: Any = None,
+    ) -> Self:
         """Fit to a table and its labels, or to a `Dataset`. `eval_set` is `(X, y)`, a `Dataset` or a list of those."""
-        given = self._given
+        given, started = self._given, monotonic()
+        rows = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups, "time": time}
         if not isinstance(X, Dataset):
-            X = Dataset(X, y, sample_weight=sample_weight, max_bins=given.max_bins, n_jobs=given.n_jobs)
-        elif y is not None or sample_weight is not None:
-            raise TypeError("A Dataset holds its own labels and weights. Give them to Dataset(), not to fit().")
-        fit = train(given, X, eval_set)
+            X = Dataset(
+                X, **rows, categorical_features=given.categorical_features, max_bins=given.max_bins, n_jobs=given.n_jobs
+            )
+        elif extra := [name for name, value in rows.items() if value is not None]:
+            raise TypeError(f"A Dataset holds its own {extra[0]}. Give it to Dataset(), not to fit().")
+        fit = train(given, X, eval_set, callbacks, started)
         self._state = fit, Predictor(fit.model)
         return self
 
@@ -136,7 +152,7 @@ class Booster:
 
     @property
     def stop_reason_(self) -> str:
-        """`"early_stopping"` or `"n_estimators"`."""
+        """`"n_estimators"`, `"early_stopping"`, `"time_limit"` or `"callback"`."""
         return self._fitted()[0].stop_reason
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ MAX_DEPTH = 1000
 MAX_SYMMETRIC_DEPTH = 16
 MAX_LEAVES = 131_072
 MAX_THREADS = 1024
+MAX_ONE_HOT_SIZE = 254
+MAX_COMBINATION_SIZE = 8
 
 
 class Domain(NamedTuple):
@@ -36,6 +38,15 @@ def _real(words: str, contains: Callable[[float], bool]) -> Domain:
 
 def _one_of(*names: str) -> Domain:
     return Domain("one of " + ", ".join(map(repr, names)), lambda v: isinstance(v, str), names.__contains__, str)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str | bytes | dict)
+
+
+def _plain_list(values: Any) -> list[Any]:
+    """Python's own types, which a model file can hold."""
+    return [each.item() if hasattr(each, "item") else each for each in values]
 
 
 _POSITIVE = _real("a number above 0", lambda v: 0 < v < math.inf)
@@ -145,6 +156,31 @@ class Params:
         "1",
         "feature_fraction colsample_bytree max_features | colsample_bytree | rsm colsample_bylevel",
     )
+    categorical_features: Any = _declare(
+        Domain("a list of column names or positions", _is_list, plain=_plain_list),
+        "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
+        "none",
+        "categorical_feature | enable_categorical feature_types | cat_features",
+    )
+    one_hot_max_size: Any = _declare(
+        _whole(0, MAX_ONE_HOT_SIZE),
+        "A column of up to this many levels is split one level against the rest. Others become target statistics.",
+        "4",
+        "max_cat_to_onehot | max_cat_to_onehot | one_hot_max_size",
+    )
+    max_combination_size: Any = _declare(
+        _whole(1, MAX_COMBINATION_SIZE),
+        "The most categorical columns that one target statistic combines.",
+        "2",
+        "| | max_ctr_complexity",
+    )
+    boosting: Any = _declare(
+        _one_of("plain", "ordered"),
+        "With `ordered`, splits are chosen on scores that each row owes only to the rows before it.",
+        "`plain`",
+        "| | boosting_type",
+    )
+    time_limit: Any = _declare(_POSITIVE, "Seconds after which no new round starts.", "no limit")
     n_jobs: Any = _declare(
         _whole(-MAX_THREADS, MAX_THREADS)._replace(
             words=f"a number of threads up to {MAX_THREADS}, or -1 for all cores",

@@ -1,7 +1,7 @@
 """A table's columns as bytes, in the layout that the kernels stream."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Binned:
     edges: Array  # [column][edge]
     n_codes: Array
     has_missing: Array
+    is_one_hot: bool = False  # then a code is a level plus 1, and `features` holds the test for the first level
+
+    def renumbered(self, features: list[int]) -> "Binned":
+        """Feature k becomes `features[k]`."""
+        return replace(self, features=np.append(features, PADDING)[self.features])
 
     def take(self, rows: Array) -> "Binned":
         taken = np.zeros((len(self.codes), LANES, padded(len(rows))), np.uint8)
@@ -37,11 +42,32 @@ class Binned:
         tiled = taken.reshape(len(taken), LANES, padded(len(rows)) // TILE, TILE).swapaxes(1, 2)
         return replace(self, codes=np.ascontiguousarray(tiled))
 
-    def recode(self, table: Table, team: Team) -> "Binned":
-        """Other rows under the same edges."""
+    def recode(self, table: Table, team: Team, sources: Array | None = None) -> "Binned":
+        """Other rows under the same edges. `sources` are the table's columns, if they are not the features."""
         other = replace(self, codes=_empty_codes(len(self.features), table.n_rows), has_missing=self.has_missing.copy())
-        _fill(other, table, np.flatnonzero(self.features != PADDING), self.edges, team)
+        columns = np.flatnonzero(self.features != PADDING)
+        _fill(other, table, self.features[columns] if sources is None else sources, columns, self.edges, team)
         return other
+
+
+def _pad_group(values: Any, filler: float) -> Array:
+    values = np.asarray(values)
+    return np.concatenate([values, np.full((-len(values) % LANES, *values.shape[1:]), filler, values.dtype)])
+
+
+def one_hot_codes(levels: list[Array]) -> Array:
+    codes = _empty_codes(len(levels) + LANES - 1, len(levels[0]))
+    line = np.zeros(codes.shape[1] * TILE, np.uint8)
+    for column, each in enumerate(levels):
+        line[: len(each)] = each + 1
+        codes[column >> 3, :, column & 7] = line.reshape(-1, TILE)
+    return codes
+
+
+def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> Binned:
+    n_codes = _pad_group(np.add(sizes, 1), 0)
+    edges, has_missing = np.full((len(n_codes), MAX_CODES), 0.5), np.zeros(len(n_codes), np.uint8)
+    return Binned(one_hot_codes(levels), _pad_group(features, PADDING), edges, n_codes, has_missing, True)
 
 
 def join(parts: list[Binned]) -> Bins:
@@ -51,6 +77,7 @@ def join(parts: list[Binned]) -> Bins:
         group_size=parts[0].codes.shape[1] * LANES * TILE,
         n_codes=np.concatenate([part.n_codes for part in parts]),
         has_missing=np.concatenate([part.has_missing for part in parts]),
+        is_one_hot=np.array([part.is_one_hot for part in parts for _ in part.codes], np.uint8),
     )
 
 
@@ -62,7 +89,7 @@ class _Filling(Struct):
     n_rows: int
     codes: Annotated[Array, np.uint8, 3]
     has_missing: Bytes
-    has_new: Bytes
+    has_new: Annotated[Array, np.uint8, 2]  # [tile][column]
 
 
 @kernel
@@ -76,34 +103,33 @@ def _fill_tile(job: _Filling, tile: int) -> None:
         )
         if any_missing and not job.has_missing[column]:  # looking first keeps the line shared
             job.has_missing[column] = 1
-        if any_new and not job.has_new[column]:
-            job.has_new[column] = 1
+        job.has_new[tile][index] = any_new
 
 
 def _empty_codes(n_columns: int, n_rows: int) -> Array:
     return aligned((n_columns // LANES, padded(n_rows) // TILE, LANES, TILE), np.uint8)
 
 
-def _fill(binned: Binned, table: Table, columns: Array, known: Array, team: Team) -> Array:
-    """Code some columns, and return which held values that are not `known`."""
+def _fill(binned: Binned, table: Table, sources: Array, columns: Array, known: Array, team: Team) -> Array:
+    """Code some columns, and return which tiles of each held values that are not `known`."""
     n_groups, n_tiles = binned.codes.shape[:2]
     job = _Filling(
-        sources=sources_of(table, binned.features[columns]),
+        sources=sources_of(table, sources),
         columns=columns,
         edges=edges_from(binned.edges),
         known=known,
         n_rows=table.n_rows,
         codes=binned.codes.reshape(n_groups, n_tiles, LANES * TILE),
         has_missing=binned.has_missing,
-        has_new=np.zeros_like(binned.has_missing),
+        has_new=np.empty((n_tiles, len(columns)), np.uint8),
     )
     team.run(Program(Stage(n_tiles, (_fill_tile, job))))
-    return job.has_new != 0
+    return job.has_new
 
 
-def bin_table(table: Table, features: Array, max_bins: int, team: Team) -> Binned:
-    """Bin the columns of `table` that `features` lists."""
-    rows = sample_rows(table.n_rows)
+def bin_table(table: Table, features: Array, max_bins: int, team: Team, members: Array | None = None) -> Binned:
+    """Bin the columns of `table` that `features` lists, at edges that suit the rows in `members`, or all rows."""
+    rows = sample_rows(table.n_rows) if members is None else members[sample_rows(len(members))]
     picked = rows if len(rows) < table.n_rows else slice(None)
 
     def cut(chunk: Array) -> tuple[Array, ...]:
@@ -114,24 +140,21 @@ def bin_table(table: Table, features: Array, max_bins: int, team: Team) -> Binne
     edges, tops, n_bins, n_distinct = map(np.concatenate, zip(*team.map(cut, chunks), strict=True))
     order = np.argsort(-n_bins, kind="stable")
 
-    def arranged(values: Array, filler: float) -> Array:
-        return np.concatenate([values[order], np.full((-len(order) % LANES, *values.shape[1:]), filler, values.dtype)])
-
-    columns, n_codes = arranged(features, PADDING), arranged(n_bins + 1, 0)
+    columns, n_codes = _pad_group(features[order], PADDING), _pad_group(n_bins[order] + 1, 0)
     codes = _empty_codes(len(columns), table.n_rows)
-    binned = Binned(codes, columns, arranged(edges, np.inf), n_codes, np.zeros(len(columns), np.uint8))
-    has_new = _fill(binned, table, np.arange(len(order)), arranged(tops, np.inf), team)
+    binned = Binned(codes, columns, _pad_group(edges[order], np.inf), n_codes, np.zeros(len(columns), np.uint8))
+    has_new = _fill(binned, table, features[order], np.arange(len(order)), tops[order], team)
 
     def cut_again(column: int) -> None:
-        """The sample showed few values but missed some rare ones, which may well matter."""
+        """The sample showed few values but missed some rare ones, which may well matter. Each value joins it once."""
         values = table.column(columns[column])
-        known = np.append(np.nan, tops[order[column]])[codes[column >> 3, :, column & 7].ravel()[: len(values)]]
-        missed = np.unique(values[known != values])
-        cuts = find_cuts(np.concatenate([values[picked], missed])[None], max_bins)
+        suspects = (np.flatnonzero(has_new[:, column])[:, None] * TILE + np.arange(TILE)).ravel()
+        distinct = np.unique(np.append(values[picked], values[suspects[suspects < len(values)]]))
+        cuts = find_cuts(np.append(values[picked], distinct)[None], max_bins)
         binned.edges[column], n_codes[column] = cuts.edges[0], cuts.n_bins[0] + 1
 
-    incomplete = np.flatnonzero(has_new & (arranged(n_distinct, MAX_CODES) <= max_bins))
-    if len(incomplete):
+    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct[order] <= max_bins))
+    if len(incomplete) and members is None:
         team.map(cut_again, incomplete)
-        _fill(binned, table, incomplete, binned.edges, team)
+        _fill(binned, table, columns[incomplete], incomplete, binned.edges, team)
     return binned

@@ -1,5 +1,6 @@
 """A table that is read and binned once, to be fitted many times."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,35 +8,60 @@ import numpy as np
 from fastgb.features.binning import bin_table
 from fastgb.features.examples import read_examples
 from fastgb.params import MAX_BINS, Params
+from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Schema, Table
 
+_CELLS_PER_THREAD = 100_000
+
 
 class Dataset:
-    """Labelled rows, binned without regard to their labels.
+    """Labelled rows, as bins and level codes that owe nothing to the labels.
 
-    It refers to `X`, `y` and the weights and does not copy them, so leave them unchanged while it is in use.
+    It refers to `X` and the row arguments without copying them, so leave them unchanged while it is in use.
     """
 
     def __init__(
-        self, X: Any, y: Any, *, sample_weight: Any = None, max_bins: int | None = None, n_jobs: int | None = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        categorical_features: Any = None,
+        max_bins: int | None = None,
+        n_jobs: int | None = None,
     ) -> None:
-        params = Params(max_bins=max_bins, n_jobs=n_jobs)
+        params = Params(categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs)
         self.max_bins: int = params.max_bins or MAX_BINS
-        self.examples, self._rows = read_examples(X, y, sample_weight)
+        self.categorical_features = params.categorical_features
         self._X = X
-        self.schema, table = Schema.infer(X, None, self._rows)
-        if self.schema.categorical:
-            raise TypeError(f"Column {self.schema.names[self.schema.categorical[0]]!r} is not numeric.")
-        with Team(threads_for(table.n_rows * table.n_columns / 100_000, params.n_jobs)) as team:
-            self.binned = bin_table(table, np.arange(table.n_columns), self.max_bins, team)
+        self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
+        self.is_member: Array | None = None  # see `subset`
+        self.schema, table = Schema.infer(X, params.categorical_features, self.source_rows)
+        self.levels = {j: np.ascontiguousarray(table.column(j)) for j in self.schema.categorical}
+        numeric = np.delete(np.arange(table.n_columns), self.schema.categorical)
+        with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, params.n_jobs)) as team:
+            self.parts = [bin_table(table, numeric, self.max_bins, team)] if len(numeric) else []
 
     def __len__(self) -> int:
-        return len(self.examples)
+        return len(self.examples) if self.is_member is None else int(np.count_nonzero(self.is_member))
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} rows, {self.schema.n_columns:,} columns)"
 
+    def subset(self, rows: Array) -> "Dataset":
+        """A view that shares the bins. `rows` index `examples`; the other rows' labels reach nothing fitted on it."""
+        view = copy.copy(self)
+        view.is_member = np.zeros(len(self.examples), bool)
+        view.is_member[rows] = True
+        return view
+
     def read_as(self, schema: Schema) -> Table:
-        """The rows as another table's schema reads them, for validation."""
-        return schema.read(self._X, self._rows)
+        """The rows, in their first order, as another table's schema reads them."""
+        rows = self.source_rows
+        if self.is_member is not None:
+            rows = np.flatnonzero(self.is_member) if rows is None else rows[self.is_member]
+        return schema.read(self._X, rows)

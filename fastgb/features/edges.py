@@ -13,9 +13,9 @@ SAMPLE_BITS = 16
 Grid = Annotated[Array, np.float64, 2]
 
 
-def sample_rows(n_rows: int) -> Array:
-    """At most 2**16 rows: the winners of a knockout between neighbours, judged by a hash of their numbers."""
-    n_levels = max(0, (n_rows - 1).bit_length() - SAMPLE_BITS)
+def sample_rows(n_rows: int, bits: int = SAMPLE_BITS) -> Array:
+    """At most 2**bits rows: the winners of a knockout between neighbours, judged by a hash of their numbers."""
+    n_levels = max(0, (n_rows - 1).bit_length() - bits)
     rows = np.arange(((n_rows - 1) >> n_levels) + 1)
     for level in range(n_levels, 0, -1):
         rows = 2 * rows + (random_words(rows, random_key(Purpose.EDGES, level)) >> 63).astype(np.int64)

@@ -2,12 +2,15 @@
 
 import os
 from dataclasses import fields
+from operator import index
+from typing import Any
 
 import numpy as np
 
 from fastgb.errors import ModelFileError
+from fastgb.features.derived import Combination, Derived, Feature
 from fastgb.formats import container
-from fastgb.model.forest import Forest
+from fastgb.model.forest import Array, Forest
 from fastgb.model.model import Fit, Model
 from fastgb.params import read_params
 from fastgb.tables import Schema, values_from_parts, values_to_parts
@@ -19,29 +22,47 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     classes, class_arrays = (None, {}) if model.classes is None else values_to_parts(model.classes, "classes")
     header = {
         "schema": schema,
+        "combinations": [[each.first, each.second] for each in model.derived.combinations],
+        "features": [[each.kind, each.source, each.detail] for each in model.derived.features],
         "link": model.link,
         "classes": classes,
         "params": fit.params.as_dict() | {"n_jobs": None},  # the threads belong to the machine
         "history": list(fit.history),
         "stop_reason": fit.stop_reason,
     }
+    arrays |= {f"combination_{number}": each.keys for number, each in enumerate(model.derived.combinations)}
+    arrays |= {f"feature_{number}": each.values for number, each in enumerate(model.derived.features)}
     arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
-    arrays |= {f"history_{index}": np.array(scores, np.float64) for index, scores in enumerate(fit.history.values())}
+    arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
     container.write(path, header, {"start": model.start, **class_arrays, **arrays})
+
+
+def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: int) -> Derived:
+    combinations = tuple(
+        Combination(index(first), index(second), arrays[f"combination_{number}"])
+        for number, (first, second) in enumerate(header["combinations"])
+    )
+    features = tuple(
+        Feature(kind, index(source), index(detail), arrays[f"feature_{number}"])
+        for number, (kind, source, detail) in enumerate(header["features"])
+    )
+    return Derived(n_columns, combinations, features)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     try:
         header, arrays = container.read(path)
+        schema = Schema.from_parts(header["schema"], arrays)
         model = Model(
-            schema=Schema.from_parts(header["schema"], arrays),
+            schema=schema,
+            derived=_read_derived(header, arrays, schema.n_columns),
             forest=Forest(**{each.name: arrays[f"forest_{each.name}"] for each in fields(Forest)}),
             start=arrays["start"],
             link=header["link"],
             classes=None if header["classes"] is None else values_from_parts(header["classes"], arrays, "classes"),
         )
         model.check()
-        history = {str(name): arrays[f"history_{index}"].tolist() for index, name in enumerate(header["history"])}
+        history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
         if len({len(scores) for scores in history.values()}) > 1:
             raise ValueError("its histories differ in length")
         return Fit(model, read_params(header["params"]), history, str(header["stop_reason"]))

@@ -45,11 +45,17 @@ class Grower:
         )
         self.measuring = (measure, rows.gradients, tree, rows.drawn), (list_rows, rows.drawn)
         self._measure_again = Program(rows.each_block(self.measuring[0]))
+        self._followers = followers
         self._following = [follower.follow() for follower in followers]
         self._lanes = aligned(len(rows.bins.groups), np.uint8)
         self._programs: dict[int, _Programs] = {}
-        self.usable = (rows.bins.n_codes > 2) | (rows.bins.has_missing != 0)
+        self.usable = (rows.most_codes > 2) | (rows.bins.has_missing != 0)
         self.allow_columns(self.usable)
+
+    def select(self, round_: int, output: int) -> None:
+        self.tree.output = output
+        for rows in (self.rows, *self._followers):
+            rows.select(round_, output)
 
     def allow_columns(self, is_allowed: Array) -> None:
         self._lanes[:] = np.packbits(is_allowed, bitorder="little")

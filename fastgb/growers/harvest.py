@@ -7,21 +7,24 @@ from fastgb.kernels.nodes import NODE
 from fastgb.model.forest import LEAF, Forest
 
 
-def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
+def harvest(grown: list[bytes], rows: TrainingRows, first_round: int) -> Forest:
     """`grown` holds each round's trees, output by output."""
-    nodes = np.frombuffer(b"".join(grown), NODE)
+    nodes, layers, n_outputs = np.frombuffer(b"".join(grown), NODE), rows.layers, rows.loss.n_outputs
     tried = np.array([len(tree) // NODE.itemsize for tree in grown], np.int64)
     roots, kept = np.cumsum(tried) - tried, np.flatnonzero(nodes["is_kept"])
     number, root = np.cumsum(nodes["is_kept"]), np.repeat(roots, tried)[kept]
     left, column, high = nodes["left"][kept], nodes["column"][kept], nodes["high"][kept]
-    features = np.concatenate([part.features for part in rows.parts])
-    edges = np.concatenate([part.edges for part in rows.parts])
-    rounds, outputs = np.divmod(np.arange(len(grown)), rows.loss.n_outputs)
+    rounds, outputs = np.divmod(np.arange(len(grown)) + first_round * n_outputs, n_outputs)
+    # Permutations share their edges, and classes each have their own.
+    parts = [part for output in range(len(layers.varying[0])) for part in layers.parts(0, output)]
+    features, edges = np.concatenate([part.features for part in parts]), np.concatenate([part.edges for part in parts])
+    column += np.repeat(outputs % len(layers.varying[0]), tried)[kept] * len(rows.most_codes)
+    is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])[column]
     return Forest.of(
         size=number[roots + tried - 1] - number[roots] + 1,
         output=outputs,
         round=rounds,
-        feature=np.where(left, features[column], LEAF),
+        feature=np.where(left, features[column] + is_one_hot * (high - 1), LEAF),
         threshold=np.where(left, edges[column, high - 1], 0),
         missing_left=(left != 0) & (nodes["low"][kept] == 0),
         left=number[root + left] - number[root],

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.binning import Binned, join
+from fastgb.features.binning import join
+from fastgb.features.encoding import Layers
+from fastgb.features.examples import Examples
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import TILE, padded
 from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
@@ -15,7 +17,6 @@ from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
 from fastgb.runtime.program import Call, Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
-
 
 CACHED_ROWS = 100_000  # for each thread
 
@@ -33,11 +34,16 @@ def pack_members(is_member: Array) -> Array:
 class Rows:
     """Binned rows with their labels and running scores. As they are, they only follow trees grown on others."""
 
-    def __init__(
-        self, parts: list[Binned], labels: Array, weights: Array | None, loss: Loss, tree: Tree, team: Team
-    ) -> None:
-        self.parts, self.bins, self.weights, self.loss, self.team = parts, join(parts), weights, loss, team
-        self.n_rows, n_tiles = len(labels), padded(len(labels)) // TILE
+    def __init__(self, layers: Layers, examples: Examples, loss: Loss, tree: Tree, team: Team) -> None:
+        """`examples` has its labels as `loss` encodes them."""
+        self.layers, self.examples, self.loss, self.team = layers, examples, loss, team
+        self.bins = join(layers.parts(0, 0))
+        self._choices = {(0, 0): (self.bins.groups.copy(), self.bins.n_codes.copy())}
+        for position in list(np.ndindex(len(layers.varying), len(layers.varying[0])))[1:]:
+            other = join(layers.parts(*position))
+            self._choices[position] = other.groups, other.n_codes
+        self.most_codes = np.max([n_codes for _, n_codes in self._choices.values()], axis=0)
+        self.n_rows, n_tiles = len(examples), padded(len(examples)) // TILE
         self.tree = tree
         # Small blocks stay in cache, and large ones give each of many nodes enough rows.
         wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK)
@@ -46,7 +52,7 @@ class Rows:
         self.n_blocks = -(-self.n_rows // self.block_size)
         self.scores = Scores(values=aligned((loss.n_outputs, n_tiles * TILE), np.float64))
         self.targets = Targets(
-            labels=_pad(labels, np.float64),
+            labels=_pad(examples.labels, np.float64),
             scores=self.scores.values,
             pairs=aligned((loss.n_outputs, 2 * n_tiles * TILE), np.float32),
             losses=aligned(n_tiles * TILE, np.float64),
@@ -61,6 +67,11 @@ class Rows:
     def raw(self) -> Array:
         """The scores, as [output][row]."""
         return self.scores.values[:, : self.n_rows]
+
+    def select(self, round_: int, output: int) -> None:
+        """Show the kernels the statistics that this tree sees."""
+        if len(self._choices) > 1:
+            self.bins.groups[:], self.bins.n_codes[:] = self._choices[self.layers.position(round_, output)]
 
     def each_block(self, *calls: Call) -> Stage:
         return Stage(self.n_blocks, *calls)
@@ -83,11 +94,11 @@ class Rows:
             (list_rows, rows), (route, self.bins, tree, rows), (update_scores, tree, rows, self.scores)
         )
 
-    def mean_loss(self, rows: Array | slice = slice(None)) -> float:
+    def mean_loss(self, rows: Array | None = None) -> float:
         self._evaluation = self._evaluation or Program(self.each_block((self.loss.losses, self.targets)))
         self.team.run(self._evaluation)
-        weights = None if self.weights is None else self.weights[rows]
-        return exact_mean(self.targets.losses[: self.n_rows][rows], weights)
+        losses = self.targets.losses[: self.n_rows]
+        return exact_mean(losses if rows is None else losses[rows], self.examples.take(rows).weights)
 
 
 class TrainingRows(Rows):
@@ -98,10 +109,11 @@ class TrainingRows(Rows):
         self.n_members = self.n_rows
         if is_member is not None:
             self.members, self.n_members = pack_members(is_member), int(np.count_nonzero(is_member))
-        self.weight_unit = 1.0 if self.weights is None else power_of_two_above(self.weights.max())
+        weights = self.examples.weights
+        self.weight_unit = 1.0 if weights is None else power_of_two_above(weights.max())
         self.gradients = Gradients(
             pairs=self.targets.pairs,
-            weights=_pad(np.empty(0) if self.weights is None else self.weights / self.weight_unit, np.float32),
+            weights=_pad(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
             bounds=aligned((self.n_blocks, 8), np.int64),
         )
         self.drawn = self.partition(self.members.copy(), False)

@@ -52,7 +52,9 @@ def read_bounds(rows: TrainingRows, measure_again: Program) -> tuple[Bound, Boun
 class Scaler:
     def __init__(self, params: Params, rows: TrainingRows) -> None:
         self.n_rows, self.least_count = rows.n_members, params.min_samples_leaf
-        is_reweighted = rows.weights is not None or (rows.undrawn is not None and params.sampling == "gradient")
+        is_reweighted = rows.examples.weights is not None or (
+            rows.undrawn is not None and params.sampling == "gradient"
+        )
         self.hessians_count_rows = rows.loss.has_equal_hessians and not is_reweighted
         self.needs_wide = self.n_rows > MAX_NARROW_ROWS or (self.least_count > 1 and not self.hessians_count_rows)
         # The stored gradients and hessians are in units that keep them within float32.

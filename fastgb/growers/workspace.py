@@ -40,7 +40,7 @@ def leaf_sums(tree: Tree, n_threads: int) -> Array:
 
 def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, width: int) -> Step:
     n_threads, n_blocks, n_groups = rows.team.n_threads, rows.n_blocks, len(rows.bins.groups)
-    starts = np.append(0, np.cumsum(rows.bins.n_codes.reshape(-1, LANES).max(axis=1) * LANES))
+    starts = np.append(0, np.cumsum(rows.most_codes.reshape(-1, LANES).max(axis=1) * LANES))
     n_words, max_jobs = int(starts[-1]) * width, tree.max_leaves
     mean_codes = int(starts[-1]) // (LANES * n_groups)
     n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_groups))

@@ -5,20 +5,31 @@ import numpy as np
 from fastgb.features.coding import sources_of
 from fastgb.inference.links import LINK_KERNELS
 from fastgb.inference.packing import TILE, pack
-from fastgb.inference.scoring import Batch, score_tile, write_tile
+from fastgb.inference.scoring import Batch, code_tile, score_tile, write_tile
 from fastgb.model.model import Model
 from fastgb.runtime.program import Call, Program, Stage
-from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.structs import Array, address_of, aligned
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Table
 
 WORK_PER_THREAD = 400_000  # in rows times trees and columns
 
 
+def _codes(values: Array, edges: Array) -> Array:
+    return np.where(np.isnan(values), 0, np.searchsorted(edges, values) + 1).astype(np.uint8)
+
+
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._packed, self._features = pack(model.forest, model.start)
+        n_columns = model.schema.n_columns
+        self._numeric = self._features[self._features < n_columns]
+        self._derived = [model.derived.features[each - n_columns] for each in self._features[len(self._numeric) :]]
+        edges = self._packed.edges.exact[len(self._numeric) :]
+        codes = [_codes(np.roll(each.values, 1), own) for each, own in zip(self._derived, edges, strict=True)]
+        self._level_starts = np.cumsum([0, *map(len, codes)])
+        self._level_codes = np.concatenate([*codes, np.empty(0, np.uint8)])
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
@@ -29,8 +40,13 @@ class Predictor:
         n_outputs = 2 if link and model.link == "logit" else len(model.start)
         work = table.n_rows * (len(model.forest.size) + 2 * len(self._features) + 8)
         n_threads = threads_for(min(n_tiles, work / WORK_PER_THREAD), n_jobs)
+        levels = {source: np.ascontiguousarray(each) for source, each in model.derived.levels(table).items()}
+        addresses = {source: address_of(each) for source, each in levels.items()}
         batch = Batch(
-            sources=sources_of(table, self._features),
+            sources=sources_of(table, self._numeric),
+            levels=np.array([addresses[each.source] for each in self._derived], np.int64),
+            level_starts=self._level_starts,
+            level_codes=self._level_codes,
             n_rows=table.n_rows,
             codes=aligned((n_threads, max(1, len(self._features)) * TILE), np.uint8),
             numbers=aligned((n_threads, TILE), np.uint8),
@@ -38,6 +54,7 @@ class Predictor:
             out=np.empty((table.n_rows, n_outputs)),
         )
         linking: list[Call] = [(LINK_KERNELS[model.link], batch)] if link and model.link in LINK_KERNELS else []
+        calls: list[Call] = [(code_tile, self._packed, batch), (score_tile, self._packed, batch), *linking]
         with Team(n_threads) as team:
-            team.run(Program(Stage(n_tiles, (score_tile, self._packed, batch), *linking, (write_tile, batch))))
+            team.run(Program(Stage(n_tiles, *calls, (write_tile, batch))))
         return batch.out

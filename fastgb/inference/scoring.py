@@ -8,8 +8,8 @@ from numba import float64, int8, int32, uint8
 from fastgb.features.coding import Sources, code_rows
 from fastgb.inference.packing import MASK, TILE, WALK, Packed
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import as_span, skip
-from fastgb.runtime.structs import Array, Bytes, Doubles, Struct
+from fastgb.runtime.spans import as_span, skip, span_at
+from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
 
 FEWEST_FOR_VECTORS = 12
@@ -18,6 +18,9 @@ WALKERS = 16
 
 class Batch(Struct):
     sources: Sources
+    levels: Longs  # [derived column]: the address of its level numbers
+    level_starts: Longs
+    level_codes: Bytes  # each derived column's code for an unseen level, then for each level
     n_rows: int
     codes: Annotated[Array, np.uint8, 2]  # [thread][column][row]
     numbers: Annotated[Array, np.uint8, 2]  # [thread][row]: the leaf that each has reached
@@ -67,16 +70,25 @@ def _walk(packed: Packed, root: int, codes: Bytes, count: int, reached: Any, sco
 
 
 @kernel
-def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
-    codes, numbers, scores, count = (
-        batch.codes[thread],
-        batch.numbers[thread],
-        batch.scores[thread],
-        rows_in(batch, tile),
-    )
+def code_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
+    """Numeric columns come first. Each of the others looks its codes up by level."""
+    codes, edges, first, count = batch.codes[thread], packed.edges, tile * TILE, rows_in(batch, tile)
     for column in range(len(batch.sources)):
-        edges, out = packed.edges, skip(codes, column * TILE)
-        code_rows(batch.sources[column], edges, column, tile * TILE, count, edges.exact[column], out)
+        code_rows(batch.sources[column], edges, column, first, count, edges.exact[column], skip(codes, column * TILE))
+    for index in range(len(batch.levels)):
+        levels, out = (
+            span_at(batch.levels[index] + 4 * first, int32, count),
+            skip(codes, (len(batch.sources) + index) * TILE),
+        )
+        by_level = skip(batch.level_codes, batch.level_starts[index])
+        for row in range(count):
+            out[row] = by_level[levels[row] + 1]
+
+
+@kernel
+def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
+    codes, numbers, scores = batch.codes[thread], batch.numbers[thread], batch.scores[thread]
+    count = rows_in(batch, tile)
     for output in range(len(packed.start)):
         for row in range(0, count, 8):
             store(scores[output], row, full(packed.start[output], float64, 8))

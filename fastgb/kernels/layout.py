@@ -27,6 +27,7 @@ class Bins(Struct):
     group_size: int
     n_codes: Longs  # of each column, 0 for the padding of a last group
     has_missing: Bytes
+    is_one_hot: Bytes  # [group]: its splits send one code left, not all codes up to one
 
 
 @inline

@@ -88,7 +88,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
         node.value = sums.learning_rate * step
     for index in range(tree.n_nodes):
         node = nodes[index]
-        if node.left and not bins.has_missing[node.column]:
+        if node.left and not bins.has_missing[node.column] and not bins.is_one_hot[node.column >> 3]:
             lean = sums.lean[node.depth] if tree.is_symmetric else nodes[node.left].cover - nodes[node.left + 1].cover
             node.low = lean < 0
 

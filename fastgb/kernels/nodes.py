@@ -13,7 +13,7 @@ NODE = np.dtype(
         ("depth", np.int32),
         ("slot", np.int32),  # where its histogram is kept
         ("column", np.int32),  # its best split: rows with low <= code <= high go left
-        ("low", np.int16),  # 0 sends missing values left, 1 right
+        ("low", np.int16),  # 0 sends missing values left, 1 right; in a one-hot split it equals high
         ("high", np.int16),
         ("is_kept", np.int32),  # a grower may try splits that it then drops
         ("count", np.int64),

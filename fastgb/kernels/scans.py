@@ -26,13 +26,14 @@ def beats(gain: float, column: int, best: Any, key: int) -> bool:
 
 
 @inline
-def best_lane(gains: Vector, found: Vector, step: Step, group: int, key: int, out: Any) -> None:
+def best_lane(gains: Vector, found: Vector, bins: Bins, step: Step, group: int, key: int, out: Any) -> None:
     """`found` holds 2 * high + low."""
     out.gain = 0.0
     for lane in range(LANES):
         if step.histograms.lanes[group] >> lane & 1 and beats(gains[lane], group * LANES + lane, out, key):
             out.gain, out.column = gains[lane], group * LANES + lane
-            out.low, out.high = found[lane] & 1, found[lane] >> 1
+            out.high = found[lane] >> 1
+            out.low = out.high if bins.is_one_hot[group] else found[lane] & 1
 
 
 @inline
@@ -71,17 +72,18 @@ def scan_nodes(variant: Variant) -> Kernel:
         size = n_cells(step.histograms, group)
         terms = node_terms(sums, size, node.count, step.scales)
         best, found = terms.threshold, full(0, int32, LANES)
-        if _has_missing(sums):
+        is_one_hot = bins.is_one_hot[group]
+        if is_one_hot or _has_missing(sums):
             for code in range(1, size // LANES):
-                here = worth(sums, code, 1, terms)
+                here = worth(sums, code, code if is_one_hot else 1, terms)
                 best, found = maximum(here, best), where(here > best, 2 * code + 1, found)
         split = full(0, int32, LANES)
-        for code in range(1, size // LANES):
+        for code in range(1, 0 if is_one_hot else size // LANES):
             here, split = worth(sums, code, 0, terms), split + 2
             best, found = maximum(here, best), where(here > best, split, found)
         gains = where(found > 0, (best - terms.penalty) * terms.share, 0)
-        best_lane(gains, found, step, group, step.scales.key + node.count, out)
-        if out.gain > 0:
+        best_lane(gains, found, bins, step, group, step.scales.key + node.count, out)
+        if out.gain > 0 and not is_one_hot:
             _settle(sums, bins.n_codes[out.column], out)
 
     def scan_nodes(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
@@ -109,9 +111,9 @@ def scan_level(variant: Variant) -> Kernel:
     node_sums, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
 
     @inline
-    def add_gains(terms: Terms, size: int, sums: Sums, low: int, out: Floats) -> None:
+    def add_gains(terms: Terms, size: int, sums: Sums, low: int, is_one_hot: int, out: Floats) -> None:
         for code in range(1, size // LANES):
-            here = worth(sums, code, low, terms)
+            here = worth(sums, code, code if is_one_hot else low, terms)
             gains = where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
             store(out, code * LANES, load(out, code * LANES, LANES) + gains)
 
@@ -120,7 +122,7 @@ def scan_level(variant: Variant) -> Kernel:
         if not step.histograms.lanes[group]:
             return
         start, size, gains = step.histograms.starts[group], n_cells(step.histograms, group), step.level_gains[chunk]
-        last_low = _last_low(bins, group)
+        last_low, is_one_hot = _last_low(bins, group), bins.is_one_hot[group]
         for low in range(last_low + 1):
             clear(skip(gains[low], start), size)
         for job in range(chunk, step.n_jobs, n_chunks(step)):
@@ -129,9 +131,10 @@ def scan_level(variant: Variant) -> Kernel:
                 node = step.jobs[job].derived if side else step.jobs[job].built
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
                     terms = node_terms(both[side], size, tree.nodes[node].count, step.scales)
-                    add_gains(terms, size, both[side], 0, skip(gains[0], start))
+                    if not is_one_hot:
+                        add_gains(terms, size, both[side], 0, 0, skip(gains[0], start))
                     if last_low:
-                        add_gains(terms, size, both[side], 1, skip(gains[1], start))
+                        add_gains(terms, size, both[side], 1, is_one_hot, skip(gains[1], start))
 
     return Kernel(scan_level)
 
@@ -139,7 +142,7 @@ def scan_level(variant: Variant) -> Kernel:
 @inline
 def _last_low(bins: Bins, group: int) -> int:
     """Sending missing values right needs trying only if there are any."""
-    return 1 if to_bits(load(bins.has_missing, group * LANES, LANES) != 0) else 0
+    return 1 if bins.is_one_hot[group] or to_bits(load(bins.has_missing, group * LANES, LANES) != 0) else 0
 
 
 @kernel
@@ -152,4 +155,4 @@ def best_of_level(bins: Bins, tree: Tree, step: Step, group: int) -> None:
                 for chunk in range(n_chunks(step)):
                     here += load(step.level_gains[chunk][low], step.histograms.starts[group] + code * LANES, LANES)
                 best, found = maximum(here, best), where(here > best, 2 * code + low, found)
-    best_lane(best, found, step, group, step.scales.key + tree.level, step.candidates[group][0])
+    best_lane(best, found, bins, step, group, step.scales.key + tree.level, step.candidates[group][0])

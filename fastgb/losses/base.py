@@ -2,11 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
 
+from fastgb.features.examples import Examples
+from fastgb.features.statistics import Target
 from fastgb.kernels.routing import block_range
 from fastgb.runtime.arithmetic import single
 from fastgb.runtime.compiler import Kernel
@@ -45,9 +47,13 @@ class Loss:
             raise TypeError(f"The loss {self.name} needs numbers, but y holds {labels[0]!r}. Use loss='log_loss'.")
         return labels
 
-    def start(self, labels: Array, weights: Array | None) -> list[float]:
-        """The best constant score for each output."""
+    def start(self, examples: Examples) -> list[float]:
+        """The best constant score for each output. Here and below the labels are encoded."""
         raise NotImplementedError
+
+    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+        """What target statistics average: one thing, or one for each output."""
+        yield Target(examples.labels if examples.offset is None else examples.labels - examples.offset)
 
 
 @functools.cache

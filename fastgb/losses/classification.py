@@ -1,10 +1,13 @@
 """Log loss: one score for two classes, and one for each of more."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from numba import float32, float64
 
+from fastgb.features.examples import Examples
+from fastgb.features.statistics import Target
 from fastgb.kernels.routing import block_range
 from fastgb.losses.base import ROWS, Loss, Targets, gradient_kernel, loss_kernel
 from fastgb.runtime.arithmetic import exact_sum, exp32, exp64, log64, single
@@ -115,7 +118,11 @@ class LogLoss(Loss):
             )
         return numbers
 
-    def start(self, labels: Array, weights: Array | None) -> list[float]:
+    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+        return (Target(examples.labels == number) for number in (range(self.n_outputs) if self.n_outputs > 1 else [1]))
+
+    def start(self, examples: Examples) -> list[float]:
+        labels, weights = examples.labels, examples.weights
         if len(self.classes) == 1:
             return [-40.0]
         amounts = [

@@ -1,5 +1,6 @@
 """Losses on the difference between a score and a label."""
 
+from fastgb.features.examples import Examples
 from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel
 from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
 from fastgb.runtime.compiler import inline
@@ -29,6 +30,7 @@ class SquaredError(Loss):
             raise ValueError(f"y reaches {max(most, least, key=abs):g}, but the limit is {MAX_LABEL:g}. Rescale it.")
         self.gradient_unit = power_of_two_above(max(most - least, 1 / MAX_LABEL))
 
-    def start(self, labels: Array, weights: Array | None) -> list[float]:
+    def start(self, examples: Examples) -> list[float]:
+        labels, weights = examples.labels.astype(float, copy=False), examples.weights
         least = float(labels.min())  # so that a large common part costs no precision
         return [least + exact_mean(labels - least, weights)]

@@ -1,9 +1,10 @@
 """Everything that a prediction needs, and the record of how it was fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastgb.features.derived import Derived
 from fastgb.model.forest import Array, Forest
 from fastgb.params import Params
 from fastgb.tables import Schema
@@ -14,10 +15,21 @@ LINKS = ("identity", "logit", "softmax")
 @dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
+    derived: Derived
     forest: Forest
     start: Array  # each output's score before the first tree
     link: str
     classes: Array | None
+
+    def pruned(self) -> "Model":
+        """Without the derived features that no tree uses."""
+        if not self.derived.features:
+            return self
+        feature, n_columns = self.forest.feature.copy(), self.schema.n_columns
+        is_derived = feature >= n_columns
+        used, numbers = np.unique(feature[is_derived] - n_columns, return_inverse=True)
+        feature[is_derived] = n_columns + numbers
+        return replace(self, derived=self.derived.keep(used.tolist()), forest=replace(self.forest, feature=feature))
 
     def check(self) -> None:
         """Raise a ValueError unless the parts fit together."""
@@ -27,7 +39,10 @@ class Model:
         fits = {"logit": n_outputs == 1 and n_classes in (1, 2), "softmax": n_classes == n_outputs > 2}
         if self.link not in LINKS or not fits.get(self.link, n_outputs > 0 and n_classes is None):
             raise ValueError("its link, classes and outputs do not agree")
-        self.forest.check(self.schema.n_columns, n_outputs)
+        if np.isin(self.forest.feature, self.schema.categorical).any():
+            raise ValueError("a tree takes a categorical column for a number")
+        self.derived.check(self.schema)
+        self.forest.check(self.schema.n_columns + len(self.derived.features), n_outputs)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     ROUNDING = auto()
     ROWS = auto()
     COLUMNS = auto()
+    ORDER = auto()
 
 
 def _mix(word: Any) -> Any:

@@ -37,7 +37,10 @@ class Schema:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(self._special.get(j) or Column(name) for j, name in enumerate(self.names))
+        return tuple(map(self.column, range(self.n_columns)))
+
+    def column(self, j: int) -> Any:
+        return self._special.get(j) or Column(self._names[j] if self._names else j)
 
     @cached_property
     def categorical(self) -> tuple[int, ...]:

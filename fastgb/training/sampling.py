@@ -72,9 +72,9 @@ class Sampler:
     def __init__(self, params: Params, grower: Grower) -> None:
         self.params, self.grower = params, grower
         rows = grower.rows
-        self._features = np.concatenate([part.features for part in rows.parts])[grower.usable]
+        self._features = np.concatenate([part.features for part in rows.layers.parts(0, 0)])[grower.usable]
         shared = rows.gradients, grower.tree, rows.drawn
-        before: list[Call] = [] if rows.weights is None else [(weigh, *shared)]
+        before: list[Call] = [] if rows.examples.weights is None else [(weigh, *shared)]
         after: list[Call] = list(grower.measuring)
         self._draw, self._after_counting = None, None
         if rows.undrawn:
@@ -88,7 +88,7 @@ class Sampler:
 
     def prepare(self, round_: int, output: int) -> None:
         params, team, draw = self.params, self.grower.rows.team, self._draw
-        self.grower.tree.output = output
+        self.grower.select(round_, output)
         if draw:
             draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
         team.run(self._others if output else self._first)

@@ -19,10 +19,11 @@ def _warn_if_set(params: Params, name: str, reason: str) -> None:
 
 
 def resolve(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> Params:
-    if given.max_bins not in (None, dataset.max_bins):
-        raise ValueError(f"max_bins is {given.max_bins}, but the Dataset has {dataset.max_bins}. Give it to Dataset().")
+    for name in ("max_bins", "categorical_features"):
+        if (value := getattr(given, name)) and value != getattr(dataset, name):
+            raise ValueError(f"{name} is {value}, but the Dataset has {getattr(dataset, name)}. Give it to Dataset().")
     policy = given.grow_policy or ("leafwise" if given.max_leaves and not given.max_depth else "depthwise")
-    weights = dataset.examples.weights
+    weights = dataset.examples.take(dataset.is_member).weights
     # Weights that were normalised must not drown in the regularisation; larger ones count as repeated rows.
     weight = 1.0 if weights is None else min(1.0, exact_mean(weights, None))
     chosen: dict[str, Any] = {
@@ -41,6 +42,10 @@ def resolve(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> 
         "reg_lambda": weight,
         "subsample": 1.0,
         "colsample": 1.0,
+        "categorical_features": dataset.categorical_features,
+        "one_hot_max_size": 4,
+        "max_combination_size": 2,
+        "boosting": "plain",
     }
     if policy == "symmetric":
         _warn_if_set(given, "max_leaves", "on symmetric trees: use max_depth")

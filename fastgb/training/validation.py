@@ -14,7 +14,7 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
     read = []
     for each in sets:
         if isinstance(each, Dataset):
-            read.append((each.read_as(schema), each.examples))
+            read.append((each.read_as(schema), each.examples.take(each.is_member)))
         elif isinstance(each, tuple | list) and len(each) == 2:
             read.append((schema.read(each[0]), read_examples(*each)[0]))
         else:

@@ -1,0 +1,119 @@
+"""Find, greedily and within a budget, the combinations of categorical columns that the labels depend on.
+
+The columns' own effects are taken off the labels. A combination then earns its place if the residuals of rows that
+share one of its levels agree more than chance allows.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastgb.features.edges import sample_rows
+from fastgb.features.pairs import PairIndex
+from fastgb.features.statistics import Centred
+from fastgb.runtime.compiler import kernel
+from fastgb.runtime.structs import Array, Doubles, Ints, Struct
+from fastgb.runtime.team import Team
+
+MAX_KEPT = 16
+MAX_VISITS = 2**26  # rows times candidates, for each size of combination
+MAX_CANDIDATES = 8192
+LEAST_EVIDENCE = 3  # in standard deviations
+SHRINKAGE = 8.0  # in rows
+TAKE = 1
+
+
+class _Evidence(Struct):
+    levels: Ints
+    residuals: Doubles
+    sums: Doubles  # [level][count, sum, sum of squares, sum of fourth powers]
+    gain: float = 0.0
+    variance: float = 0.0
+
+
+@kernel
+def _weigh_evidence(job: _Evidence) -> None:
+    """`gain` sums the products of distinct rows' residuals within levels; by chance alone its mean is 0."""
+    sums = job.sums
+    for row in range(len(job.levels)):
+        at, residual = 4 * job.levels[row], job.residuals[row]
+        sums[at] += 1
+        sums[at + 1] += residual
+        sums[at + 2] += residual * residual
+        sums[at + 3] += residual * residual * residual * residual
+    for at in range(0, len(sums), 4):
+        weight = 1 / (sums[at] + SHRINKAGE)
+        job.gain += (sums[at + 1] * sums[at + 1] - sums[at + 2]) * weight
+        job.variance += 2 * (sums[at + 2] * sums[at + 2] - sums[at + 3]) * weight * weight
+
+
+def _effect(levels: Array, residuals: Array) -> Array:
+    return (np.bincount(levels, residuals) / (np.bincount(levels) + SHRINKAGE))[levels]
+
+
+class _Search:
+    def __init__(self, levels: dict[int, Array], targets: list[Array], team: Team) -> None:
+        self.levels, self.team = {(column,): codes for column, codes in levels.items()}, team
+        self.residuals = [target / (np.abs(target).max() or 1) for target in targets]
+        for residuals in self.residuals:
+            effects = dict.fromkeys(levels, np.zeros(1))
+            for column in list(levels) * 2:
+                residuals += effects[column]
+                effects[column] = _effect(levels[column], residuals)
+                residuals -= effects[column]
+
+    def number(self, columns: tuple[int, ...]) -> Array:
+        return PairIndex(self.levels[columns[:-1]], self.levels[columns[-1:]]).numbers
+
+    def gain(self, columns: tuple[int, ...]) -> float:
+        """0 without enough evidence."""
+        levels, gain, variance = self.number(columns), 0.0, 0.0
+        for residuals in self.residuals:
+            job = _Evidence(levels=levels, residuals=residuals, sums=np.zeros(4 * (int(levels.max()) + 1)))
+            _weigh_evidence(job)
+            gain, variance = gain + job.gain, variance + job.variance
+        return gain if gain > LEAST_EVIDENCE * math.sqrt(max(variance, 1e-18)) else 0.0
+
+    def best_of(self, candidates: list[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:
+        """Each one found takes its effect off the residuals, so a gain is looked at again before it wins."""
+        gains = self.team.map(self.gain, candidates)
+        queue = sorted((-gain, columns) for gain, columns in zip(gains, candidates, strict=True) if gain)
+        while queue:
+            columns = heapq.heappop(queue)[1]
+            gain = self.gain(columns)
+            if gain and queue and gain < -queue[0][0]:
+                heapq.heappush(queue, (-gain, columns))
+            elif gain:
+                self.levels[columns] = self.number(columns)
+                for residuals in self.residuals:
+                    residuals -= TAKE * _effect(self.levels[columns], residuals)
+                yield columns
+
+
+def find_combinations(
+    levels: dict[int, Array], targets: list[Centred], members: Array, max_size: int, team: Team
+) -> list[tuple[int, ...]]:
+    """Tuples of columns. One of three or more is an earlier one with a column added."""
+    levels = {column: codes for column, codes in levels.items() if codes[members].min() < codes[members].max()}
+    if len(levels) < 2 or max_size < 2:
+        return []
+    # Of very many columns, neighbours are paired first.
+    columns = list(levels)
+    pairs = ((a, b) for gap in range(1, len(columns)) for a, b in zip(columns, columns[gap:], strict=False))
+    candidates: list[tuple[int, ...]] = list(itertools.islice(pairs, MAX_CANDIDATES))
+    rows = members[sample_rows(len(members), min(18, (MAX_VISITS // len(candidates)).bit_length() - 1))]
+    # Many classes are folded into a few targets.
+    folded = [
+        np.sum([each.surplus[rows] for each in targets[first::4]], axis=0) for first in range(min(4, len(targets)))
+    ]
+    search = _Search({column: codes[rows] for column, codes in levels.items()}, folded, team)
+    found: list[tuple[int, ...]] = []
+    for size in range(2, max_size + 1):
+        newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))
+        found += newest
+        grown = {frozenset((*base, j)): (*base, j) for base in newest for j in columns if j not in base}
+        candidates = list(grown.values())[: MAX_VISITS // len(rows)]
+    return found

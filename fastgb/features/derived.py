@@ -1,0 +1,110 @@
+"""Features that are functions of a level.
+
+A *source* gives each row a level number, or -1 for an unseen level. The sources of a table of n columns are its
+categorical columns, then from n on the combinations. Likewise its features are its numeric columns, then from n on
+the derived features.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.pairs import PairIndex, split_keys
+from fastgb.params import MAX_COMBINATION_SIZE
+from fastgb.runtime.structs import Array
+from fastgb.tables import Schema, Table
+
+KINDS = ("other_than", "rank", "count", "statistic")
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    first: int  # a source
+    second: int  # a column
+    keys: Array  # [level]: the first's level in the high half, the second's in the low half
+
+    @cached_property
+    def index(self) -> PairIndex:
+        return PairIndex(*split_keys(self.keys))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Combination, (self.first, self.second, self.keys)
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    kind: str
+    source: int
+    detail: int  # the level of a one-hot test, which alone has the value 0; or the class of a statistic
+    values: Array  # [level], then the value for unseen levels
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    n_columns: int
+    combinations: tuple[Combination, ...] = ()
+    features: tuple[Feature, ...] = ()
+
+    def columns_of(self, source: int) -> tuple[int, ...]:
+        if source < self.n_columns:
+            return (source,)
+        combination = self.combinations[source - self.n_columns]
+        return (*self.columns_of(combination.first), combination.second)
+
+    def columns_behind(self, feature: int) -> tuple[int, ...]:
+        """The user's columns that a feature depends on."""
+        return (
+            (feature,) if feature < self.n_columns else self.columns_of(self.features[feature - self.n_columns].source)
+        )
+
+    def levels(self, table: Table) -> dict[int, Array]:
+        """Each source's level numbers for the rows of a table."""
+        sources = {each.source for each in self.features}.union(*((c.first, c.second) for c in self.combinations))
+        levels = {source: table.column(source) for source in sources if source < self.n_columns}
+        for source, each in enumerate(self.combinations, self.n_columns):
+            levels[source] = each.index.look_up(levels[each.first], levels[each.second])
+        return levels
+
+    def keep(self, used: Iterable[int]) -> "Derived":
+        """Only these of `features`, in this order, and the combinations that they need."""
+        features = [self.features[index] for index in used]
+        needed = {each.source for each in features}
+        for source in reversed(range(self.n_columns, self.n_columns + len(self.combinations))):
+            if source in needed:
+                needed.add(self.combinations[source - self.n_columns].first)
+        kept = sorted(source for source in needed if source >= self.n_columns)
+        moved = {source: place for place, source in enumerate(kept, self.n_columns)}
+        combinations = (self.combinations[source - self.n_columns] for source in kept)
+        return Derived(
+            self.n_columns,
+            tuple(replace(each, first=moved.get(each.first, each.first)) for each in combinations),
+            tuple(replace(each, source=moved.get(each.source, each.source)) for each in features),
+        )
+
+    def check(self, schema: Schema) -> None:
+        """Raise a ValueError unless every level that a source can give has a value."""
+        sizes = {j: len(schema.column(j).levels) + 1 for j in schema.categorical}
+        widths = dict.fromkeys(sizes, 1)
+        for source, each in enumerate(self.combinations, self.n_columns):
+            if each.first not in sizes or each.second not in schema.categorical or each.keys.dtype != np.int64:
+                raise ValueError("a combination is not made of categorical columns")
+            first, second = split_keys(each.keys)
+            in_range = (each.keys >= 0) & (first < sizes[each.first]) & (second >= 0) & (second < sizes[each.second])
+            sizes[source], widths[source] = len(each.keys), widths[each.first] + 1
+            if (
+                not in_range.all()
+                or len(np.unique(each.keys)) < len(each.keys)
+                or widths[source] > MAX_COMBINATION_SIZE
+            ):
+                raise ValueError("a combination has impossible levels")
+        for feature in self.features:
+            size = sizes.get(feature.source, -2) + 1
+            if feature.kind not in KINDS or feature.values.dtype != np.float64 or len(feature.values) != size:
+                raise ValueError("a derived feature does not fit its column")
+            if feature.kind == "other_than" and not (
+                feature.source < self.n_columns and 0 <= feature.detail < size - 1
+            ):
+                raise ValueError("a one-hot test names no level")

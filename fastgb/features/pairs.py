@@ -1,0 +1,65 @@
+"""Number the pairs of levels that occur together, with a hash table."""
+
+import numpy as np
+
+from fastgb.runtime.compiler import kernel
+from fastgb.runtime.structs import Array, Ints, Longs, Struct
+
+UNSEEN = -1
+
+
+class _Numbering(Struct):
+    first: Ints
+    second: Ints
+    keys: Longs
+    n_keys: int
+    slots: Ints  # a key's number plus 1, or 0 if empty; never more than half full
+    adds: bool
+    numbers: Ints
+
+
+@kernel
+def _number_pairs(job: _Numbering) -> None:
+    keys, slots, n_keys, last = job.keys, job.slots, job.n_keys, len(job.slots) - 1
+    for row in range(len(job.first)):
+        key = job.first[row] << 32 | job.second[row]  # negative, and so never a key, if either level is unseen
+        slot = ((key ^ key >> 21) * 0x2545F4914F6CDD1D >> 32) & last
+        while slots[slot] and keys[slots[slot] - 1] != key:
+            slot = (slot + 1) & last
+        if job.adds and not slots[slot]:
+            keys[n_keys] = key
+            n_keys += 1
+            slots[slot] = n_keys
+        job.numbers[row] = slots[slot] - 1
+    job.n_keys = n_keys
+
+
+def split_keys(keys: Array) -> tuple[Array, Array]:
+    return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+
+
+class PairIndex:
+    """The distinct pairs of two columns of level codes, numbered as they first appear."""
+
+    def __init__(self, first: Array, second: Array) -> None:
+        most = min(len(first), (int(first.max(initial=0)) + 1) * (int(second.max(initial=0)) + 1))
+        self.keys, self._slots = np.empty(most, np.int64), np.zeros(2 << most.bit_length(), np.int32)
+        job = self._run(first, second, 0, adds=True)
+        self.keys, self.numbers = self.keys[: job.n_keys].copy(), job.numbers
+
+    def look_up(self, first: Array, second: Array) -> Array:
+        """Each pair's number, or UNSEEN."""
+        return self._run(first, second, len(self.keys), adds=False).numbers
+
+    def _run(self, first: Array, second: Array, n_keys: int, adds: bool) -> _Numbering:
+        job = _Numbering(
+            first=np.ascontiguousarray(first),
+            second=np.ascontiguousarray(second),
+            keys=self.keys,
+            n_keys=n_keys,
+            slots=self._slots,
+            adds=adds,
+            numbers=np.empty(len(first), np.int32),
+        )
+        _number_pairs(job)
+        return job

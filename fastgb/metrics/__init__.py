@@ -1,0 +1,1 @@
+"""Scores that judge a model while it trains."""
