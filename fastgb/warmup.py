@@ -1,0 +1,51 @@
+"""Compile ahead of time every kernel that a job can reach, by running a tiny job of each kind."""
+
+import time
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fastgb.booster import Booster
+
+N_ROWS, N_COLUMNS = 2048, 8  # enough work for a second thread
+
+
+@dataclass(frozen=True)
+class Job:
+    params: dict[str, Any] = field(default_factory=dict)
+    labels: str = "two classes"
+    inputs: tuple[str, ...] = ()  # keywords of `fit`
+
+
+JOBS = (
+    # An exact count of rows beside unequal hessians needs wide sums.
+    *(
+        Job({"grow_policy": policy, "min_samples_leaf": least_rows, "reg_alpha": l1})
+        for policy, least_rows, l1 in product(("depthwise", "symmetric", "leafwise"), (1, 2), (0.0, 0.1))
+    ),
+    Job({"loss": "squared_error"}, "amounts", ("eval_set",)),
+    Job({"loss": "log_loss"}, "two classes", ("eval_set",)),
+    Job({"loss": "log_loss"}, "three classes", ("eval_set",)),
+    Job(inputs=("sample_weight",)),
+    Job({"subsample": 0.5, "sampling": "uniform"}),
+    Job({"subsample": 0.5, "sampling": "gradient"}),
+    Job({"n_jobs": 2}),
+)
+
+
+def run() -> None:
+    """Fill the compile cache, so that no later job on this kind of processor waits for the compiler."""
+    started, generator = time.perf_counter(), np.random.default_rng(0)
+    X = generator.normal(size=(N_ROWS, N_COLUMNS))
+    signal = X[:, 0] + X[:, 1]
+    labels = {"amounts": signal, "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
+    for job in JOBS:
+        y = labels[job.labels]
+        inputs: dict[str, Any] = {"sample_weight": np.linspace(1, 2, N_ROWS), "eval_set": (X, y)}
+        model = Booster(**{"n_estimators": 2, "n_jobs": 1} | job.params)
+        model.fit(X, y, **{name: inputs[name] for name in job.inputs}).predict(X)
+        if hasattr(model, "classes_"):
+            model.predict_proba(X)
+    print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")
