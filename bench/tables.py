@@ -1,0 +1,98 @@
+"""The tables that are measured on, their fixed splits, and the losses that judge a prediction."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from bench.options import Options
+
+ROW_CAP = 100_000
+N_FOLDS = 5
+CLASSIFICATION = {
+    "adult",
+    "airline_3m",
+    "amazon_access",
+    "bank_marketing",
+    "covertype",
+    "diabetes130",
+    "fashion_mnist",
+    "higgs_7k",
+    "kick",
+}
+REAL = CLASSIFICATION | {"ames", "bike_sharing", "california_housing", "fremtpl2", "lightgbm_rank", "nyc_flights"}
+
+
+class Split(NamedTuple):
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+
+
+def is_absent(job: str, options: Options) -> bool:
+    name = job.partition(":")[0]
+    return name in REAL and not (options.data and (options.data / f"{name}.parquet").exists())
+
+
+def synthetic(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """Normal float32 columns, and two classes whose odds depend on the first twelve."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
+    odds = (X[:, 0] + 1) * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * X[:, 3] ** 2 + 0.3 * X[:, 4:12].sum(axis=1)
+    return X, (rng.logistic(size=n_rows) < odds).astype(np.float32)
+
+
+def read(name: str, options: Options) -> pd.DataFrame:
+    return pd.read_parquet(options.data / f"{name}.parquet")
+
+
+def shuffled(name: str, options: Options, cap: int | None = ROW_CAP) -> tuple[pd.DataFrame, np.ndarray]:
+    table = read(name, options)
+    order = np.random.RandomState(0).permutation(len(table))[:cap]
+    table = table.iloc[order[: options.rows(len(order))]].reset_index(drop=True)
+    y = table.pop("target").to_numpy()
+    return table, y
+
+
+def folds(X: Any, y: np.ndarray) -> Iterator[Split]:
+    """Every fifth row is a test row: five folds under 10,000 rows, else one. The recorded peer losses rest on this."""
+    for fold in range(N_FOLDS if len(y) < 10_000 else 1):
+        tested = np.arange(len(y)) % N_FOLDS == fold
+        yield Split(X[~tested], y[~tested], X[tested], y[tested])
+
+
+def categorical_columns(X: pd.DataFrame) -> list[str]:
+    return list(X.select_dtypes("category"))
+
+
+def as_numbers(X: pd.DataFrame) -> np.ndarray:
+    codes = {name: X[name].cat.codes for name in categorical_columns(X)}
+    return np.ascontiguousarray(X.assign(**codes), dtype=np.float32)
+
+
+def as_text(X: pd.DataFrame, dtype: Any) -> pd.DataFrame:
+    """Levels as text, with a word for the missing ones, which CatBoost refuses."""
+    texts = {name: X[name].astype("string").fillna("(missing)").astype(dtype) for name in categorical_columns(X)}
+    return X.assign(**texts)
+
+
+def loss_name(name: str) -> str:
+    return "log_loss" if name in CLASSIFICATION else "squared_error"
+
+
+def class_loss(y: np.ndarray, predicted: np.ndarray) -> float:
+    """`predicted` has a probability for each class, or only that of class 1."""
+    predicted = predicted.astype(np.float64)
+    if predicted.ndim == 1:
+        predicted = np.column_stack([1 - predicted, predicted])
+    return log_loss(y, predicted / predicted.sum(axis=1, keepdims=True), labels=np.arange(predicted.shape[1]))
+
+
+def model_loss(name: str, model: Any, split: Split) -> float:
+    """The test log loss, or for a regression table the test RMSE."""
+    if name in CLASSIFICATION:
+        return class_loss(split.y_test, model.predict_proba(split.X_test))
+    return root_mean_squared_error(split.y_test, model.predict(split.X_test))
