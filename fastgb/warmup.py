@@ -17,6 +17,7 @@ class Job:
     params: dict[str, Any] = field(default_factory=dict)
     labels: str = "two classes"
     inputs: tuple[str, ...] = ()  # keywords of `fit`
+    table: str = "numbers"
 
 
 JOBS = (
@@ -32,17 +33,19 @@ JOBS = (
     Job({"subsample": 0.5, "sampling": "uniform"}),
     Job({"subsample": 0.5, "sampling": "gradient"}),
     Job({"n_jobs": 2}),
+    Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
 )
 
 
 def run() -> None:
     """Fill the compile cache, so that no later job on this kind of processor waits for the compiler."""
     started, generator = time.perf_counter(), np.random.default_rng(0)
-    X = generator.normal(size=(N_ROWS, N_COLUMNS))
-    signal = X[:, 0] + X[:, 1]
+    numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
+    signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that pairs of levels are worth combining
+    tables = {"numbers": numbers, "levels": np.rint(2 * numbers)}
     labels = {"amounts": signal, "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
     for job in JOBS:
-        y = labels[job.labels]
+        X, y = tables[job.table], labels[job.labels]
         inputs: dict[str, Any] = {"sample_weight": np.linspace(1, 2, N_ROWS), "eval_set": (X, y)}
         model = Booster(**{"n_estimators": 2, "n_jobs": 1} | job.params)
         model.fit(X, y, **{name: inputs[name] for name in job.inputs}).predict(X)
