@@ -1,0 +1,1 @@
+"""The tests mirror the package. `reference` holds plain NumPy twins of the kernels."""

@@ -1,0 +1,72 @@
+"""The only place that knows how the engine's objects hang together. It watches real fits and builds none itself."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from fastgb.growers.grower import Grower
+from fastgb.kernels.layout import LANES
+from fastgb.kernels.nodes import NO_SLOT
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+class Internals:
+    def __init__(self):
+        self.trees = []  # a record of each tree grown since the test began
+
+    @staticmethod
+    def bins(dataset, feature):
+        """A feature's edges, and its rows' codes."""
+        (binned,) = dataset.parts
+        (column,) = np.flatnonzero(binned.features == feature)
+        codes = binned.codes[column // LANES, :, column % LANES].ravel()[: len(dataset)]
+        return binned.edges[column, : binned.n_codes[column] - 2], codes
+
+    def record(self, grower):
+        rows, scales = grower.rows, grower.scales
+        width = 2 if scales.count_bits else 1
+        step, stored = grower._programs[width].step, rows.gradients.pairs[grower.tree.output][: 2 * rows.n_rows]
+        units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit
+        slots = grower.tree.nodes["slot"][: grower.tree.n_nodes].copy()
+
+        def running_sums(node, feature):
+            """[code][hessian, gradient], or None if the node kept none. Only the last tree's are still there."""
+            if slots[node] == NO_SLOT:
+                return None
+            (column,) = np.flatnonzero(np.concatenate([part.features for part in rows.layers.parts(0, 0)]) == feature)
+            first, end = step.histograms.starts[column // LANES :][:2] * width
+            sums = step.histograms.pool[slots[node], first:end].view(np.int64 if width == 2 else np.int32)
+            return sums.reshape(-1, 2, LANES)[:, :, column % LANES]
+
+        self.trees.append(
+            SimpleNamespace(
+                stored=stored.reshape(-1, 2).copy(),  # [row][hessian, gradient], in the engine's units
+                pairs=stored.reshape(-1, 2) * units,
+                is_drawn=np.unpackbits(rows.drawn.members, count=rows.n_rows, bitorder="little").astype(bool),
+                is_wide=width == 2,
+                steps=(scales.hessian, scales.gradient),
+                count_bits=scales.count_bits,
+                key=scales.key,
+                running_sums=running_sums,
+                can_sweep=len(step.swept) > 0,
+                n_slots=len(step.histograms.pool),
+                n_threads=rows.team.n_threads,
+            )
+        )
+
+
+@pytest.fixture
+def internals(monkeypatch):
+    seen, grow = Internals(), Grower.grow
+
+    def watched(grower, *arguments, **keywords):
+        tree = grow(grower, *arguments, **keywords)
+        seen.record(grower)
+        return tree
+
+    monkeypatch.setattr(Grower, "grow", watched)
+    return seen

@@ -1,0 +1,93 @@
+import functools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastgb import Booster
+from fastgb.formats import container
+from tests.reference import losses, prediction
+from tests.support import TASKS, leaves_of, make_table
+
+# Symmetric trees of up to 8 levels are looked up, others of up to 256 leaves are masked, and the rest are walked.
+SHAPES = {
+    "stumps": {"max_depth": 1},
+    "depthwise": {"max_depth": 6},
+    "256 leaves": {"max_leaves": 256},
+    "257 leaves": {"max_leaves": 257},
+    "8 levels": {"grow_policy": "symmetric", "max_depth": 8},
+    "9 levels": {"grow_policy": "symmetric", "max_depth": 9},
+    "levels with gaps": {"grow_policy": "symmetric", "max_depth": 8, "min_samples_leaf": 100},
+    "no splits": {"min_split_gain": 1e9},
+}
+
+
+def awkward_rows(model, n_rows, n_columns):
+    """Values on the thresholds and next to them, beside missing and infinite ones."""
+    generator, frame = np.random.default_rng(0), model.trees_to_frame()
+    columns = []
+    for feature in range(n_columns):
+        cuts = frame.threshold[(frame.feature == feature) & np.isfinite(frame.threshold)].to_numpy()
+        values = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), [np.inf, -np.inf, 0]])
+        columns.append(np.where(generator.random(n_rows) < 0.1, np.nan, generator.choice(values, n_rows)))
+    return np.column_stack(columns)
+
+
+@functools.cache
+def fitted(shape, task):
+    X, y = make_table(4000, task=task, missing=0.05)
+    return Booster(loss=TASKS[task], n_estimators=3, reg_lambda=0, **SHAPES[shape]).fit(X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("task", ["amounts", "four classes"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_every_batch_size_has_the_bits_of_the_twin(shape, task, dtype):
+    model = fitted(shape, task)
+    X = awkward_rows(model, 1100, 5).astype(dtype)
+    expected = prediction.predict_raw(model, X)
+    for n_rows in (0, 1, 2, 7, 8, 9, 11, 12, 13, 15, 16, 17, 255, 256, 257, 267, 268, 512, 1025):
+        assert_array_equal(model.predict_raw(X[:n_rows]), expected[:n_rows], strict=True)
+
+
+def test_the_shapes_lie_on_both_sides_of_the_limits():
+    assert len(leaves_of(fitted("256 leaves", "amounts"))) == 3 * 256
+    assert len(leaves_of(fitted("257 leaves", "amounts"))) == 3 * 257
+    assert leaves_of(fitted("9 levels", "amounts")).depth.max() == 9
+
+
+@pytest.mark.parametrize("shape", [{"max_depth": 6}, {"max_leaves": 300}, {"grow_policy": "symmetric"}], ids=str)
+def test_over_255_thresholds_on_a_column(tmp_path, shape):
+    """One fit cannot give these, but a model that mixes fits can."""
+    n_rounds = 150 if "grow_policy" in shape else 20
+    Booster(n_estimators=n_rounds, reg_lambda=0, **shape).fit(*make_table(3000, 2, missing=0.05)).save(tmp_path / "m")
+    header, arrays = container.read(tmp_path / "m")
+    tree = np.repeat(np.arange(n_rounds), arrays["forest_size"])
+    arrays["forest_threshold"] += tree * 1e-6
+    container.write(tmp_path / "m", header, arrays)
+    model = Booster.load(tmp_path / "m")
+    assert model.trees_to_frame().groupby("feature").threshold.nunique().max() > 255
+    X = awkward_rows(model, 2000, 2)
+    expected = prediction.predict_raw(model, X)
+    assert_array_equal(model.predict(X), expected)
+    assert_array_equal(model.predict(X[:5]), expected[:5])
+
+
+@pytest.mark.parametrize("task", ["two classes", "four classes"])
+@pytest.mark.parametrize("n_rows", [1, 15, 16, 17, 257])
+def test_probabilities_and_labels_follow_from_the_scores(task, n_rows):
+    model, (X, _) = fitted("depthwise", task), make_table(n_rows, seed=1)
+    expected = losses.probabilities(model.predict_raw(X).reshape(n_rows, -1))
+    assert_allclose(model.predict_proba(X), expected, rtol=1e-14)
+    assert_array_equal(model.predict(X), expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_first_rounds_equal_a_shorter_fit(task):
+    X, y = make_table(800, task=task)
+    params = {"loss": TASKS[task], "subsample": 0.7, "colsample": 0.6}
+    long, short = (Booster(n_estimators=n, **params).fit(X, y) for n in (9, 4))
+    assert_array_equal(long.predict_raw(X, n_rounds=4), short.predict_raw(X))
+    for bad in (-1, 10, 1.5):
+        with pytest.raises(ValueError, match="n_rounds"):
+            long.predict_raw(X, n_rounds=bad)

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastgb import Booster, Dataset
+from tests.reference import histograms
+from tests.reference.prediction import route
+from tests.support import LENGTHS, make_table, make_weights
+
+
+def check_histograms(internals, n_rows, n_columns, is_wide, depth, **params):
+    """Symmetric trees keep the histograms of their last level: the root's, or built and derived ones below it."""
+    X, y = make_table(n_rows, n_columns, missing=0.1 * (n_rows > 20))
+    X = np.floor(X * np.resize([255, 40, 3, 200], n_columns))
+    dataset = Dataset(X, y, sample_weight=make_weights(n_rows))
+    params |= {"grow_policy": "symmetric", "max_depth": depth, "min_samples_leaf": 1 + is_wide, "reg_lambda": 0}
+    frame = Booster(loss="squared_error", n_estimators=1, **params).fit(dataset).trees_to_frame()
+    tree = internals.trees[-1]
+    assert tree.is_wide == is_wide
+    amounts = histograms.round_at_random(tree.stored * np.array(tree.steps, float if is_wide else np.float32), tree.key)
+    assert (np.abs(amounts[tree.is_drawn]).sum(axis=0) < (2**51 if is_wide else 2**31)).all()
+    if is_wide:
+        amounts[:, 0] = (amounts[:, 0] << tree.count_bits) + 1
+    n_checked = 0
+    for node, rows in route(frame, X):
+        rows = rows[tree.is_drawn[rows]]
+        for feature in range(n_columns):
+            sums, codes = tree.running_sums(node.node, feature), internals.bins(dataset, feature)[1]
+            if sums is not None and len(set(codes)) > 1:
+                assert_array_equal(sums, histograms.running_sums(codes[rows], amounts[rows], len(sums)))
+                n_checked += 1
+    assert n_checked or n_rows < 15
+    return tree
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("n_rows", LENGTHS)
+def test_rounded_sums_equal_the_twin(internals, n_rows, is_wide, depth):
+    check_histograms(internals, n_rows, 3, is_wide, depth, n_jobs=1)
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("n_columns", [1, 4, 5, 7, 8, 9, 16, 17])
+def test_every_lane_of_every_group(internals, n_columns, is_wide):
+    check_histograms(internals, 1500, n_columns, is_wide, 2)
+
+
+@pytest.mark.parametrize(("depth", "subsample"), [(1, 1), (3, 1), (3, 0.6)])
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(("n_rows", "n_jobs"), [(20_001, 3), (66_003, 1)])
+def test_swept_sums_equal_the_twin(internals, n_rows, n_jobs, is_wide, depth, subsample):
+    assert check_histograms(internals, n_rows, 9, is_wide, depth, n_jobs=n_jobs, subsample=subsample).can_sweep
+
+
+@pytest.mark.parametrize("fraction", [-0.75, 0.01, 0.5])
+def test_the_rounding_is_unbiased(fraction):
+    means = histograms.round_at_random(np.full((100_000, 2), fraction), key=12345).mean(axis=0)
+    assert np.abs(means - fraction).max() < 0.006  # four standard errors at the most

@@ -1,0 +1,117 @@
+"""Gains, leaf values, the three growers and boosting, in float64, with a bin for every distinct value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tests.reference import losses
+from tests.reference.binning import ranks
+
+
+class Problem:
+    """What one tree is fitted to. `params` is a Booster's `params_`, and a node is an array of row numbers."""
+
+    def __init__(self, codes, gradients, hessians, params):
+        self.codes, self.params = codes, params
+        self.amounts = np.stack([gradients, hessians, np.ones(len(codes))])
+        self.n_codes = max(2, codes.max() + 1)
+
+    def _shrunk(self, gradient):
+        return np.sign(gradient) * np.maximum(np.abs(gradient) - self.params["reg_alpha"], 0)
+
+    def _score(self, sums):
+        return self._shrunk(sums[0]) ** 2 / np.maximum(sums[1] + self.params["reg_lambda"], 1e-300)
+
+    def value(self, rows):
+        gradient, hessian, _ = self.amounts[:, rows].sum(axis=1)
+        step = -self._shrunk(gradient) / (hessian + self.params["reg_lambda"])
+        return self.params["learning_rate"] * (np.clip(step, -3, 3) if self.params["loss"] == "log_loss" else step)
+
+    def gain(self, left, right):
+        """From the children's sums. It is 0 where the split is not allowed."""
+        with np.errstate(over="ignore", invalid="ignore"):  # in empty children, which are not allowed
+            gain = self._score(left) + self._score(right) - self._score(left + right)
+        _, hessian, count = np.minimum(left, right)
+        allowed = (count >= self.params["min_samples_leaf"]) & (hessian >= self.params["min_child_weight"])
+        return np.where(allowed & (gain > self.params["min_split_gain"]), gain, 0)
+
+    def gains(self, rows):
+        """[column][missing values go right][the last code that goes left, less 1]"""
+        histograms = np.array(
+            [
+                [np.bincount(column, amounts, self.n_codes) for column in self.codes[rows].T]
+                for amounts in self.amounts[:, rows]
+            ]
+        )
+        missing, values = histograms[..., :1], histograms[..., 1:]
+        below = values.cumsum(axis=-1)
+        above = np.concatenate([values[..., :0:-1].cumsum(axis=-1)[..., ::-1], 0 * missing], axis=-1)
+        return np.stack([self.gain(below + missing, above), self.gain(below, above + missing)], axis=1)
+
+    def divide(self, rows, split):
+        column, missing_right, last = split
+        codes = self.codes[rows, column]
+        goes_left = np.where(codes == 0, not missing_right, codes <= last + 1)
+        return rows[goes_left], rows[~goes_left]
+
+
+@dataclass(eq=False)
+class Leaf:
+    rows: np.ndarray
+    depth: int
+    gains: np.ndarray
+    best_gain: float
+
+
+def _leaf(problem, rows, depth):
+    gains = problem.gains(rows) * (depth < (problem.params["max_depth"] or np.inf))
+    return Leaf(rows, depth, gains, gains.max())
+
+
+def _best(gains):
+    return np.unravel_index(gains.argmax(), gains.shape)
+
+
+def _depthwise(leaves, level, params):
+    ready = sorted((leaf for leaf in leaves if leaf.best_gain > 0), key=lambda leaf: -leaf.best_gain)
+    room = (params["max_leaves"] or 2 * len(leaves)) - len(leaves)
+    return [(leaf, _best(leaf.gains)) for leaf in ready[:room]]
+
+
+def _leafwise(leaves, level, params):
+    return _depthwise(leaves, level, params)[:1]
+
+
+def _symmetric(leaves, level, params):
+    split = _best(sum(leaf.gains for leaf in leaves))
+    return [(leaf, split) for leaf in leaves if leaf.gains[split] > 0 and level < params["max_depth"]]
+
+
+def grow(problem):
+    """The rows of each leaf."""
+    choose = {"depthwise": _depthwise, "leafwise": _leafwise, "symmetric": _symmetric}[problem.params["grow_policy"]]
+    leaves, level = [_leaf(problem, np.arange(len(problem.codes)), 0)], 0
+    while chosen := choose(leaves, level, problem.params):
+        for leaf, split in chosen:
+            leaves.remove(leaf)
+            leaves += [_leaf(problem, rows, leaf.depth + 1) for rows in problem.divide(leaf.rows, split)]
+        level += 1
+    return [leaf.rows for leaf in leaves]
+
+
+def problems(codes, y, weights, scores, params):
+    """One for each output."""
+    gradients, hessians = losses.derivatives(params["loss"], scores.reshape(len(y), -1), y)
+    weights = 1 if weights is None else weights
+    return [Problem(codes, g * weights, h * weights, params) for g, h in zip(gradients.T, hessians.T, strict=True)]
+
+
+def boost(X, y, params, weights=None):
+    """The training rows' scores, shaped as `predict_raw` has them."""
+    codes, weights = ranks(X), np.ones(len(y)) if weights is None else weights
+    scores = np.tile(losses.start(params["loss"], y, weights), (len(y), 1))
+    for _ in range(params["n_estimators"]):
+        for output, problem in enumerate(problems(codes, y, weights, scores, params)):
+            for rows in grow(problem):
+                scores[rows, output] += problem.value(rows)
+    return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -1,0 +1,54 @@
+import re
+
+import pytest
+
+from fastgb.__main__ import main
+from tests.support import run_python
+
+
+def test_the_demo_reports_a_good_model(capsys):
+    main(["demo"])
+    report = capsys.readouterr().out
+    assert float(re.search(r"ROC AUC +(\S+)", report)[1]) > 0.97
+    assert "malignant" in report
+
+
+@pytest.mark.parametrize("arguments", [[], ["train"]])
+def test_a_wrong_command_shows_the_right_ones(capsys, arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "{demo,warmup}" in capsys.readouterr().err
+
+
+def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
+    run_python("""
+        import gc, itertools, runpy, sys
+        import numpy as np, pandas as pd
+        from fastgb import Booster
+        from fastgb.runtime import native
+        from fastgb.runtime.compiler import Kernel
+        from tests.support import POLICIES, TASKS, make_table, make_weights
+
+        sys.argv[1:] = ["warmup"]
+        runpy.run_module("fastgb", run_name="__main__")
+        unused = [each.name for each in gc.get_objects() if type(each) is Kernel and "address" not in vars(each)]
+        assert not unused, f"the warm-up lacks {unused}"
+
+        def refuse(name, variant, _):
+            raise AssertionError(f"the warm-up lacks {name}: {variant}")
+
+        native.cached = refuse
+        settings = [
+            {"verbose": True},
+            {"reg_alpha": 1, "subsample": 0.5, "colsample": 0.5},
+            {"min_samples_leaf": 20, "subsample": 0.5, "sampling": "gradient"},
+            {"min_samples_leaf": 20, "reg_alpha": 1, "early_stopping_rounds": 1, "max_depth": 12},
+        ]
+        for policy, task, each in itertools.product(POLICIES, TASKS, settings):
+            X, y = make_table(5000, task=task, missing=0.1)
+            X, weights = (pd.DataFrame(X), None) if "reg_alpha" in each else (X.astype(np.float32), make_weights(5000))
+            model = Booster(loss=TASKS[task], grow_policy=policy, n_estimators=2, n_jobs=2, **each)
+            model.fit(X, y, sample_weight=weights).predict(X[:1])
+            model.predict_raw(X) if task == "amounts" else model.predict_proba(X)
+        Booster().fit(*make_table(300)).predict(make_table(300)[0])
+    """)
