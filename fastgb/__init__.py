@@ -1,7 +1,28 @@
 """Fast histogram gradient boosting on a CPU."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
 
+if TYPE_CHECKING:
+    from fastgb.report import classification_report
+
 __version__ = "0.1.0"
-__all__ = ["Booster", "Dataset"]
+__all__ = ["Booster", "Dataset", "classification_report"]
+
+# These load on first use, since scikit-learn and pandas take longer to import than a small fit takes.
+_MODULE_OF = {
+    "classification_report": "report",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'fastgb' has no attribute {name!r}")
+    return getattr(import_module(f"fastgb.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULE_OF})
