@@ -16,7 +16,9 @@ from fastgb.model import views
 from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.params import Params, read_params
+from fastgb.tables import Schema, Table, read_numbers
 from fastgb.training.fitting import train
+from fastgb.training.validation import evaluate, read_labelled
 
 
 class Booster:
@@ -49,50 +51,67 @@ class Booster:
         time: Any = None,
         eval_set: Any = None,
         callbacks: Any = None,
+        init_model: "Booster | str | os.PathLike[str] | None" = None,
     ) -> Self:
-        """Fit to a table and its labels, or to a `Dataset`. `eval_set` is `(X, y)`, a `Dataset` or a list of those."""
+        """Fit to a table and its labels, or to a `Dataset`.
+
+        `eval_set` is `(X, y)`, a `Dataset` or a list of those. New rounds are added to those of `init_model`.
+        """
         given, started = self._given, monotonic()
         rows = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups, "time": time}
-        if not isinstance(X, Dataset):
-            X = Dataset(
-                X, **rows, categorical_features=given.categorical_features, max_bins=given.max_bins, n_jobs=given.n_jobs
-            )
-        elif extra := [name for name, value in rows.items() if value is not None]:
-            raise TypeError(f"A Dataset holds its own {extra[0]}. Give it to Dataset(), not to fit().")
-        fit = train(given, X, eval_set, callbacks, started)
+        if isinstance(X, Dataset):
+            Dataset.refuse_beside(**rows)
+        else:
+            settings = {name: getattr(given, name) for name in ("categorical_features", "max_bins", "n_jobs")}
+            X = Dataset(X, **rows, **settings)
+        fit = train(given, X, eval_set, callbacks, _earlier(init_model), started)
         self._state = fit, Predictor(fit.model)
         return self
 
-    def predict(self, X: Any) -> Array:
-        """Each row's most probable class, or its value on the scale of `y`."""
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Each row's most probable class, or its value on the scale of `y`: a column for each of several quantiles."""
         predictor = self._fitted()[1]
         classes = predictor.model.classes
-        scores = self._predict(predictor, X, link=classes is None)
+        scores = self._predict(predictor, X, offset, link=classes is None)
         if classes is None:
             return _squeezed(scores)
         return classes.take(scores.argmax(axis=1) if len(classes) > 2 else scores[:, 0] > 0, mode="clip")
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """`(rows, classes)`, in the order of `classes_`."""
         predictor = self._fitted()[1]
         if predictor.model.classes is None:
             raise ValueError("predict_proba needs a model of classes. Use predict, or fit with loss='log_loss'.")
-        return self._predict(predictor, X, link=True)[:, : len(predictor.model.classes)]
+        return self._predict(predictor, X, offset, link=True)[:, : len(predictor.model.classes)]
 
     def predict_raw(self, X: Any, *, n_rounds: int | None = None) -> Array:
-        """Scores before the link, from the first `n_rounds` rounds or from all."""
+        """Scores before the link and the offset, from the first `n_rounds` rounds or from all."""
         fit, predictor = self._fitted()
         if n_rounds is not None:
             if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
                 raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
             predictor = Predictor(replace(fit.model, forest=fit.model.forest.first_rounds(n_rounds)))
-        return _squeezed(self._predict(predictor, X, link=False))
+        return _squeezed(predictor.predict(_read(X, fit.model.schema), self._given.n_jobs))
 
-    def _predict(self, predictor: Predictor, X: Any, link: bool) -> Array:
-        schema = predictor.model.schema
-        return predictor.predict(
-            X.read_as(schema) if isinstance(X, Dataset) else schema.read(X), self._given.n_jobs, link
-        )
+    def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:
+        table = _read(X, predictor.model.schema)
+        if offset is not None:
+            offset = read_numbers(offset, table.n_rows, "offset")
+        elif isinstance(X, Dataset):
+            offset = X.examples.take(X.is_member).offset
+        return predictor.predict(table, self._given.n_jobs, link, predictor.model.checked(offset))
+
+    def evaluate(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> dict[str, float]:
+        """Score labelled rows, or a `Dataset`, by each of the model's metrics."""
+        fit, predictor = self._fitted()
+        rows = read_labelled(fit.model.schema, X, y, sample_weight=sample_weight, offset=offset, groups=groups)
+        return evaluate(fit, predictor, *rows, self._given.n_jobs)
+
+    def get_params(self) -> dict[str, Any]:
+        """The parameters as they were given."""
+        return self._given.as_dict()
 
     def trees_to_frame(self) -> Any:
         """A data frame with a row for each node."""
@@ -154,6 +173,20 @@ class Booster:
     def stop_reason_(self) -> str:
         """`"n_estimators"`, `"early_stopping"`, `"time_limit"` or `"callback"`."""
         return self._fitted()[0].stop_reason
+
+
+def _read(X: Any, schema: Schema) -> Table:
+    return X.read_as(schema) if isinstance(X, Dataset) else schema.read(X)
+
+
+def _earlier(init_model: Any) -> Fit | None:
+    if isinstance(init_model, str | os.PathLike):
+        return model_file.load(init_model)
+    if init_model is not None and not isinstance(init_model, Booster):
+        raise TypeError(
+            f"init_model must be a fitted Booster or the path of one, but is a {type(init_model).__name__}."
+        )
+    return init_model and init_model._fitted()[0]
 
 
 def _squeezed(scores: Array) -> Array:

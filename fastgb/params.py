@@ -4,9 +4,11 @@ import difflib
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+LOSSES = "log_loss", "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank"
 MAX_BINS = 255
 MAX_DEPTH = 1000
 MAX_SYMMETRIC_DEPTH = 16
@@ -44,9 +46,18 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Collection) and not isinstance(value, str | bytes | dict)
 
 
-def _plain_list(values: Any) -> list[Any]:
-    """Python's own types, which a model file can hold."""
-    return [each.item() if hasattr(each, "item") else each for each in values]
+def _listed(value: Any) -> list[Any]:
+    return list(value) if _is_list(value) else [value]
+
+
+def _plain(values: Any) -> Any:
+    """A copy of a list or dict in Python's own types, which a model file can hold. A tuple in it is a column's name."""
+    if isinstance(values, dict):
+        return dict(zip(_plain(values.keys()), _plain(values.values()), strict=True))
+    return [
+        tuple(_plain(each)) if isinstance(each, list | tuple) else getattr(each, "item", lambda each=each: each)()
+        for each in values
+    ]
 
 
 _POSITIVE = _real("a number above 0", lambda v: 0 < v < math.inf)
@@ -63,10 +74,37 @@ def _declare(domain: Domain, meaning: str, unset: str, peers: str = "||", defaul
 @dataclass(frozen=True, kw_only=True)
 class Params:
     loss: Any = _declare(
-        _one_of("log_loss", "squared_error"),
+        Domain(
+            f"{_one_of(*LOSSES).words}, or an object with a method gradients(y, raw)",
+            lambda v: isinstance(v, str) or callable(getattr(v, "gradients", v)),
+            lambda v: not isinstance(v, str) or v in LOSSES,
+        ),
         "What the trees minimise.",
         "`log_loss` for text, boolean, categorical or two-valued labels, `squared_error` for fractional ones",
         "objective application | objective | loss_function",
+    )
+    quantiles: Any = _declare(
+        Domain(
+            "a number between 0 and 1, or a rising list of up to 1,000",
+            lambda v: all(isinstance(each, Real) for each in _listed(v)),
+            lambda v: 0 < len(_listed(v)) <= 1000 and all(a < b for a, b in pairwise([0, *_listed(v), 1])),
+            lambda v: [float(each) for each in _listed(v)],
+        ),
+        "The levels of the `quantile` loss. Several give a column each, and never cross.",
+        "0.5",
+        "alpha | quantile_alpha |",
+    )
+    huber_delta: Any = _declare(
+        _POSITIVE,
+        "The error at which the `huber` loss turns from squared to absolute.",
+        "the labels' median distance from their median",
+        "alpha | huber_slope |",
+    )
+    tweedie_power: Any = _declare(
+        _real("a number between 1 and 2", lambda v: 1 < v < 2),
+        "The variance power of the `tweedie` loss.",
+        "1.5",
+        "tweedie_variance_power | tweedie_variance_power | variance_power",
     )
     grow_policy: Any = _declare(
         _one_of("depthwise", "symmetric", "leafwise"),
@@ -85,6 +123,18 @@ class Params:
         "Stop after this many rounds without a better validation score, and keep the best round.",
         "50 if `n_estimators` is unset, else no early stopping",
         "early_stopping_round early_stopping n_iter_no_change | early_stopping_rounds | od_wait",
+    )
+    eval_metric: Any = _declare(
+        Domain(
+            "a metric's name, a fastgb.Metric, or a list of those",
+            lambda v: all(isinstance(each, str) or callable(getattr(each, "function", each)) for each in _listed(v)),
+            lambda v: len(_listed(v)) > 0,
+            lambda v: list(v) if _is_list(v) else v,
+        ),
+        "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg` or "
+        "`ndcg@k`. The first decides when to stop.",
+        "the loss",
+        "metric scoring | eval_metric | eval_metric custom_metric",
     )
     validation_fraction: Any = _declare(
         _real("a number between 0 and 1", lambda v: 0 < v < 1),
@@ -157,7 +207,7 @@ class Params:
         "feature_fraction colsample_bytree max_features | colsample_bytree | rsm colsample_bylevel",
     )
     categorical_features: Any = _declare(
-        Domain("a list of column names or positions", _is_list, plain=_plain_list),
+        Domain("a list of column names or positions", _is_list, plain=_plain),
         "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
         "none",
         "categorical_feature | enable_categorical feature_types | cat_features",
@@ -179,6 +229,42 @@ class Params:
         "With `ordered`, splits are chosen on scores that each row owes only to the rows before it.",
         "`plain`",
         "| | boosting_type",
+    )
+    monotone_constraints: Any = _declare(
+        Domain(
+            "a dict of columns to 1, 0 or -1, or a list of those with one for each column",
+            lambda v: isinstance(v, dict) or _is_list(v),
+            lambda v: all(
+                isinstance(each, Real) and each in (-1, 0, 1) for each in (v.values() if isinstance(v, dict) else v)
+            ),
+            _plain,
+        ),
+        "Scores never fall as a column marked 1 rises, and never rise as one marked -1 does.",
+        "none",
+        "monotone_constraints monotonic_cst | monotone_constraints | monotone_constraints",
+    )
+    interaction_constraints: Any = _declare(
+        Domain(
+            "a list of lists of columns",
+            lambda v: _is_list(v) and all(map(_is_list, v)),
+            plain=lambda v: list(map(_plain, v)),
+        ),
+        "A path through a tree uses the columns of one list only. The columns in no list form one more.",
+        "none",
+        "interaction_constraints interaction_cst | interaction_constraints |",
+    )
+    class_weight: Any = _declare(
+        Domain(
+            "'balanced', or a dict of classes to weights above 0",
+            lambda v: isinstance(v, str | dict),
+            lambda v: (
+                v == "balanced" if isinstance(v, str) else all(isinstance(w, Real) and 0 < w < 1e30 for w in v.values())
+            ),
+            lambda v: v if isinstance(v, str) else _plain(v),
+        ),
+        "A factor on the weight of each class's rows, in training and validation alike.",
+        "1 for every class",
+        "is_unbalance scale_pos_weight | scale_pos_weight | class_weights auto_class_weights",
     )
     time_limit: Any = _declare(_POSITIVE, "Seconds after which no new round starts.", "no limit")
     n_jobs: Any = _declare(

@@ -128,7 +128,7 @@ def _fill(binned: Binned, table: Table, sources: Array, columns: Array, known: A
 
 
 def bin_table(table: Table, features: Array, max_bins: int, team: Team, members: Array | None = None) -> Binned:
-    """Bin the columns of `table` that `features` lists, at edges that suit the rows in `members`, or all rows."""
+    """Bin the columns that `features` lists. Given `members`, edges suit those rows and the columns keep their order."""
     rows = sample_rows(table.n_rows) if members is None else members[sample_rows(len(members))]
     picked = rows if len(rows) < table.n_rows else slice(None)
 
@@ -138,7 +138,7 @@ def bin_table(table: Table, features: Array, max_bins: int, team: Team, members:
 
     chunks = np.array_split(features, min(len(features), -(-len(features) * len(rows) // _VALUES_A_TASK)))
     edges, tops, n_bins, n_distinct = map(np.concatenate, zip(*team.map(cut, chunks), strict=True))
-    order = np.argsort(-n_bins, kind="stable")
+    order = np.argsort(-n_bins, kind="stable") if members is None else np.arange(len(n_bins))
 
     columns, n_codes = _pad_group(features[order], PADDING), _pad_group(n_bins[order] + 1, 0)
     codes = _empty_codes(len(columns), table.n_rows)

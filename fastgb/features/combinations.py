@@ -7,7 +7,7 @@ share one of its levels agree more than chance allows.
 import heapq
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -94,16 +94,23 @@ class _Search:
 
 
 def find_combinations(
-    levels: dict[int, Array], targets: list[Centred], members: Array, max_size: int, team: Team
+    levels: dict[int, Array],
+    targets: list[Centred],
+    members: Array,
+    max_size: int,
+    allows: Callable[..., bool],
+    team: Team,
 ) -> list[tuple[int, ...]]:
     """Tuples of columns. One of three or more is an earlier one with a column added."""
     levels = {column: codes for column, codes in levels.items() if codes[members].min() < codes[members].max()}
-    if len(levels) < 2 or max_size < 2:
+    if max_size < 2:
         return []
     # Of very many columns, neighbours are paired first.
     columns = list(levels)
     pairs = ((a, b) for gap in range(1, len(columns)) for a, b in zip(columns, columns[gap:], strict=False))
-    candidates: list[tuple[int, ...]] = list(itertools.islice(pairs, MAX_CANDIDATES))
+    candidates: list[tuple[int, ...]] = list(itertools.islice(filter(allows, pairs), MAX_CANDIDATES))
+    if not candidates:
+        return []
     rows = members[sample_rows(len(members), min(18, (MAX_VISITS // len(candidates)).bit_length() - 1))]
     # Many classes are folded into a few targets.
     folded = [
@@ -115,5 +122,5 @@ def find_combinations(
         newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))
         found += newest
         grown = {frozenset((*base, j)): (*base, j) for base in newest for j in columns if j not in base}
-        candidates = list(grown.values())[: MAX_VISITS // len(rows)]
+        candidates = list(filter(allows, grown.values()))[: MAX_VISITS // len(rows)]
     return found

@@ -37,14 +37,29 @@ class Dataset:
         params = Params(categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs)
         self.max_bins: int = params.max_bins or MAX_BINS
         self.categorical_features = params.categorical_features
-        self._X = X
+        self._X, self._n_jobs = X, params.n_jobs
         self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
         self.is_member: Array | None = None  # see `subset`
-        self.schema, table = Schema.infer(X, params.categorical_features, self.source_rows)
-        self.levels = {j: np.ascontiguousarray(table.column(j)) for j in self.schema.categorical}
-        numeric = np.delete(np.arange(table.n_columns), self.schema.categorical)
-        with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, params.n_jobs)) as team:
+        self._bin(*Schema.infer(X, params.categorical_features, self.source_rows))
+
+    def _bin(self, schema: Schema, table: Table) -> None:
+        self.schema, self.levels = schema, {j: np.ascontiguousarray(table.column(j)) for j in schema.categorical}
+        numeric = np.delete(np.arange(table.n_columns), schema.categorical)
+        with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
             self.parts = [bin_table(table, numeric, self.max_bins, team)] if len(numeric) else []
+
+    @staticmethod
+    def refuse_beside(**row_arguments: Any) -> None:
+        if extra := [name for name, value in row_arguments.items() if value is not None]:
+            raise TypeError(f"A Dataset holds its own {extra[0]}. Give it to Dataset(), and not beside one.")
+
+    def following(self, earlier: Schema) -> "Dataset":
+        """The same rows under an earlier table's schema, with their new levels added to it."""
+        if earlier == self.schema:
+            return self
+        other, schema = copy.copy(self), earlier.extended(self._X, self.source_rows)
+        other._bin(schema, schema.read(self._X, self.source_rows))
+        return other
 
     def __len__(self) -> int:
         return len(self.examples) if self.is_member is None else int(np.count_nonzero(self.is_member))
@@ -58,6 +73,10 @@ class Dataset:
         view.is_member = np.zeros(len(self.examples), bool)
         view.is_member[rows] = True
         return view
+
+    def whole_table(self) -> Table:
+        """The values of all of `examples`, also for a subset."""
+        return self.schema.read(self._X, self.source_rows)
 
     def read_as(self, schema: Schema) -> Table:
         """The rows, in their first order, as another table's schema reads them."""

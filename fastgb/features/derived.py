@@ -8,7 +8,7 @@ the derived features.
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,16 @@ from fastgb.runtime.structs import Array
 from fastgb.tables import Schema, Table
 
 KINDS = ("other_than", "rank", "count", "statistic")
+
+
+class Rules(NamedTuple):
+    """The constraints, by the positions of the user's columns."""
+
+    signs: dict[int, int]
+    sets: list[frozenset[int]]  # a path through a tree keeps to the columns of one
+
+    def allows(self, columns: Iterable[int]) -> bool:
+        return not self.sets or any(each.issuperset(columns) for each in self.sets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +93,36 @@ class Derived:
             tuple(replace(each, first=moved.get(each.first, each.first)) for each in combinations),
             tuple(replace(each, source=moved.get(each.source, each.source)) for each in features),
         )
+
+    def recoded(self, codes: dict[int, tuple[Array, int]]) -> "Derived":
+        """For columns that have gained levels. `codes` gives each one's new code for each old, and how many there are."""
+
+        def renumber(source: int, levels: Array) -> Array:
+            return (codes[source][0][levels] if source in codes else levels).astype(np.int64)
+
+        def recode_pairs(each: Combination) -> Combination:
+            first, second = split_keys(each.keys)
+            return replace(each, keys=renumber(each.first, first) << 32 | renumber(each.second, second))
+
+        def recode(each: Feature) -> Feature:
+            if each.source not in codes:
+                return each
+            moved, size = codes[each.source]
+            values = np.full(size + 1, each.values[-1])
+            values[moved] = each.values[:-1]
+            return replace(
+                each, values=values, detail=int(moved[each.detail]) if each.kind == "other_than" else each.detail
+            )
+
+        return Derived(self.n_columns, tuple(map(recode_pairs, self.combinations)), tuple(map(recode, self.features)))
+
+    def followed_by(self, other: "Derived") -> "Derived":
+        def moved(source: int) -> int:
+            return source + len(self.combinations) * (source >= self.n_columns)
+
+        combinations = tuple(replace(each, first=moved(each.first)) for each in other.combinations)
+        features = tuple(replace(each, source=moved(each.source)) for each in other.features)
+        return Derived(self.n_columns, self.combinations + combinations, self.features + features)
 
     def check(self, schema: Schema) -> None:
         """Raise a ValueError unless every level that a source can give has a value."""

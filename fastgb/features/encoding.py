@@ -1,82 +1,80 @@
 """The columns that one fit sees: a Dataset's own bins, and those it derives from the training rows' levels."""
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from fastgb.features.binning import Binned, bin_table, one_hot_bins, one_hot_codes
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
-from fastgb.features.derived import Combination, Derived, Feature
+from fastgb.features.derived import Combination, Derived, Feature, Rules
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
-from fastgb.kernels.layout import LANES
+from fastgb.kernels.layout import LANES, TILE
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Columns, Table
 
-N_PERMUTATIONS = 4
-STATISTIC_BINS = 32
-PRIOR_WEIGHTS = (2.0,)  # in rows
+STATISTIC_BINS = 32  # finer bins would let trees tell rows apart by the noise of the order
+PRIOR_WEIGHTS = (2.0,)
 RARE = 16
 
 
 @dataclass(frozen=True)
 class Layers:
-    """Binned columns of some rows. Statistics differ by permutation and by class, and a tree sees one such set."""
+    """Binned columns of some rows. Each class has statistics of its own, which only its trees see."""
 
     fixed: list[Binned]
-    varying: list[list[list[Binned]]] = field(default_factory=lambda: [[[]]])  # [permutation][target]
+    by_target: list[list[Binned]] = field(default_factory=lambda: [[]])
 
-    def position(self, round_: int, output: int) -> tuple[int, int]:
-        return round_ % len(self.varying), output % len(self.varying[0])
-
-    def parts(self, round_: int, output: int) -> list[Binned]:
-        permutation, target = self.position(round_, output)
-        return self.fixed + self.varying[permutation][target]
+    def parts(self, output: int) -> list[Binned]:
+        return self.fixed + self.by_target[output % len(self.by_target)]
 
 
 class Encoding:
     """Only the labels of the rows in `is_member` are read."""
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        is_member: Array | None,
-        targets: Iterable[Target],
-        weights: Array | None,
-        params: Params,
-        team: Team,
-    ) -> None:
-        self._dataset, self._params, self._team = dataset, params, team
+    def __init__(self, dataset: Dataset, is_member: Array | None, params: Params, rules: Rules, team: Team) -> None:
+        self._dataset, self._is_member, self._params, self._rules, self._team = dataset, is_member, params, rules, team
         self._n_columns, self._features = dataset.schema.n_columns, list[Feature]()
         self._levels = dict(dataset.levels)
-        if not dataset.levels:
-            self.layers, self.derived = Layers(dataset.parts), Derived(self._n_columns)
-            return
-        self._members = members = np.arange(len(dataset.examples)) if is_member is None else np.flatnonzero(is_member)
         self._sizes = {j: len(dataset.schema.column(j).levels) + 1 for j in dataset.levels}
-        centred = [Centred.of(target, weights, members) for target in targets]
-        combinations = self._combine(centred)
-        columns = [dataset.schema.column(j) for j in dataset.levels]
-        few = [j for j, codes in dataset.levels.items() if self._sizes[j] - codes.all() <= params.one_hot_max_size]
-        many = [source for source in self._levels if source not in few]
-        ranked = [j for j, column in zip(dataset.levels, columns, strict=True) if column.ordered]
-        fixed = [*dataset.parts, *self._one_hot(few), *self._label_free(ranked, many)]
-        self.layers = Layers(fixed, self._statistics(many, centred)) if many else Layers(fixed)
+        self.layers, self.derived = Layers(dataset.parts), Derived(self._n_columns)
+
+    @cached_property
+    def _members(self) -> Array:
+        return np.arange(len(self._dataset.examples)) if self._is_member is None else np.flatnonzero(self._is_member)
+
+    @cached_property
+    def order(self) -> Order:
+        return order_rows(self._dataset.examples.time, self._members, self._params.random_state)
+
+    def derive(self, targets: Iterable[Target], weights: Array | None) -> None:
+        """Add the categorical columns. One with a monotone constraint enters by its order alone."""
+        columns = self._dataset.levels
+        if not columns:
+            return
+        centred = [Centred.of(target, weights, self._members) for target in targets]
+        free = {j: codes for j, codes in columns.items() if j not in self._rules.signs}
+        combinations = self._combine(free, centred)
+        few = [j for j, codes in free.items() if self._sizes[j] - codes.all() <= self._params.one_hot_max_size]
+        many = [source for source in self._levels if source not in few and source not in self._rules.signs]
+        ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
+        fixed = [*self._dataset.parts, *self._one_hot(few), *self._label_free(ranked, many)]
+        self.layers = Layers(fixed, [self._statistics(many, *each) for each in enumerate(centred)])
         self.derived = Derived(self._n_columns, combinations, tuple(self._features))
 
     def _add(self, kind: str, source: int, detail: int, values: Array) -> int:
         self._features.append(Feature(kind, source, detail, values.astype(np.float64, copy=False)))
         return self._n_columns + len(self._features) - 1
 
-    def _combine(self, targets: list[Centred]) -> tuple[Combination, ...]:
-        sources: dict[tuple[int, ...], int] = {(j,): j for j in self._levels}
-        found = find_combinations(self._levels, targets, self._members, self._params.max_combination_size, self._team)
-        combinations = []
+    def _combine(self, levels: dict[int, Array], targets: list[Centred]) -> tuple[Combination, ...]:
+        sources: dict[tuple[int, ...], int] = {(j,): j for j in levels}
+        size, combinations = self._params.max_combination_size, []
+        found = find_combinations(levels, targets, self._members, size, self._rules.allows, self._team)
         for source, columns in enumerate(found, self._n_columns):
             first, second = sources[columns[:-1]], columns[-1]
             index = PairIndex(self._levels[first], self._levels[second])
@@ -93,10 +91,6 @@ class Encoding:
         sizes = [self._sizes[j] for j in columns]
         return [one_hot_bins([self._levels[j] for j in columns], firsts, sizes)] if columns else []
 
-    def _bin(self, columns: list[Array], features: list[int]) -> Binned:
-        binned = bin_table(Columns(columns), np.arange(len(columns)), self._params.max_bins, self._team)
-        return binned.renumbered(features)
-
     def _label_free(self, ranked: list[int], counted: list[int]) -> list[Binned]:
         columns, features = [], []
         for j in ranked:
@@ -108,43 +102,26 @@ class Encoding:
             # A training row is part of its level's count, so a new row of a rare level must count itself too.
             features.append(self._add("count", source, 0, counts + (counts < RARE)))
             columns.append(counts.astype(np.float32)[self._levels[source]])
-        return [self._bin(columns, features)] if columns else []
-
-    def _statistics(self, sources: list[int], targets: list[Centred]) -> list[list[list[Binned]]]:
-        examples, seed = self._dataset.examples, self._params.random_state
-        n_orders = N_PERMUTATIONS if examples.time is None else 1
-        orders = self._team.map(lambda number: order_rows(examples, self._members, seed, number), range(n_orders))
-        varying: list[list[list[Binned]]] = [[[] for _ in targets] for _ in orders]
-        wanted = list(itertools.product(sources, PRIOR_WEIGHTS))
-        for number, first in itertools.product(range(len(targets)), range(0, len(wanted), LANES)):
-            group = wanted[first : first + LANES]
-            for binned, layer in zip(
-                self._statistic_group(group, number, targets[number], orders), varying, strict=True
-            ):
-                layer[number].append(binned)
-        return varying
-
-    def _statistic_group(
-        self, group: list[tuple[int, float]], number: int, target: Centred, orders: list[Order]
-    ) -> list[Binned]:
-        """The same edges serve every order."""
-
-        def compute(order: Order) -> tuple[Columns, tuple[Array, ...]]:
-            found = self._team.map(
-                lambda each: ordered_statistics(self._levels[each[0]], self._sizes[each[0]], target, order, each[1]),
-                group,
-            )
-            rows, levels = zip(*found, strict=True)
-            return Columns(list(rows)), levels
-
-        table, values = compute(orders[0])
-        features = [
-            self._add("statistic", source, number, each) for (source, _), each in zip(group, values, strict=True)
+        if not columns:
+            return []
+        return [
+            bin_table(Columns(columns), np.arange(len(columns)), self._params.max_bins, self._team).renumbered(features)
         ]
-        max_bins = min(STATISTIC_BINS, self._params.max_bins)
-        first = bin_table(table, np.arange(len(group)), max_bins, self._team, self._members)
-        others = (first.recode(compute(order)[0], self._team) for order in orders[1:])
-        return [binned.renumbered(features) for binned in (first, *others)]
+
+    def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
+        """A group of columns at a time, since they take eight times the memory until they are binned."""
+        parts, max_bins = [], min(STATISTIC_BINS, self._params.max_bins)
+        wanted = [(source, weight) for source in sources for weight in PRIOR_WEIGHTS]
+        for first in range(0, len(wanted), LANES):
+            group, order = wanted[first : first + LANES], self.order
+            jobs = [(self._levels[source], self._sizes[source], target, order, weight) for source, weight in group]
+            rows, levels = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
+            features = [
+                self._add("statistic", each[0], number, values) for each, values in zip(group, levels, strict=True)
+            ]
+            binned = bin_table(Columns(list(rows)), np.arange(len(group)), max_bins, self._team, self._members)
+            parts.append(binned.renumbered(features))
+        return parts
 
     def of_own_rows(self, rows: Array) -> Layers:
         """Rows of the Dataset that are held out, as a prediction would see them."""
@@ -152,9 +129,8 @@ class Encoding:
         return self._of_levels([part.take(rows) for part in self._dataset.parts], levels)
 
     def of_table(self, table: Table) -> Layers:
-        return self._of_levels(
-            [part.recode(table, self._team) for part in self._dataset.parts], self.derived.levels(table)
-        )
+        numeric = [part.recode(table, self._team) for part in self._dataset.parts]
+        return self._of_levels(numeric, self.derived.levels(table))
 
     def _of_levels(self, numeric: list[Binned], levels: dict[int, Array]) -> Layers:
         def recode(part: Binned) -> Binned:
@@ -165,4 +141,24 @@ class Encoding:
             return part.recode(table, self._team, np.arange(len(features)))
 
         fixed = numeric + [recode(part) for part in self.layers.fixed[len(numeric) :]]
-        return Layers(fixed, [[[recode(part) for part in parts] for parts in self.layers.varying[0]]])
+        return Layers(fixed, [[recode(part) for part in parts] for parts in self.layers.by_target])
+
+    def twin_of(self, derived: Derived, other: Feature) -> int | None:
+        """This fit's statistic or count that equals another model's, as it does if both come from the same rows."""
+        for feature, own in enumerate(self._features, self._n_columns):
+            if (
+                own.kind == other.kind in ("statistic", "count")
+                and self.derived.columns_of(own.source) == derived.columns_of(other.source)
+                and np.array_equal(own.values, other.values)
+            ):
+                return feature
+        return None
+
+    def as_seen(self, feature: int, rows: slice) -> Array:
+        """The top of each row's bin. `rows` starts on a tile."""
+        part = next(
+            part for parts in (self.layers.fixed, *self.layers.by_target) for part in parts if feature in part.features
+        )
+        column = part.features.tolist().index(feature)
+        codes = part.codes[column >> 3, rows.start // TILE : rows.stop // TILE + 1, column & 7]
+        return part.edges[column][codes.ravel()[: rows.stop - rows.start] - 1]

@@ -24,6 +24,9 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def residuals(self) -> Array:
+        return self.labels.astype(np.float64, copy=False) if self.offset is None else self.labels - self.offset
+
     def take(self, rows: Array | None) -> "Examples":
         """The rows that a mask or a list of numbers picks; None picks all."""
         if rows is None:

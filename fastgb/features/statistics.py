@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.features.examples import Examples
 from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
@@ -19,13 +18,13 @@ class Order(Struct):
     ends: Ints
 
 
-def order_rows(examples: Examples, members: Array, seed: int, number: int) -> Order:
-    """By time if there is one, so that rows of one time form a run. Otherwise the seed's `number`-th permutation."""
-    if examples.time is None:
-        rows = members[np.argsort(random_words(members, random_key(seed, Purpose.ORDER, number)))]
+def order_rows(time: Array | None, members: Array, seed: int) -> Order:
+    """By time if there is one, so that rows of one time form a run. Otherwise a seeded permutation."""
+    if time is None:
+        rows = members[np.argsort(random_words(members, random_key(seed, Purpose.ORDER)))]
         return Order(rows=rows.astype(np.int32), ends=np.arange(1, len(rows) + 1, dtype=np.int32))
-    rows = members[np.argsort(examples.time[members], kind="stable")]
-    ends = np.flatnonzero(np.diff(examples.time[rows], append=-1)) + 1
+    rows = members[np.argsort(time[members], kind="stable")]
+    ends = np.flatnonzero(np.diff(time[rows], append=-1)) + 1
     return Order(rows=rows.astype(np.int32), ends=ends.astype(np.int32))
 
 

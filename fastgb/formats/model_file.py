@@ -12,8 +12,28 @@ from fastgb.features.derived import Combination, Derived, Feature
 from fastgb.formats import container
 from fastgb.model.forest import Array, Forest
 from fastgb.model.model import Fit, Model
-from fastgb.params import read_params
-from fastgb.tables import Schema, values_from_parts, values_to_parts
+from fastgb.params import Params, read_params
+from fastgb.tables import Schema, plain_name, values_from_parts, values_to_parts
+
+
+def _storable(params: Params) -> dict[str, Any]:
+    """A user's functions stay out of the file, and the threads belong to the machine. A dict becomes its pairs."""
+    stored = params.as_dict() | {"n_jobs": None}
+    if not isinstance(params.loss, str):
+        stored["loss"] = None
+    if not isinstance(params.eval_metric, str):
+        metrics = params.eval_metric if isinstance(params.eval_metric, list) else []
+        stored["eval_metric"] = [each for each in metrics if isinstance(each, str)] or None
+    return {
+        name: {"pairs": list(value.items())} if isinstance(value, dict) else value for name, value in stored.items()
+    }
+
+
+def _restored(stored: dict[str, Any]) -> Params:
+    def restore(value: Any) -> Any:
+        return {plain_name(key): each for key, each in value["pairs"]} if isinstance(value, dict) else value
+
+    return read_params({name: restore(value) for name, value in stored.items()})
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -25,8 +45,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "combinations": [[each.first, each.second] for each in model.derived.combinations],
         "features": [[each.kind, each.source, each.detail] for each in model.derived.features],
         "link": model.link,
+        "has_offset": model.has_offset,
         "classes": classes,
-        "params": fit.params.as_dict() | {"n_jobs": None},  # the threads belong to the machine
+        "params": _storable(fit.params),
         "history": list(fit.history),
         "stop_reason": fit.stop_reason,
     }
@@ -59,13 +80,14 @@ def load(path: str | os.PathLike[str]) -> Fit:
             forest=Forest(**{each.name: arrays[f"forest_{each.name}"] for each in fields(Forest)}),
             start=arrays["start"],
             link=header["link"],
+            has_offset=header["has_offset"],
             classes=None if header["classes"] is None else values_from_parts(header["classes"], arrays, "classes"),
         )
         model.check()
         history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
         if len({len(scores) for scores in history.values()}) > 1:
             raise ValueError("its histories differ in length")
-        return Fit(model, read_params(header["params"]), history, str(header["stop_reason"]))
+        return Fit(model, _restored(header["params"]), history, str(header["stop_reason"]))
     except ModelFileError:
         raise
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:

@@ -6,16 +6,15 @@ import numpy as np
 
 from fastgb.growers.depthwise import choose_depthwise
 from fastgb.growers.leafwise import choose_leafwise
+from fastgb.growers.ordered import Ordering, ordered_update
 from fastgb.growers.planning import list_leaves, plan, plant
 from fastgb.growers.rows import Rows, TrainingRows
 from fastgb.growers.scaling import MAX_FAINT_SHARE, Scaler, read_bounds
 from fastgb.growers.symmetric import choose_symmetric
 from fastgb.growers.workspace import leaf_sums, make_step
-from fastgb.kernels.gradients import measure
 from fastgb.kernels.histograms import sweep
 from fastgb.kernels.leaves import LeafSums, set_values
 from fastgb.kernels.rounding import gather
-from fastgb.kernels.routing import list_rows
 from fastgb.kernels.scans import best_of_level, scan_level, scan_nodes
 from fastgb.kernels.step import Scales, Step, Variant
 from fastgb.params import Params
@@ -30,21 +29,21 @@ class _Programs(NamedTuple):
 
 
 class Grower:
-    def __init__(self, params: Params, rows: TrainingRows, followers: list[Rows]) -> None:
+    def __init__(self, params: Params, rows: TrainingRows, followers: list[Rows], ordering: Ordering | None) -> None:
+        self.valued, self._ordering = ordering.valued if ordering else rows, ordering
         self.policy, self.rows = params.grow_policy, rows
         self.tree = tree = rows.tree
         self.scaler, self.scales = Scaler(params, rows), Scales()
         self.sums = LeafSums(
             sums=leaf_sums(tree, rows.team.n_threads),
             lean=aligned(tree.max_depth * tree.is_symmetric, np.float64),
+            own_steps=aligned(tree.max_leaves * rows.loss.leaves_are_quantiles, np.float64),
             l1=self.scaler.l1,
             l2=self.scaler.l2,
             max_step=rows.loss.max_step,
             step_unit=self.scaler.step_unit,
             learning_rate=params.learning_rate,
         )
-        self.measuring = (measure, rows.gradients, tree, rows.drawn), (list_rows, rows.drawn)
-        self._measure_again = Program(rows.each_block(self.measuring[0]))
         self._followers = followers
         self._following = [follower.follow() for follower in followers]
         self._lanes = aligned(len(rows.bins.groups), np.uint8)
@@ -52,16 +51,16 @@ class Grower:
         self.usable = (rows.most_codes > 2) | (rows.bins.has_missing != 0)
         self.allow_columns(self.usable)
 
-    def select(self, round_: int, output: int) -> None:
+    def select(self, output: int) -> None:
         self.tree.output = output
-        for rows in (self.rows, *self._followers):
-            rows.select(round_, output)
+        for rows in (self.rows, self.valued, *self._followers):
+            rows.select(output)
 
     def allow_columns(self, is_allowed: Array) -> None:
         self._lanes[:] = np.packbits(is_allowed, bitorder="little")
 
     def _choosing(self, step: Step, width: int) -> list[Stage]:
-        bins, tree, variant = self.rows.bins, self.tree, Variant(width, self.scaler.l1 > 0)
+        bins, tree, variant = self.rows.bins, self.tree, Variant(width, self.scaler.l1 > 0, len(self.tree.signs) > 0)
         if self.policy == "symmetric":
             return [
                 Stage((step, "n_scans"), (scan_level(variant), bins, tree, step)),
@@ -72,7 +71,7 @@ class Grower:
         return [Stage((step, "n_scans"), (scan_nodes(variant), bins, tree, step)), Stage(1, (choose, tree, step))]
 
     def _compose(self, width: int) -> _Programs:
-        tree, rows = self.tree, self.rows
+        tree, rows, valued = self.tree, self.rows, self.valued
         step = make_step(tree, rows, self.scales, self._lanes, width)
         gathering = [
             Stage(1, (plan, tree, rows.drawn, step)),
@@ -84,17 +83,21 @@ class Grower:
             *choosing,
             Repeat((tree, "n_opened"), *next_step),
             Stage(1, (list_leaves, tree)),
-            rows.sum_leaves(self.sums),
+            valued.sum_leaves(self.sums),
+            *(valued.find_quantiles(self.sums) if rows.loss.leaves_are_quantiles else ()),
             Stage(1, (set_values, rows.bins, rows.gradients, tree, self.sums)),
-            rows.update(),
+            valued.update(),
+            *(ordered_update(rows, self._ordering, self.sums) if self._ordering else ()),
             *self._following,
         )
         return _Programs(step, Program(Stage(1, (plant, tree, step.histograms)), *gathering), finish)
 
     def grow(self, key: int) -> bytes:
-        """Once `measuring` has run: grow a tree, add it to all scores, and return its nodes."""
+        """Once the rows are measured: grow a tree, add it to all scores, and return its nodes."""
         self.scales.key = key
-        hessians, gradients = read_bounds(self.rows, self._measure_again)
+        hessians, gradients = read_bounds(self.rows)
+        fine = read_bounds(self.valued) if self._ordering else (hessians, gradients)
+        self.sums.hessian_steps, self.sums.gradient_steps = (bound.fine_steps for bound in fine)
         for width in (2,) if self.scaler.needs_wide else (1, 2):
             self.scaler.set_scales(hessians, gradients, width, self.scales, self.sums)
             if width not in self._programs:

@@ -7,18 +7,17 @@ from fastgb.kernels.nodes import NODE
 from fastgb.model.forest import LEAF, Forest
 
 
-def harvest(grown: list[bytes], rows: TrainingRows, first_round: int) -> Forest:
+def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
     """`grown` holds each round's trees, output by output."""
     nodes, layers, n_outputs = np.frombuffer(b"".join(grown), NODE), rows.layers, rows.loss.n_outputs
     tried = np.array([len(tree) // NODE.itemsize for tree in grown], np.int64)
     roots, kept = np.cumsum(tried) - tried, np.flatnonzero(nodes["is_kept"])
     number, root = np.cumsum(nodes["is_kept"]), np.repeat(roots, tried)[kept]
     left, column, high = nodes["left"][kept], nodes["column"][kept], nodes["high"][kept]
-    rounds, outputs = np.divmod(np.arange(len(grown)) + first_round * n_outputs, n_outputs)
-    # Permutations share their edges, and classes each have their own.
-    parts = [part for output in range(len(layers.varying[0])) for part in layers.parts(0, output)]
+    rounds, outputs = np.divmod(np.arange(len(grown)), n_outputs)
+    parts = [part for output in range(len(layers.by_target)) for part in layers.parts(output)]
     features, edges = np.concatenate([part.features for part in parts]), np.concatenate([part.edges for part in parts])
-    column += np.repeat(outputs % len(layers.varying[0]), tried)[kept] * len(rows.most_codes)
+    column += np.repeat(outputs % len(layers.by_target), tried)[kept] * len(rows.most_codes)
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])[column]
     return Forest.of(
         size=number[roots + tried - 1] - number[roots] + 1,

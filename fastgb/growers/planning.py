@@ -1,8 +1,9 @@
 """The serial part of the step that all growers share: split these nodes, and add up their lighter children."""
 
+import math
 from typing import Any
 
-from fastgb.kernels.nodes import NO_SLOT, Tree
+from fastgb.kernels.nodes import NO_SLOT, Tree, bound_children
 from fastgb.kernels.routing import Partition
 from fastgb.kernels.scans import beats, can_split, n_chunks
 from fastgb.kernels.step import NOBODY, Histograms, Step
@@ -20,7 +21,7 @@ def open_node(tree: Tree, index: int) -> None:
 def _add_node(tree: Tree, depth: int) -> None:
     clear(skip(tree.nodes, tree.n_nodes), 1)
     node = tree.nodes[tree.n_nodes]
-    node.depth, node.slot = depth, NO_SLOT
+    node.depth, node.slot, node.lower, node.upper = depth, NO_SLOT, -math.inf, math.inf
     tree.n_nodes += 1
 
 
@@ -29,6 +30,8 @@ def plant(tree: Tree, histograms: Histograms) -> None:
     tree.n_nodes = tree.n_splits = tree.n_routed = tree.n_opened = tree.n_queued = tree.level = 0
     tree.n_leaves = 1
     _add_node(tree, 0)
+    for word in range(len(tree.node_sets[0]) if len(tree.node_sets) else 0):
+        tree.node_sets[0][word] = -1
     open_node(tree, 0)
     histograms.n_free = len(histograms.pool)
     for slot in range(histograms.n_free):
@@ -36,11 +39,20 @@ def plant(tree: Tree, histograms: Histograms) -> None:
 
 
 @inline
+def narrow_sets(tree: Tree, parent: int, column: int, child: int) -> None:
+    for word in range(len(tree.node_sets[0]) if len(tree.node_sets) else 0):
+        tree.node_sets[child][word] = tree.node_sets[parent][word] & tree.column_sets[column][word]
+
+
+@inline
 def split(tree: Tree, index: int) -> None:
     node = tree.nodes[index]
     node.left = tree.n_nodes
     for _ in range(2):
+        narrow_sets(tree, index, node.column, tree.n_nodes)
         _add_node(tree, node.depth + 1)
+    if len(tree.signs):
+        bound_children(tree, node, node.middle)
     tree.splits[tree.n_splits] = index
     tree.n_splits += 1
     if node.depth + 1 < tree.max_depth:
@@ -141,6 +153,7 @@ def take_best(step: Step, position: int, key: int, node: Any) -> None:
     for group in range(len(step.candidates)):
         candidate = step.candidates[group][position]
         if beats(candidate.gain, candidate.column, node, key):
+            node.middle = candidate.middle
             node.gain, node.column, node.low, node.high = (
                 candidate.gain,
                 candidate.column,

@@ -7,13 +7,14 @@ import numpy as np
 from fastgb.features.binning import join
 from fastgb.features.encoding import Layers
 from fastgb.features.examples import Examples
-from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import TILE, padded
+from fastgb.kernels.gradients import Gradients, measure, weigh
+from fastgb.kernels.layout import TILE, pad_rows, padded
 from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
 from fastgb.kernels.nodes import Tree
+from fastgb.kernels.quantiles import BYTES, Selection, count_residuals, next_byte, pick_bytes
 from fastgb.kernels.routing import MAX_BLOCK, MIN_BLOCK, SLACK, STRETCH, Partition, list_rows, route
-from fastgb.losses.base import Loss, Targets
-from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
+from fastgb.losses.base import Loss
+from fastgb.runtime.arithmetic import power_of_two_above
 from fastgb.runtime.program import Call, Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
@@ -21,14 +22,8 @@ from fastgb.runtime.team import Team
 CACHED_ROWS = 100_000  # for each thread
 
 
-def _pad(values: Array, dtype: type) -> Array:
-    out = aligned(padded(len(values)), dtype)
-    out[: len(values)] = values
-    return out
-
-
 def pack_members(is_member: Array) -> Array:
-    return np.packbits(_pad(is_member, np.bool_), bitorder="little")
+    return np.packbits(pad_rows(is_member, np.bool_), bitorder="little")
 
 
 class Rows:
@@ -37,12 +32,10 @@ class Rows:
     def __init__(self, layers: Layers, examples: Examples, loss: Loss, tree: Tree, team: Team) -> None:
         """`examples` has its labels as `loss` encodes them."""
         self.layers, self.examples, self.loss, self.team = layers, examples, loss, team
-        self.bins = join(layers.parts(0, 0))
-        self._choices = {(0, 0): (self.bins.groups.copy(), self.bins.n_codes.copy())}
-        for position in list(np.ndindex(len(layers.varying), len(layers.varying[0])))[1:]:
-            other = join(layers.parts(*position))
-            self._choices[position] = other.groups, other.n_codes
-        self.most_codes = np.max([n_codes for _, n_codes in self._choices.values()], axis=0)
+        self.bins = join(layers.parts(0))
+        choices = (join(layers.parts(target)) for target in range(len(layers.by_target)))
+        self._choices = [(each.groups, each.n_codes) for each in choices]
+        self.most_codes = np.max([n_codes for _, n_codes in self._choices], axis=0)
         self.n_rows, n_tiles = len(examples), padded(len(examples)) // TILE
         self.tree = tree
         # Small blocks stay in cache, and large ones give each of many nodes enough rows.
@@ -50,28 +43,19 @@ class Rows:
         even_blocks = -(-n_tiles * TILE // (wanted * team.n_threads)) * team.n_threads
         self.block_size = -(-n_tiles // even_blocks) * TILE
         self.n_blocks = -(-self.n_rows // self.block_size)
-        self.scores = Scores(values=aligned((loss.n_outputs, n_tiles * TILE), np.float64))
-        self.targets = Targets(
-            labels=_pad(examples.labels, np.float64),
-            scores=self.scores.values,
-            pairs=aligned((loss.n_outputs, 2 * n_tiles * TILE), np.float32),
-            losses=aligned(n_tiles * TILE, np.float64),
-            block_size=self.block_size,
-            gradient_factor=1 / loss.gradient_unit,
-            hessian_factor=1 / loss.hessian_unit,
-        )
+        self.targets = loss.targets(examples, self.block_size)
+        self.scores = Scores(values=self.targets.scores)
         self.members = pack_members(np.ones(self.n_rows, bool))
-        self._evaluation: Program | None = None
 
     @property
     def raw(self) -> Array:
         """The scores, as [output][row]."""
         return self.scores.values[:, : self.n_rows]
 
-    def select(self, round_: int, output: int) -> None:
+    def select(self, output: int) -> None:
         """Show the kernels the statistics that this tree sees."""
         if len(self._choices) > 1:
-            self.bins.groups[:], self.bins.n_codes[:] = self._choices[self.layers.position(round_, output)]
+            self.bins.groups[:], self.bins.n_codes[:] = self._choices[output]
 
     def each_block(self, *calls: Call) -> Stage:
         return Stage(self.n_blocks, *calls)
@@ -94,18 +78,13 @@ class Rows:
             (list_rows, rows), (route, self.bins, tree, rows), (update_scores, tree, rows, self.scores)
         )
 
-    def mean_loss(self, rows: Array | None = None) -> float:
-        self._evaluation = self._evaluation or Program(self.each_block((self.loss.losses, self.targets)))
-        self.team.run(self._evaluation)
-        losses = self.targets.losses[: self.n_rows]
-        return exact_mean(losses if rows is None else losses[rows], self.examples.take(rows).weights)
-
 
 class TrainingRows(Rows):
-    """Rows that shape trees. Those that `is_member` leaves out play no part."""
+    """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part."""
 
-    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool) -> None:
+    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool = False, is_passive: bool = False) -> None:
         super().__init__(*rows)
+        self.differentiate = self.loss.differentiator(self.targets, self.examples, is_member, self.team)
         self.n_members = self.n_rows
         if is_member is not None:
             self.members, self.n_members = pack_members(is_member), int(np.count_nonzero(is_member))
@@ -113,11 +92,20 @@ class TrainingRows(Rows):
         self.weight_unit = 1.0 if weights is None else power_of_two_above(weights.max())
         self.gradients = Gradients(
             pairs=self.targets.pairs,
-            weights=_pad(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
+            weights=pad_rows(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
             bounds=aligned((self.n_blocks, 8), np.int64),
         )
-        self.drawn = self.partition(self.members.copy(), False)
+        self.drawn = self.partition(self.members.copy(), is_passive)
         self.undrawn = self.partition(np.zeros_like(self.members), True) if is_sampled else None
+        if self.undrawn:
+            self.undrawn.is_undrawn = True
+        self.measuring: list[Call] = [(measure, self.gradients, self.tree, self.drawn), (list_rows, self.drawn)]
+        self.measure_again = Program(self.each_block(self.measuring[0]))
+
+    def weighing(self, output: int) -> list[Call]:
+        """The calls that give a tree its weighted gradients. A round's first tree computes those of all outputs."""
+        calls: list[Call] = [(self.loss.gradients, self.targets)] if self.loss.gradients and not output else []
+        return calls if self.examples.weights is None else [*calls, (weigh, self.gradients, self.tree, self.drawn)]
 
     def route(self) -> Stage:
         return self.each_block((route, self.bins, self.tree, self.drawn))
@@ -127,6 +115,22 @@ class TrainingRows(Rows):
         for rows in filter(None, (self.drawn, self.undrawn)):
             calls += [(route, self.bins, self.tree, rows), (sum_leaves, self.gradients, self.tree, rows, sums)]
         return self.each_block(*calls)
+
+    def find_quantiles(self, sums: LeafSums) -> list[Stage]:
+        tree, n_leaves = self.tree, self.tree.max_leaves
+        job = Selection(
+            labels=self.targets.labels,
+            scores=self.targets.scores,
+            levels=self.targets.settings,
+            unit=power_of_two_above(max(np.abs(self.examples.residuals()).max(), 1e-100)),
+            keys=aligned(self.drawn.order.shape, np.int32),
+            counts=aligned((self.team.n_threads, n_leaves, 256), np.int64),
+            prefixes=aligned(n_leaves, np.int64),
+            wanted=aligned(n_leaves, np.int64),
+        )
+        partitions = filter(None, (self.drawn, self.undrawn))  # a drawn few would bias an outer quantile
+        counting = self.each_block(*[(count_residuals, self.gradients, tree, rows, job) for rows in partitions])
+        return [counting, Stage((tree, "n_leaves"), (pick_bytes, tree, job, sums)), Stage(1, (next_byte, job))] * BYTES
 
     def update(self) -> Stage:
         partitions = filter(None, (self.drawn, self.undrawn))

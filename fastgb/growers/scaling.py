@@ -10,7 +10,6 @@ from fastgb.kernels.leaves import LeafSums
 from fastgb.kernels.step import Scales
 from fastgb.params import Params
 from fastgb.runtime.arithmetic import power_of_two_above
-from fastgb.runtime.program import Program
 
 MAX_NARROW_ROWS = 100_000_000
 MAX_FAINT_SHARE = 0.1  # of the hessian, in rows whose gradient is under one narrow step
@@ -33,7 +32,7 @@ def _measuring_steps(peak: float) -> float:
     return 2.0 ** min(30 + -math.frexp(peak)[1] // 8 * 8, 118)
 
 
-def read_bounds(rows: TrainingRows, measure_again: Program) -> tuple[Bound, Bound]:
+def read_bounds(rows: TrainingRows) -> tuple[Bound, Bound]:
     """What `measure` found for the hessians and the gradients."""
     gradients = rows.gradients
     peaks = struct.unpack("2f", struct.pack("2i", *gradients.bounds.max(axis=0).tolist()[:2]))
@@ -42,7 +41,7 @@ def read_bounds(rows: TrainingRows, measure_again: Program) -> tuple[Bound, Boun
     steps = _measuring_steps(peaks[0]), _measuring_steps(peaks[1])
     if steps != (gradients.hessian_steps, gradients.gradient_steps):
         gradients.hessian_steps, gradients.gradient_steps = steps
-        rows.team.run(measure_again)
+        rows.team.run(rows.measure_again)
     _, _, hessian, gradient, *_ = gradients.bounds.sum(axis=0).tolist()
     return Bound(peaks[0], (hessian + rows.n_members) / steps[0]), Bound(
         peaks[1], (gradient + rows.n_members) / steps[1]
@@ -85,4 +84,3 @@ class Scaler:
         scales.l1, scales.l2 = min(self.l1 * gradient, _HUGE), min(self.l2 * hessian, _HUGE)
         scales.least_gain = min(self.least_gain * gradient**2 / hessian, _HUGE)
         sums.gain_unit = self.gain_unit * hessian / gradient**2
-        sums.hessian_steps, sums.gradient_steps = hessians.fine_steps, gradients.fine_steps

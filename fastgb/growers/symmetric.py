@@ -5,9 +5,9 @@ A node that the split does not serve, because a child would break a minimum, sta
 
 import functools
 
-from fastgb.growers.planning import keep_split, open_node, release, scanned_node, split, take_best
+from fastgb.growers.planning import keep_split, narrow_sets, open_node, release, scanned_node, split, take_best
 from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import kept_sums, n_cells, running_sums, sum_type
+from fastgb.kernels.histograms import kept_sums, running_sums, sum_type
 from fastgb.kernels.layout import Bins
 from fastgb.kernels.nodes import NO_SLOT, Tree
 from fastgb.kernels.scans import can_split
@@ -18,7 +18,7 @@ from fastgb.runtime.spans import as_span
 
 @functools.cache
 def choose_symmetric(variant: Variant) -> Kernel:
-    rebuild, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
+    rebuild, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
     width, integer = variant.width, sum_type(variant.width)
 
     @inline
@@ -29,8 +29,9 @@ def choose_symmetric(variant: Variant) -> Kernel:
             sums = rebuild(bins, tree, step, position >> 1, group, 0, False)[0]
         else:
             sums = as_span(kept_sums(histograms, node.slot, group, width), integer)
-        terms = node_terms(sums, n_cells(histograms, group), node.count, step.scales)
+        terms = node_terms(tree, step, node, group, sums)
         here = worth(sums, node.high, node.low, terms)
+        node.middle = middle(sums, node.high, node.low, terms)[lane]
         return ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
 
     def choose_symmetric(bins: Bins, tree: Tree, step: Step) -> None:
@@ -56,6 +57,7 @@ def choose_symmetric(variant: Variant) -> Kernel:
                 keep_split(tree, index)
             elif tree.level + 1 < tree.max_depth:
                 open_node(tree, index)
+        narrow_sets(tree, 0, shared.column, 0)  # the root's sets stand for the whole tree
         tree.level += 1
 
     return Kernel(choose_symmetric)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastgb.features.coding import sources_of
-from fastgb.inference.links import LINK_KERNELS
 from fastgb.inference.packing import TILE, pack
 from fastgb.inference.scoring import Batch, code_tile, score_tile, write_tile
+from fastgb.losses.links import LINKS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.program import Call, Program, Stage
 from fastgb.runtime.structs import Array, address_of, aligned
@@ -34,10 +34,10 @@ class Predictor:
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
 
-    def predict(self, table: Table, n_jobs: int | None, link: bool) -> Array:
+    def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
         """[row][output]: the scores, or with `link` the values or each class's probability."""
         model, n_tiles = self.model, -(-table.n_rows // TILE)
-        n_outputs = 2 if link and model.link == "logit" else len(model.start)
+        n_outputs = n_linked(model.link, len(model.start)) if link else len(model.start)
         work = table.n_rows * (len(model.forest.size) + 2 * len(self._features) + 8)
         n_threads = threads_for(min(n_tiles, work / WORK_PER_THREAD), n_jobs)
         levels = {source: np.ascontiguousarray(each) for source, each in model.derived.levels(table).items()}
@@ -50,10 +50,11 @@ class Predictor:
             n_rows=table.n_rows,
             codes=aligned((n_threads, max(1, len(self._features)) * TILE), np.uint8),
             numbers=aligned((n_threads, TILE), np.uint8),
-            scores=aligned((n_threads, n_outputs, TILE), np.float64),
+            tiles=Tiles(scores=aligned((n_threads, n_outputs, TILE), np.float64)),
+            offset=np.empty(0) if offset is None else offset,
             out=np.empty((table.n_rows, n_outputs)),
         )
-        linking: list[Call] = [(LINK_KERNELS[model.link], batch)] if link and model.link in LINK_KERNELS else []
+        linking: list[Call] = [(kernel, batch.tiles)] if link and (kernel := LINKS[model.link]) else []
         calls: list[Call] = [(code_tile, self._packed, batch), (score_tile, self._packed, batch), *linking]
         with Team(n_threads) as team:
             team.run(Program(Stage(n_tiles, *calls, (write_tile, batch))))

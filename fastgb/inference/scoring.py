@@ -7,6 +7,7 @@ from numba import float64, int8, int32, uint8
 
 from fastgb.features.coding import Sources, code_rows
 from fastgb.inference.packing import MASK, TILE, WALK, Packed
+from fastgb.losses.links import Tiles
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span, skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
@@ -24,7 +25,8 @@ class Batch(Struct):
     n_rows: int
     codes: Annotated[Array, np.uint8, 2]  # [thread][column][row]
     numbers: Annotated[Array, np.uint8, 2]  # [thread][row]: the leaf that each has reached
-    scores: Annotated[Array, np.float64, 3]  # [thread][output][row]
+    tiles: Tiles
+    offset: Doubles  # or empty
     out: Annotated[Array, np.float64, 2]  # [row][output]
 
 
@@ -87,7 +89,7 @@ def code_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
 
 @kernel
 def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
-    codes, numbers, scores = batch.codes[thread], batch.numbers[thread], batch.scores[thread]
+    codes, numbers, scores = batch.codes[thread], batch.numbers[thread], batch.tiles.scores[thread]
     count = rows_in(batch, tile)
     for output in range(len(packed.start)):
         for row in range(0, count, 8):
@@ -107,11 +109,14 @@ def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
             for lane in range(8):
                 found = with_lane(found, lane, values[numbers[row + lane]])
             store(sums, row, load(sums, row, 8) + found)
+    for output in range(len(packed.start) if len(batch.offset) else 0):
+        for row in range(count):
+            scores[output][row] += batch.offset[tile * TILE + row]
 
 
 @kernel
 def write_tile(batch: Batch, tile: int, thread: int) -> None:
     for output in range(len(batch.out[0])):
-        scores = batch.scores[thread][output]
+        scores = batch.tiles.scores[thread][output]
         for row in range(rows_in(batch, tile)):
             batch.out[tile * TILE + row][output] = scores[row]

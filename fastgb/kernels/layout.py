@@ -13,7 +13,7 @@ from numba import uint8
 
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.spans import skip, span_at
-from fastgb.runtime.structs import Array, Bytes, Longs, Struct
+from fastgb.runtime.structs import Array, Bytes, Longs, Struct, aligned
 
 LANES = 8
 TILE = 1024
@@ -49,6 +49,12 @@ def group_codes(bins: Bins, group: int) -> Bytes:
 def column_codes(bins: Bins, column: int) -> Bytes:
     """To be indexed by place."""
     return skip(group_codes(bins, column >> 3), (column & 7) * TILE)
+
+
+def pad_rows(values: Array, dtype: type) -> Array:
+    out = aligned(padded(len(values)), dtype)
+    out[: len(values)] = values
+    return out
 
 
 def padded(n_rows: int) -> int:

@@ -1,18 +1,18 @@
 """Leaf values, from sums much finer than those that chose the splits, and the update of the scores."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numba import float64, int64
 
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import Bins, row_at
-from fastgb.kernels.nodes import Tree
+from fastgb.kernels.nodes import Tree, bound_children
 from fastgb.kernels.routing import Partition, rows_of
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import clear, prefetch
-from fastgb.runtime.structs import Array, Doubles, Struct
+from fastgb.runtime.structs import Array, Doubles, Floats, Struct
 from fastgb.runtime.vectors import astype, full, interleave, load, store
 
 HESSIAN, GRADIENT, COUNT, WEIGHT, SUMS = range(5)
@@ -22,6 +22,7 @@ WEIGHT_STEPS = 2.0**33  # weights are at most 1, and rows fewer than 2**29
 class LeafSums(Struct):
     sums: Annotated[Array, np.int64, 2]  # [thread][leaf][SUMS]; zero between trees
     lean: Doubles  # [depth]: how much more weight a symmetric tree sends left than right
+    own_steps: Doubles  # [leaf]: in place of the Newton steps, unless it is empty
     l1: float  # these two in the units of the stored gradients and hessians
     l2: float
     max_step: float
@@ -36,31 +37,41 @@ class Scores(Struct):
     values: Annotated[Array, np.float64, 2]  # [output][row]
 
 
+@inline
+def weight_steps(weights: Floats, place: int) -> int:
+    return max(1, int64(weights[row_at(place)] * WEIGHT_STEPS))
+
+
 @kernel
 def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: LeafSums, block: int, thread: int) -> None:
-    """Passive rows count towards a leaf's cover, but not its value."""
+    """Undrawn rows count towards a leaf's cover, but not its value."""
     pairs, weights, sums = gradients.pairs[tree.output], gradients.weights, out.sums[thread]
     steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
     ahead = block * partition.block_size + partition.ahead
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         pair, weight = load(sums, SUMS * leaf, 2), 0
-        for at in range(0 if partition.is_passive else count):
+        for at in range(0 if partition.is_undrawn else count):
             prefetch(pairs, 2 * ahead)
             ahead += 1
             pair += to_long(astype(load(pairs, 2 * row_at(order[at]), 2), float64) * steps)
         for at in range(count if len(weights) else 0):
-            weight += max(1, int64(weights[row_at(order[at])] * WEIGHT_STEPS))
+            weight += weight_steps(weights, order[at])
         store(sums, SUMS * leaf, pair)
         sums[SUMS * leaf + COUNT] += count
         sums[SUMS * leaf + WEIGHT] += weight
 
 
 @inline
-def _newton_step(gradient: float, hessian: float, sums: LeafSums) -> float:
+def newton_step(gradient: float, hessian: float, sums: LeafSums) -> float:
     pull = min(max(gradient, -sums.l1), sums.l1) - gradient
     step = pull / (hessian + sums.l2) * sums.step_unit if hessian + sums.l2 > 0 else 0.0
     return min(max(step, -sums.max_step), sums.max_step)
+
+
+@inline
+def _bounded(step: float, node: Any) -> float:
+    return min(max(step, node.lower), node.upper)
 
 
 @kernel
@@ -74,6 +85,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
             store(sums.sums[thread], SUMS * leaf, full(0, int64, SUMS))
         node.hessian, node.gradient, node.count = merged[HESSIAN], merged[GRADIENT], merged[COUNT]
         node.cover = merged[WEIGHT] / WEIGHT_STEPS if len(gradients.weights) else float(merged[COUNT])
+        node.value = sums.own_steps[leaf] if len(sums.own_steps) else 0.0
     clear(sums.lean, len(sums.lean))
     for index in range(tree.n_nodes - 1, -1, -1):
         node = nodes[index]
@@ -81,13 +93,19 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
             left, right = nodes[node.left], nodes[node.left + 1]
             node.hessian, node.gradient = left.hessian + right.hessian, left.gradient + right.gradient
             node.count, node.cover = left.count + right.count, left.cover + right.cover
+            node.value = (left.value * left.cover + right.value * right.cover) / node.cover
             node.gain *= sums.gain_unit
             if tree.is_symmetric:
                 sums.lean[node.depth] += left.cover - right.cover
-        step = _newton_step(node.gradient / sums.gradient_steps, node.hessian / sums.hessian_steps, sums)
-        node.value = sums.learning_rate * step
+        if not len(sums.own_steps):
+            node.value = newton_step(node.gradient / sums.gradient_steps, node.hessian / sums.hessian_steps, sums)
     for index in range(tree.n_nodes):
         node = nodes[index]
+        node.value = sums.learning_rate * _bounded(node.value, node)
+        if node.left and len(tree.signs):  # the bounds are drawn again from the final steps, so they hold exactly
+            bound_children(
+                tree, node, _bounded(nodes[node.left].value, node) / 2 + _bounded(nodes[node.left + 1].value, node) / 2
+            )
         if node.left and not bins.has_missing[node.column] and not bins.is_one_hot[node.column >> 3]:
             lean = sums.lean[node.depth] if tree.is_symmetric else nodes[node.left].cover - nodes[node.left + 1].cover
             node.low = lean < 0

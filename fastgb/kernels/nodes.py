@@ -1,10 +1,11 @@
 """The tree while it grows."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from fastgb.runtime.structs import Array, Ints, Struct
+from fastgb.runtime.compiler import inline
+from fastgb.runtime.structs import Array, Floats, Ints, Struct
 
 NO_SLOT = -1
 NODE = np.dtype(
@@ -22,8 +23,12 @@ NODE = np.dtype(
         ("hessian", np.int64),
         ("cover", np.float64),
         ("value", np.float64),
+        ("lower", np.float64),  # monotone constraints keep its step between these
+        ("upper", np.float64),
+        ("middle", np.float64),  # between the steps of its best split's children
     ]
 )
+Sets = Annotated[Array, np.int64, 2]  # a bit for each set
 Nodes = Annotated[Array, NODE]
 
 
@@ -36,6 +41,9 @@ class Tree(Struct):
     max_depth: int
     max_leaves: int
     is_symmetric: bool
+    signs: Floats = np.empty(0, np.float32)  # [column]: its monotone constraint; empty if none has one
+    column_sets: Sets = np.empty((0, 0), np.int64)  # [column]: the interaction sets that hold it; likewise
+    node_sets: Sets = np.empty((0, 0), np.int64)  # [node]: those that hold its whole path
     n_nodes: int = 0
     first_new: int = 0  # the nodes from here on came with this step
     n_splits: int = 0
@@ -45,3 +53,22 @@ class Tree(Struct):
     n_leaves: int = 0
     level: int = 0
     output: int = 0
+
+
+@inline
+def bound_children(tree: Tree, node: Any, middle: float) -> None:
+    """Past a monotone split, all of one side's steps lie below `middle` and all of the other's above."""
+    left, right, sign = tree.nodes[node.left], tree.nodes[node.left + 1], tree.signs[node.column]
+    left.lower, left.upper = middle if sign < 0 else node.lower, middle if sign > 0 else node.upper
+    right.lower, right.upper = middle if sign > 0 else node.lower, middle if sign < 0 else node.upper
+
+
+@inline
+def may_follow(tree: Tree, node: int, column: int) -> bool:
+    """Whether some interaction set holds both the node's path and the column."""
+    if not len(tree.node_sets):
+        return True
+    shared = 0
+    for word in range(len(tree.node_sets[node])):
+        shared |= tree.node_sets[node][word] & tree.column_sets[column][word]
+    return shared != 0

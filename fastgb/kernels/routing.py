@@ -29,6 +29,7 @@ class Partition(Struct):
     block_size: int
     ahead: int  # how many rows on to prefetch: a block, or none if the rows stay in cache anyway
     is_passive: bool  # these rows do not shape the tree, and pass through all of it once it stands
+    is_undrawn: bool = False  # nor do they shape its values
 
 
 @inline

@@ -8,7 +8,7 @@ from numba import float32, int32, uint32
 from fastgb.kernels.gains import Terms, gain_functions
 from fastgb.kernels.histograms import ROW, Sums, n_cells, running_sums
 from fastgb.kernels.layout import LANES, Bins
-from fastgb.kernels.nodes import Tree
+from fastgb.kernels.nodes import Tree, may_follow
 from fastgb.kernels.step import NOBODY, Step, Variant
 from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.hashing import scramble
@@ -26,12 +26,15 @@ def beats(gain: float, column: int, best: Any, key: int) -> bool:
 
 
 @inline
-def best_lane(gains: Vector, found: Vector, bins: Bins, step: Step, group: int, key: int, out: Any) -> None:
+def best_lane(
+    gains: Vector, found: Vector, bins: Bins, tree: Tree, step: Step, node: int, group: int, key: int, out: Any
+) -> None:
     """`found` holds 2 * high + low."""
     out.gain = 0.0
     for lane in range(LANES):
-        if step.histograms.lanes[group] >> lane & 1 and beats(gains[lane], group * LANES + lane, out, key):
-            out.gain, out.column = gains[lane], group * LANES + lane
+        column, is_usable = group * LANES + lane, step.histograms.lanes[group] >> lane & 1
+        if is_usable and beats(gains[lane], column, out, key) and may_follow(tree, node, column):
+            out.gain, out.column = gains[lane], column
             out.high = found[lane] >> 1
             out.low = out.high if bins.is_one_hot[group] else found[lane] & 1
 
@@ -65,12 +68,12 @@ def _has_missing(sums: Sums) -> bool:
 
 @functools.cache
 def scan_nodes(variant: Variant) -> Kernel:
-    node_sums, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
+    node_sums, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
 
     @inline
-    def scan_node(bins: Bins, step: Step, node: Any, group: int, sums: Sums, out: Any) -> None:
-        size = n_cells(step.histograms, group)
-        terms = node_terms(sums, size, node.count, step.scales)
+    def scan_node(bins: Bins, tree: Tree, step: Step, index: int, group: int, sums: Sums, out: Any) -> None:
+        size, node = n_cells(step.histograms, group), tree.nodes[index]
+        terms = node_terms(tree, step, node, group, sums)
         best, found = terms.threshold, full(0, int32, LANES)
         is_one_hot = bins.is_one_hot[group]
         if is_one_hot or _has_missing(sums):
@@ -82,7 +85,9 @@ def scan_nodes(variant: Variant) -> Kernel:
             here, split = worth(sums, code, 0, terms), split + 2
             best, found = maximum(here, best), where(here > best, split, found)
         gains = where(found > 0, (best - terms.penalty) * terms.share, 0)
-        best_lane(gains, found, bins, step, group, step.scales.key + node.count, out)
+        best_lane(gains, found, bins, tree, step, index, group, step.scales.key + node.count, out)
+        if out.gain > 0:
+            out.middle = middle(sums, out.high, out.low, terms)[out.column & 7]
         if out.gain > 0 and not is_one_hot:
             _settle(sums, bins.n_codes[out.column], out)
 
@@ -95,7 +100,7 @@ def scan_nodes(variant: Variant) -> Kernel:
             for side in range(2):
                 node = order.derived if side else order.built
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
-                    scan_node(bins, step, tree.nodes[node], group, both[side], candidates[2 * job + side])
+                    scan_node(bins, tree, step, node, group, both[side], candidates[2 * job + side])
 
     return Kernel(scan_nodes)
 
@@ -108,7 +113,7 @@ def n_chunks(step: Step) -> int:
 
 @functools.cache
 def scan_level(variant: Variant) -> Kernel:
-    node_sums, (node_terms, worth) = running_sums(variant.width), gain_functions(variant)
+    node_sums, (node_terms, worth, _) = running_sums(variant.width), gain_functions(variant)
 
     @inline
     def add_gains(terms: Terms, size: int, sums: Sums, low: int, is_one_hot: int, out: Floats) -> None:
@@ -130,7 +135,7 @@ def scan_level(variant: Variant) -> Kernel:
             for side in range(2):
                 node = step.jobs[job].derived if side else step.jobs[job].built
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
-                    terms = node_terms(both[side], size, tree.nodes[node].count, step.scales)
+                    terms = node_terms(tree, step, tree.nodes[node], group, both[side])
                     if not is_one_hot:
                         add_gains(terms, size, both[side], 0, 0, skip(gains[0], start))
                     if last_low:
@@ -155,4 +160,4 @@ def best_of_level(bins: Bins, tree: Tree, step: Step, group: int) -> None:
                 for chunk in range(n_chunks(step)):
                     here += load(step.level_gains[chunk][low], step.histograms.starts[group] + code * LANES, LANES)
                 best, found = maximum(here, best), where(here > best, 2 * code + low, found)
-    best_lane(best, found, bins, step, group, step.scales.key + tree.level, step.candidates[group][0])
+    best_lane(best, found, bins, tree, step, 0, group, step.scales.key + tree.level, step.candidates[group][0])

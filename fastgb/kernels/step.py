@@ -10,7 +10,9 @@ from fastgb.runtime.structs import Array, Bytes, Ints, Longs, Struct
 NOBODY = -1
 # One node's histogram is built from its rows. Its sibling's may be derived, by subtraction from the parent's.
 JOB = np.dtype([("built", np.int32), ("derived", np.int32), ("partial", np.int32)])
-CANDIDATE = np.dtype([("gain", np.float64), ("column", np.int32), ("low", np.int16), ("high", np.int16)])
+CANDIDATE = np.dtype(
+    [("gain", np.float64), ("middle", np.float64), ("column", np.int32), ("low", np.int16), ("high", np.int16)]
+)
 
 
 class Variant(NamedTuple):
@@ -18,6 +20,7 @@ class Variant(NamedTuple):
 
     width: int  # words in a histogram cell
     has_l1: bool
+    is_monotone: bool
 
 
 class Scales(Struct):

@@ -1,50 +1,62 @@
-"""What a loss must provide, and the kernels that apply a row-by-row definition."""
+"""What a loss provides. Most losses are two `inline` functions of a score and a label, and a start value."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated
 
 import numpy as np
 
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
+from fastgb.kernels.layout import pad_rows, padded
 from fastgb.kernels.routing import block_range
-from fastgb.runtime.arithmetic import single
+from fastgb.losses.links import ROWS
+from fastgb.runtime.arithmetic import exact_mean, single
 from fastgb.runtime.compiler import Kernel
-from fastgb.runtime.structs import Array, Doubles, Struct
-from fastgb.runtime.vectors import Vector, interleave, load, store
+from fastgb.runtime.program import Program, Stage
+from fastgb.runtime.structs import Array, Doubles, Struct, aligned
+from fastgb.runtime.team import Team
+from fastgb.runtime.vectors import Vector, interleave, like, load, store
 
-ROWS = 16  # in a vector
+MAX_LABEL = 1e100
 
 
 class Targets(Struct):
-    """All of it is padded to whole tiles."""
+    """Padded to whole tiles."""
 
     labels: Doubles
-    scores: Annotated[Array, np.float64, 2]  # [output][row]
+    scores: Annotated[Array, np.float64, 2]  # [output][row], with the offset
     pairs: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
     losses: Doubles
+    settings: Doubles  # [output]
     block_size: int
-    gradient_factor: float = 1.0  # these bring the derivatives into the range of float32
-    hessian_factor: float = 1.0
+    gradient_factor: float  # these bring the derivatives into the range of float32
+    hessian_factor: float
 
 
 class Loss:
     name: str
     link = "identity"
-    n_outputs = 1
+    settings: Sequence[float] = (0.0,)  # for each output, a number that its functions receive
     classes: Array | None = None
     max_step = math.inf
     has_equal_hessians = False
+    leaves_are_quantiles = False  # of the residuals, at the levels in `settings`
     gradient_unit = hessian_unit = 1.0  # powers of two near the derivatives' sizes
-    gradients: Kernel  # (Targets, block): fills `pairs`
+    gradients: Kernel | None = None  # (Targets, block): fills `pairs`
     losses: Kernel  # (Targets, block): fills `losses`
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.settings)
 
     def encode(self, labels: Array) -> Array:
         """The labels as the numbers that the kernels expect, or an error if they do not suit this loss."""
         if labels.dtype.kind not in "biuf":
             raise TypeError(f"The loss {self.name} needs numbers, but y holds {labels[0]!r}. Use loss='log_loss'.")
+        if (size := max(float(labels.max()), -float(labels.min()))) > MAX_LABEL:
+            raise ValueError(f"y reaches a size of {size:g}, but the limit is {MAX_LABEL:g}. Rescale it.")
         return labels
 
     def start(self, examples: Examples) -> list[float]:
@@ -53,30 +65,80 @@ class Loss:
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         """What target statistics average: one thing, or one for each output."""
-        yield Target(examples.labels if examples.offset is None else examples.labels - examples.offset)
+        yield Target(examples.residuals())
+
+    def targets(self, examples: Examples, block_size: int) -> Targets:
+        n_rows = padded(len(examples))
+        return Targets(
+            labels=pad_rows(examples.labels, np.float64),
+            scores=aligned((self.n_outputs, n_rows), np.float64),
+            pairs=aligned((self.n_outputs, 2 * n_rows), np.float32),
+            losses=aligned(n_rows, np.float64),
+            settings=np.array(self.settings, np.float64),
+            block_size=block_size,
+            gradient_factor=1 / self.gradient_unit,
+            hessian_factor=1 / self.hessian_unit,
+        )
+
+    def differentiator(
+        self, targets: Targets, examples: Examples, is_member: Array | None, team: Team
+    ) -> Callable[[], None]:
+        """For a loss with no `gradients` kernel: a function that fills `pairs`, at least for the members."""
+        return lambda: None
+
+    def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
+        """A function that gives the mean loss of the present scores."""
+        program = Program(Stage(-(-len(examples) // targets.block_size), (self.losses, targets)))
+
+        def evaluate() -> float:
+            team.run(program)
+            return exact_mean(targets.losses[: len(examples)], examples.weights)
+
+        return evaluate
 
 
 @functools.cache
-def gradient_kernel(derivatives: Callable[[Vector, Vector, Any], tuple[Vector, Vector]]) -> Kernel:
-    """`derivatives(score, label, targets)` is an `inline` function that returns the gradient and the hessian."""
+def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector, Vector]]) -> Kernel:
+    """`derivatives(score, label, setting)` returns the gradient and the hessian."""
 
     def gradients(targets: Targets, block: int) -> None:
-        scores, pairs = targets.scores[0], targets.pairs[0]
         gradient_factor, hessian_factor = targets.gradient_factor, targets.hessian_factor
-        first, end = block_range(targets.block_size, block, len(scores))
-        for row in range(first, end, ROWS):
-            gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), targets)
-            store(pairs, 2 * row, interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)))
+        first, end = block_range(targets.block_size, block, len(targets.labels))
+        for output in range(len(targets.scores)):
+            scores, pairs, setting = targets.scores[output], targets.pairs[output], targets.settings[output]
+            for row in range(first, end, ROWS):
+                gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
+                store(pairs, 2 * row, interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)))
 
     return Kernel(gradients)
 
 
 @functools.cache
-def loss_kernel(loss: Callable[[Vector, Vector, Any], Vector]) -> Kernel:
+def loss_kernel(loss: Callable[[Vector, Vector, float], Vector]) -> Kernel:
+    """`loss(score, label, setting)` is averaged over the outputs."""
+
     def losses(targets: Targets, block: int) -> None:
         first, end = block_range(targets.block_size, block, len(targets.labels))
         for row in range(first, end, ROWS):
-            here = loss(load(targets.scores[0], row, ROWS), load(targets.labels, row, ROWS), targets)
-            store(targets.losses, row, here)
+            label = load(targets.labels, row, ROWS)
+            total = like(label, 0)
+            for output in range(len(targets.scores)):
+                total += loss(load(targets.scores[output], row, ROWS), label, targets.settings[output])
+            store(targets.losses, row, total / len(targets.scores))
 
     return Kernel(losses)
+
+
+def newton_start(derivatives: Callable[[float], tuple[Array, Array]], weights: Array | None, max_step: float) -> float:
+    """The constant score at which the gradients cancel. Steps are halved whenever one overshoots."""
+    score, last_step = 0.0, 0.0
+    for _ in range(100):
+        gradient, hessian = (exact_mean(each, weights) for each in derivatives(score))
+        step = min(max(-gradient / hessian, -max_step), max_step) if hessian > 0 else 0.0
+        if abs(step) <= 1e-13 * abs(score):
+            break
+        if step * last_step < 0:
+            max_step = abs(last_step) / 2
+            step = math.copysign(min(abs(step), max_step), step)
+        score, last_step = score + step, step
+    return score

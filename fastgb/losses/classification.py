@@ -9,7 +9,8 @@ from numba import float32, float64
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
 from fastgb.kernels.routing import block_range
-from fastgb.losses.base import ROWS, Loss, Targets, gradient_kernel, loss_kernel
+from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, newton_start
+from fastgb.losses.links import ROWS, apply_link, top_score
 from fastgb.runtime.arithmetic import exact_sum, exp32, exp64, log64, single
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array
@@ -19,7 +20,7 @@ MAX_CLASSES = 10_000
 
 
 @inline
-def _logistic_derivatives(score: Vector, label: Vector, _: Targets) -> tuple[Vector, Vector]:
+def _logistic_derivatives(score: Vector, label: Vector, _: float) -> tuple[Vector, Vector]:
     """From the probability of the wrong class, which stays precise where 1 - p would round to 0."""
     sign = single(label) * -2 + 1
     wrong = single(score) * sign
@@ -29,16 +30,8 @@ def _logistic_derivatives(score: Vector, label: Vector, _: Targets) -> tuple[Vec
 
 
 @inline
-def _logistic(score: Vector, label: Vector, _: Targets) -> Vector:
+def _logistic(score: Vector, label: Vector, _: float) -> Vector:
     return maximum(score * (label * -2 + 1), 0) + log64(exp64(-abs(score)) + 1)
-
-
-@inline
-def top_score(scores: Array, row: int) -> Vector:
-    top = load(scores[0], row, ROWS)
-    for output in range(1, len(scores)):
-        top = maximum(top, load(scores[output], row, ROWS))
-    return top
 
 
 @kernel
@@ -106,7 +99,7 @@ class LogLoss(Loss):
             self.link = "logit"
             self.gradients, self.losses = gradient_kernel(_logistic_derivatives), loss_kernel(_logistic)
         else:
-            self.link, self.n_outputs = "softmax", len(classes)
+            self.link, self.settings = "softmax", [0.0] * len(classes)
             self.gradients, self.losses = softmax_gradients, softmax_losses
 
     def encode(self, labels: Array) -> Array:
@@ -119,12 +112,21 @@ class LogLoss(Loss):
         return numbers
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+        if examples.offset is not None:
+            return iter([Target(examples.labels - apply_link("logit", examples.offset[None])[1])])
         return (Target(examples.labels == number) for number in (range(self.n_outputs) if self.n_outputs > 1 else [1]))
 
     def start(self, examples: Examples) -> list[float]:
         labels, weights = examples.labels, examples.weights
         if len(self.classes) == 1:
             return [-40.0]
+        if (offset := examples.offset) is not None:
+
+            def derivatives(score: float) -> tuple[Array, Array]:
+                no, yes = apply_link("logit", offset[None] + score)
+                return yes - labels, no * yes
+
+            return [newton_start(derivatives, weights, self.max_step)]
         amounts = [
             np.count_nonzero(labels == number) if weights is None else exact_sum(weights[labels == number])
             for number in range(len(self.classes))

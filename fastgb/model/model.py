@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastgb.features.derived import Derived
+from fastgb.losses.links import LINKS
 from fastgb.model.forest import Array, Forest
 from fastgb.params import Params
 from fastgb.tables import Schema
-
-LINKS = ("identity", "logit", "softmax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +19,31 @@ class Model:
     start: Array  # each output's score before the first tree
     link: str
     classes: Array | None
+    has_offset: bool
+
+    def checked(self, offset: Array | None) -> Array | None:
+        if self.has_offset and offset is None:
+            raise ValueError("The model was fitted with an offset, so these rows need their offset too.")
+        if not self.has_offset and offset is not None:
+            raise ValueError("These rows have an offset, but the model was fitted without one.")
+        return offset
+
+    def under(self, schema: Schema) -> "Model":
+        """The same model for a schema that extends its own."""
+        pairs = {j: (schema.column(j), self.schema.column(j)) for j in schema.categorical}
+        codes = {j: (new.codes_of(old), len(new.levels) + 1) for j, (new, old) in pairs.items()}
+        return replace(self, schema=schema, derived=self.derived.recoded(codes))
+
+    def followed_by(self, other: "Model") -> "Model":
+        """With the trees of a model of the same schema added, as later rounds."""
+        forest, is_derived = other.forest, other.forest.feature >= self.schema.n_columns
+        moved = replace(
+            forest,
+            feature=forest.feature + is_derived * len(self.derived.features),
+            round=forest.round + self.forest.n_rounds,
+        )
+        arrays = {name: np.concatenate([own, getattr(moved, name)]) for name, own in self.forest.arrays().items()}
+        return replace(self, derived=self.derived.followed_by(other.derived), forest=Forest.of(**arrays))
 
     def pruned(self) -> "Model":
         """Without the derived features that no tree uses."""
@@ -37,7 +61,11 @@ class Model:
             raise ValueError("its start values are not finite numbers")
         n_outputs, n_classes = len(self.start), None if self.classes is None else len(self.classes)
         fits = {"logit": n_outputs == 1 and n_classes in (1, 2), "softmax": n_classes == n_outputs > 2}
-        if self.link not in LINKS or not fits.get(self.link, n_outputs > 0 and n_classes is None):
+        if (
+            self.link not in LINKS
+            or type(self.has_offset) is not bool
+            or not fits.get(self.link, n_outputs > 0 and n_classes is None)
+        ):
             raise ValueError("its link, classes and outputs do not agree")
         if np.isin(self.forest.feature, self.schema.categorical).any():
             raise ValueError("a tree takes a categorical column for a number")

@@ -1,7 +1,7 @@
 """How one column was read at fit, and reading later cells the same way."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -64,6 +64,29 @@ class Column:
             return cells.spread(self._codes(cells.values, self.levels), NULL)
         numbers = self._convert(cells.values, FAMILIES[self.kind])
         return cells.spread(_seconds(numbers) if numbers.dtype.kind in "mM" else as_floats(numbers), np.nan)
+
+    def extended(self, cells: Cells) -> "Column":
+        """A category with the cells' unseen levels added."""
+        assert self.levels is not None
+        levels, codes = cells.rank()
+        new = levels[np.unique(codes[self.read(cells) == UNSEEN]) - 1]
+        if not len(new):
+            return self
+        if self.empty:
+            return replace(self, levels=levels, ordered=cells.ordered, empty=False)
+        if self.ordered or _family(new) != _family(self.levels):
+            fault = "have no place in its order" if self.ordered else "are of another type than its old ones"
+            raise ValueError(f"Column {self.name!r} has new levels that {fault}: {show(new)}. Fit a new model.")
+        return replace(self, levels=np.sort(np.concatenate([self.levels, new])))
+
+    def codes_of(self, earlier: "Column") -> np.ndarray:
+        """The code here of each code of the column that this one extends."""
+        assert self.levels is not None
+        assert earlier.levels is not None
+        is_same = self.ordered or not len(earlier.levels)
+        return np.append(
+            NULL, 1 + (np.arange(len(earlier.levels)) if is_same else np.searchsorted(self.levels, earlier.levels))
+        )
 
     def _convert(self, values: np.ndarray, family: str) -> np.ndarray:
         """The values as members of `family`. Objects, if integers of any size came from text."""

@@ -101,6 +101,14 @@ class Schema:
         pairs = zip(self.columns, places, strict=True)
         return Columns([each.read(read_cells(source.column(j), f"Column {each.name!r}", rows)) for each, j in pairs])
 
+    def extended(self, X: Any, rows: np.ndarray | None = None) -> "Schema":
+        """This schema with the levels that only `X` has added to its categorical columns."""
+        source, special = open_table(X, exact=not self._all_numbers), dict(self._special)
+        places = list(self._find_columns(source))
+        for j in self.categorical:
+            special[j] = special[j].extended(read_cells(source.column(places[j]), f"Column {self.names[j]!r}", rows))
+        return Schema(self.n_columns, self._names, special)
+
     def _find_columns(self, source: Source) -> Iterable[int]:
         if source.names is None or self._names is None:
             if source.shape[1] != self.n_columns:

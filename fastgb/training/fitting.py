@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastgb.features.dataset import Dataset
-from fastgb.features.examples import Examples
-from fastgb.losses.choice import make_loss
+from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
+from fastgb.training.continuing import check_continuable, inherit, joined_history
 from fastgb.training.holdout import pick_holdout
 from fastgb.training.run import Run, Task
 from fastgb.training.settings import resolve
@@ -42,7 +42,7 @@ def _choose_rounds(params: Params, task: Task) -> Fit:
     if held is None and not task.eval_sets:
         return Run(_for_all_rows(params, ROUNDS_WITHOUT_HOLDOUT), task).boost()
     trial = Run(params, task, held).boost()
-    n_rounds = trial.model.forest.n_rounds
+    n_rounds = trial.model.forest.n_rounds - (task.earlier.forest.n_rounds if task.earlier else 0)
     if held is None:
         return replace(trial, params=_for_all_rows(params, n_rounds))
     if trial.stop_reason not in ("callback", "time_limit"):
@@ -53,13 +53,15 @@ def _choose_rounds(params: Params, task: Task) -> Fit:
     return replace(trial, params=replace(params, n_estimators=n_rounds))
 
 
-def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, started: float) -> Fit:
-    loss = make_loss(given, dataset.examples)
-
-    def encoded(examples: Examples) -> Examples:
-        return replace(examples, labels=loss.encode(examples.labels))
-
-    eval_sets = [(table, encoded(examples)) for table, examples in read_eval_sets(eval_set, dataset.schema)]
+def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, earlier: Fit | None, started: float) -> Fit:
+    if earlier:
+        dataset, given = dataset.following(earlier.model.schema), inherit(given, earlier.params)
+    loss = make_loss(given, dataset.examples, dataset.is_member, earlier.model.classes if earlier else None)
+    if earlier:
+        check_continuable(earlier, loss, dataset)
+    eval_sets = read_eval_sets(eval_set, dataset.schema)
+    if any((each.offset is None) != (dataset.examples.offset is None) for _, each in eval_sets):
+        raise ValueError("The training rows and every eval_set need an offset, or none. A Dataset carries a set's own.")
     callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
     if not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be a list of functions, but is {callbacks!r}.")
@@ -70,7 +72,11 @@ def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, starte
     n_cells = len(dataset) * max(8, dataset.schema.n_columns)
     with Team(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)) as team:
         deadline = started + (params.time_limit or math.inf)
-        task = Task(dataset, encoded(dataset.examples), loss, eval_sets, team, deadline, callbacks)
-        if given.n_estimators is None:
-            return _choose_rounds(params, task)
-        return Run(params, task, _held_rows(params, task)).boost()
+        examples = encode_examples(dataset.examples, loss, params.class_weight)
+        eval_sets = [(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets]
+        model = earlier.model.under(dataset.schema) if earlier else None
+        task = Task(dataset, examples, loss, eval_sets, team, deadline, callbacks, model)
+        fit = (
+            Run(params, task, _held_rows(params, task)).boost() if given.n_estimators else _choose_rounds(params, task)
+        )
+    return replace(fit, history=joined_history(earlier, fit.history)) if earlier else fit

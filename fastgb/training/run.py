@@ -1,8 +1,9 @@
 """One run: set up the rows, go round the loop, and hand back a model."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastgb.features.encoding import Encoding, Layers
 from fastgb.features.examples import Examples
 from fastgb.growers.grower import Grower
 from fastgb.growers.harvest import harvest
+from fastgb.growers.ordered import Ordering
 from fastgb.growers.rows import Rows, TrainingRows
 from fastgb.growers.workspace import make_tree
 from fastgb.losses.base import Loss
@@ -21,6 +23,8 @@ from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Table
+from fastgb.training.constraints import constrain, read_rules
+from fastgb.training.continuing import earlier_scores
 from fastgb.training.progress import Progress
 from fastgb.training.sampling import Sampler
 from fastgb.training.settings import MAX_AUTOMATIC_ROUNDS
@@ -46,7 +50,8 @@ class Task:
     eval_sets: list[tuple[Table, Examples]]
     team: Team
     deadline: float
-    callbacks: Sequence[Callable[[Round], Any]] = field(default=())
+    callbacks: Sequence[Callable[[Round], Any]]
+    earlier: Model | None  # the model to go on from
 
 
 class Run:
@@ -57,45 +62,67 @@ class Run:
         if held is not None:
             self.is_member = np.ones(len(examples), bool) if self.is_member is None else self.is_member.copy()
             self.is_member[held] = False
-        self.encoding = Encoding(
-            task.dataset, self.is_member, loss.statistic_targets(examples), examples.weights, params, task.team
-        )
-        self.start = np.array(loss.start(examples.take(self.is_member)))
-        shared = loss, make_tree(params, len(examples)), task.team
-        self.rows = TrainingRows(
-            self.encoding.layers, examples, *shared, is_member=self.is_member, is_sampled=params.subsample < 1
-        )
-        sets = {name: Rows(layers, each, *shared) for name, (layers, each) in self._validation(held).items()}
-        for rows in (self.rows, *sets.values()):
-            rows.raw[:] = self.start[:, None]
-        self.watcher = Watcher(sets, params.early_stopping_rounds)
-        self.grower = Grower(params, self.rows, list(sets.values()))
+        rules = read_rules(params, task.dataset.schema)
+        self.encoding = encoding = Encoding(task.dataset, self.is_member, params, rules, task.team)
+        encoding.derive(loss.statistic_targets(examples), examples.weights)
+        tree = make_tree(params, len(examples))
+        constrain(tree, rules, encoding.layers, encoding.derived)
+        self.start = task.earlier.start if task.earlier else np.array(loss.start(examples.take(self.is_member)))
+        self.first_round = task.earlier.forest.n_rounds if task.earlier else 0
+        shared = encoding.layers, examples, loss, tree, task.team
+        rows, ordering = TrainingRows(*shared, is_member=self.is_member, is_sampled=params.subsample < 1), None
+        rows.raw[:] = self._first_scores(examples, task.dataset.whole_table, encoding)
+        if params.boosting == "ordered":
+            ordering = Ordering(encoding.order, TrainingRows(*shared, is_member=self.is_member, is_passive=True))
+            ordering.valued.raw[:] = rows.raw
+        sets = {}
+        for name, layers, each, read in self._validation(held):
+            sets[name] = Rows(layers, each, loss, tree, task.team)
+            sets[name].raw[:] = self._first_scores(each, read)
+        self.watcher = Watcher(sets, params, self.first_round)
+        self.grower = Grower(params, rows, list(sets.values()), ordering)
         self.trees: list[bytes] = []
 
-    def _validation(self, held: Array | None) -> dict[str, tuple[Layers, Examples]]:
+    def _validation(self, held: Array | None) -> Iterator[tuple[str, Layers, Examples, Callable[[], Table]]]:
+        task, encoding = self.task, self.encoding
         if held is not None:
-            return {"holdout": (self.encoding.of_own_rows(held), self.task.examples.take(held))}
-        sets = [(self.encoding.of_table(table), examples) for table, examples in self.task.eval_sets]
-        return {f"valid{number if len(sets) > 1 else ''}": each for number, each in enumerate(sets)}
+            yield (
+                "holdout",
+                encoding.of_own_rows(held),
+                task.examples.take(held),
+                lambda: task.dataset.whole_table().take(held),
+            )
+        for number, (table, examples) in enumerate(task.eval_sets):
+            name = f"valid{number}" if len(task.eval_sets) > 1 else "valid"
+            yield name, encoding.of_table(table), examples, partial(table.take, slice(None))
+
+    def _first_scores(self, examples: Examples, read: Callable[[], Table], encoding: Encoding | None = None) -> Array:
+        earlier, n_threads = self.task.earlier, self.task.team.n_threads
+        if earlier is None:
+            return self.start[:, None] + (0 if examples.offset is None else examples.offset)
+        return earlier_scores(earlier, read(), encoding, examples.offset, n_threads).T
 
     def boost(self) -> Fit:
         params, watcher, sampler = self.params, self.watcher, Sampler(self.params, self.grower)
         total = None if params.n_estimators == MAX_AUTOMATIC_ROUNDS else params.n_estimators
-        stop_reason = None
-        with Progress(total, params.verbose, self._latest_losses) as progress:
-            for round_ in range(params.n_estimators):
+        with Progress(total, params.verbose, self._latest_scores) as progress:
+            for round_ in range(self.first_round, self.first_round + params.n_estimators):
                 for output in range(self.task.loss.n_outputs):
                     sampler.prepare(round_, output)
                     key = random_key(params.random_state, Purpose.ROUNDING, round_, output)
                     self.trees.append(self.grower.grow(key))
                 watcher.evaluate(round_ + 1)
-                progress.update(round_ + 1)
+                progress.update(round_ + 1 - self.first_round)
                 if stop_reason := self._reason_to_stop(round_ + 1):
                     break
         return Fit(self._model(watcher.best_rounds), params, watcher.history, stop_reason or "n_estimators")
 
-    def _latest_losses(self) -> dict[str, float]:
-        return self.watcher.latest() or {self.task.loss.name: self.rows.mean_loss(self.is_member)}
+    def _latest_scores(self) -> dict[str, float]:
+        """Without validation, the bar shows the training loss, which is too dear to compute every round."""
+        rows = self.grower.valued
+        if self.watcher.history or self.is_member is not None or not isinstance(self.params.loss, str):
+            return self.watcher.latest()
+        return {rows.loss.name: rows.loss.evaluator(rows.targets, rows.examples, rows.team)()}
 
     def _reason_to_stop(self, n_rounds: int) -> str | None:
         wishes = [
@@ -105,11 +132,14 @@ class Run:
             return "callback"
         if self.watcher.has_stalled(n_rounds):
             return "early_stopping"
-        return "time_limit" if n_rounds < self.params.n_estimators and time.monotonic() > self.task.deadline else None
+        is_last = n_rounds == self.first_round + self.params.n_estimators
+        return "time_limit" if not is_last and time.monotonic() > self.task.deadline else None
 
     def _model(self, n_rounds: int) -> Model:
-        loss = self.task.loss
-        forest = harvest(self.trees[: n_rounds * loss.n_outputs], self.rows, 0)
-        return Model(
-            self.task.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes
-        ).pruned()
+        task, loss = self.task, self.task.loss
+        forest = harvest(self.trees[: (n_rounds - self.first_round) * loss.n_outputs], self.grower.rows)
+        has_offset = task.examples.offset is not None
+        model = Model(
+            task.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes, has_offset
+        )
+        return task.earlier.followed_by(model.pruned()) if task.earlier else model.pruned()

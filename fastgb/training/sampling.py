@@ -6,13 +6,13 @@ import numpy as np
 from numba import float32, int32, uint32
 
 from fastgb.growers.grower import Grower
-from fastgb.kernels.gradients import Gradients, weigh
+from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.routing import Partition, block_range
 from fastgb.params import Params
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words, scramble
-from fastgb.runtime.program import Call, Program
+from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import as_span
 from fastgb.runtime.structs import Array, Bytes, Struct, aligned
 from fastgb.runtime.vectors import astype, counting, full, interleave, load, minimum, odds, sqrt, store, to_bits, view
@@ -72,10 +72,9 @@ class Sampler:
     def __init__(self, params: Params, grower: Grower) -> None:
         self.params, self.grower = params, grower
         rows = grower.rows
-        self._features = np.concatenate([part.features for part in rows.layers.parts(0, 0)])[grower.usable]
+        self._features = np.concatenate([part.features for part in rows.layers.parts(0)])[grower.usable]
         shared = rows.gradients, grower.tree, rows.drawn
-        before: list[Call] = [] if rows.examples.weights is None else [(weigh, *shared)]
-        after: list[Call] = list(grower.measuring)
+        after = list(rows.measuring)
         self._draw, self._after_counting = None, None
         if rows.undrawn:
             counts = aligned((rows.team.n_threads, 1024), np.int64)
@@ -83,15 +82,23 @@ class Sampler:
             after.insert(0, (draw_rows, *shared, self._draw))
             if params.sampling == "gradient":
                 self._after_counting, after = Program(rows.each_block(*after)), [(count_sizes, *shared, self._draw)]
-        self._first = Program(rows.each_block((rows.loss.gradients, rows.targets), *before, *after))
-        self._others = Program(rows.each_block(*before, *after))
+        self._programs = [
+            Program(rows.each_block(*rows.weighing(output), *after), *self._second(output)) for output in (0, 1)
+        ]
+
+    def _second(self, output: int) -> list[Stage]:
+        """Ordered boosting has a second set of scores, whose rows are not sampled."""
+        valued = self.grower.valued
+        return [] if valued is self.grower.rows else [valued.each_block(*valued.weighing(output), *valued.measuring)]
 
     def prepare(self, round_: int, output: int) -> None:
         params, team, draw = self.params, self.grower.rows.team, self._draw
-        self.grower.select(round_, output)
+        self.grower.select(output)
+        for rows in () if output else {self.grower.rows, self.grower.valued}:
+            rows.differentiate()
         if draw:
             draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
-        team.run(self._others if output else self._first)
+        team.run(self._programs[output > 0])
         if draw and self._after_counting:
             draw.base, draw.slope = _gradient_chances(draw.counts.sum(axis=0), params.subsample)
             draw.counts[:] = 0

@@ -7,6 +7,7 @@ from typing import Any
 from fastgb.errors import NoEffectWarning
 from fastgb.features.dataset import Dataset
 from fastgb.losses.base import Loss
+from fastgb.losses.choice import weights_of_classes
 from fastgb.params import Params
 from fastgb.runtime.arithmetic import exact_mean
 
@@ -47,6 +48,18 @@ def resolve(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> 
         "max_combination_size": 2,
         "boosting": "plain",
     }
+    for name, owner in {"quantiles": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}.items():
+        if loss.name == owner:
+            chosen[name] = list(loss.settings) if name == "quantiles" else loss.settings[0]
+        else:
+            _warn_if_set(given, name, f"unless loss is {owner!r}")
+    if loss.classes is None:
+        _warn_if_set(given, "class_weight", "unless the labels are classes")
+    elif given.class_weight:
+        members = dataset.examples.take(dataset.is_member)
+        given = replace(given, class_weight=weights_of_classes(given.class_weight, loss, members))
+    if given.boosting == "ordered" and loss.leaves_are_quantiles:
+        raise ValueError(f"boosting='ordered' needs Newton steps, which the loss {loss.name} lacks. Use 'plain'.")
     if policy == "symmetric":
         _warn_if_set(given, "max_leaves", "on symmetric trees: use max_depth")
     if (given.subsample or 1) < 1:

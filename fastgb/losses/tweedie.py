@@ -1,0 +1,64 @@
+"""Deviances under a log link: Poisson at power 1, gamma at power 2, and Tweedie between."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastgb.features.examples import Examples
+from fastgb.features.statistics import Target
+from fastgb.losses.base import MAX_LABEL, Loss, gradient_kernel, loss_kernel
+from fastgb.losses.links import exp
+from fastgb.runtime.arithmetic import exact_mean, exp64, log64, power_of_two_above
+from fastgb.runtime.compiler import inline
+from fastgb.runtime.structs import Array
+from fastgb.runtime.vectors import Vector, maximum, where
+
+MAX_OFFSET = 200
+
+
+@inline
+def _derivatives(score: Vector, label: Vector, power: float) -> tuple[Vector, Vector]:
+    expected = exp64(score * (2 - power))
+    observed = label if power == 1 else label * exp64(score * (1 - power))
+    return expected - observed, expected * (2 - power) + observed * (power - 1)
+
+
+@inline
+def _deviance(score: Vector, label: Vector, power: float) -> Vector:
+    log_label = log64(maximum(label, 1e-300))
+    if power == 1:
+        return (label * (log_label - score) - label + exp64(score)) * 2
+    if power == 2:
+        return (score - log_label + label * exp64(-score) - 1) * 2
+    own = where(label > 0, exp64(log_label * (2 - power)), 0) / ((1 - power) * (2 - power))
+    return (own - label * exp64(score * (1 - power)) / (1 - power) + exp64(score * (2 - power)) / (2 - power)) * 2
+
+
+class Tweedie(Loss):
+    link, max_step = "log", 3.0
+    gradients, losses = gradient_kernel(_derivatives), loss_kernel(_deviance)
+
+    def __init__(self, name: str, examples: Examples, power: float) -> None:
+        self.name, self.settings = name, (power,)
+        size = max(float(self.encode(examples.labels).max()), 1 / MAX_LABEL)
+        self.gradient_unit = self.hessian_unit = power_of_two_above(size ** (2 - power))
+
+    def encode(self, labels: Array) -> Array:
+        labels = super().encode(labels)
+        if count := np.count_nonzero(labels <= 0 if self.name == "gamma" else labels < 0):
+            fault = "zero or negative" if self.name == "gamma" else "negative"
+            raise ValueError(f"y is {fault} in {count} row(s), which the loss {self.name} does not allow.")
+        return labels
+
+    def start(self, examples: Examples) -> list[float]:
+        observed, expected, power = examples.labels.astype(np.float64), 1.0, self.settings[0]
+        if examples.offset is not None:
+            if (size := np.abs(examples.offset).max()) > MAX_OFFSET:
+                raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
+            observed *= exp(examples.offset * (1 - power))
+            expected = exact_mean(exp(examples.offset * (2 - power)), examples.weights)
+        return [math.log(exact_mean(observed, examples.weights) / expected or 1e-12)]
+
+    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+        yield Target(examples.labels, None if examples.offset is None else exp(examples.offset))

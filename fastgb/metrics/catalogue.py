@@ -1,0 +1,91 @@
+"""The metrics that `eval_metric` may name, and a user's own."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.examples import Examples
+from fastgb.metrics import classification
+from fastgb.metrics.ranking import Ranking
+from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.structs import Array
+
+Scorer = Callable[[Array], float]  # of predictions, as [output][row]
+OF_CLASSES = {name: getattr(classification, name) for name in ("auc", "average_precision", "accuracy", "f_score")}
+OF_VALUES: dict[str, Callable[[Array, Array | None], float]] = {
+    "rmse": lambda errors, weights: math.sqrt(exact_mean(errors * errors, weights)),
+    "mae": lambda errors, weights: exact_mean(np.abs(errors), weights),
+}
+_NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A user's metric: `function(y, predicted)`, called with `sample_weight=` too if the rows have weights.
+
+    `predicted` holds values, the second class's probabilities, or with more classes a column for each.
+    """
+
+    function: Callable[..., float]
+    higher_is_better: bool
+    name: str | None = None
+
+
+def listed(eval_metric: Any) -> list[Any]:
+    metrics = list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric or "loss"]
+    for each in metrics:
+        if not isinstance(each, str | Metric):
+            raise TypeError(
+                f"eval_metric holds {each!r}, which does not say which way is better. "
+                "Wrap a function as fastgb.Metric(function, higher_is_better=...)."
+            )
+    return metrics
+
+
+def is_higher_better(eval_metric: Any) -> bool:
+    """The direction of the first metric, which decides."""
+    first = listed(eval_metric)[0]
+    return first.higher_is_better if isinstance(first, Metric) else first in OF_CLASSES or bool(_NDCG.fullmatch(first))
+
+
+def name_of(metric: str | Metric) -> str:
+    return metric if isinstance(metric, str) else metric.name or getattr(metric.function, "__name__", "metric")
+
+
+def _users_scorer(metric: Metric, examples: Examples, classes: Array | None) -> Scorer:
+    labels = examples.labels if classes is None else classes[examples.labels]
+    weights = {} if examples.weights is None else {"sample_weight": examples.weights}
+
+    def score(predicted: Array) -> float:
+        is_single = len(predicted) == (1 if classes is None else 2)
+        value = float(metric.function(labels.copy(), predicted[-1] if is_single else predicted.T, **weights))
+        if math.isnan(value):
+            raise ValueError(f"The metric {name_of(metric)} returned NaN.")
+        return value
+
+    return score
+
+
+def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_outputs: int) -> Scorer:
+    if isinstance(metric, Metric):
+        return _users_scorer(metric, examples, classes)
+    ndcg = _NDCG.fullmatch(metric)
+    if not (ndcg or metric in OF_CLASSES or metric in OF_VALUES):
+        names = ["loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10"]
+        close = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(metric, names, 1))
+        raise ValueError(f"eval_metric must be among {', '.join(names)} or a Metric, but is {metric!r}.{close}")
+    if metric in OF_CLASSES:
+        if classes is None:
+            raise ValueError(f"The metric {metric} needs classes. Use loss='log_loss'.")
+        return lambda predicted: OF_CLASSES[metric](predicted, examples)
+    if n_outputs > 1:
+        raise ValueError(f"The metric {metric} needs one prediction a row, but this loss gives {n_outputs}.")
+    if ndcg:
+        ranking = Ranking(examples, int(ndcg[1] or 0))
+        return lambda predicted: ranking.ndcg(predicted[-1])
+    return lambda predicted: OF_VALUES[metric](predicted[-1] - examples.labels, examples.weights)

@@ -1,0 +1,47 @@
+"""From the user's columns to the columns of bins that a constraint binds."""
+
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.derived import Derived, Rules
+from fastgb.features.encoding import Layers
+from fastgb.kernels.nodes import Tree
+from fastgb.params import Params
+from fastgb.tables import Schema
+
+
+def _signs(given: Any, schema: Schema) -> dict[int, int]:
+    if isinstance(given, list):
+        if len(given) != schema.n_columns:
+            raise ValueError(f"monotone_constraints has {len(given)} entries, but X has {schema.n_columns} columns.")
+        signs = dict(enumerate(given))
+    else:
+        signs = {schema.position(key): sign for key, sign in (given or {}).items()}
+    for j in schema.categorical:
+        if signs.get(j) and not schema.column(j).ordered:
+            raise ValueError(
+                f"Column {schema.names[j]!r} has a monotone constraint, but its levels have no order. "
+                "Make it an ordered categorical, or a number."
+            )
+    return {j: sign for j, sign in signs.items() if sign}
+
+
+def read_rules(params: Params, schema: Schema) -> Rules:
+    sets = [frozenset(map(schema.position, each)) for each in params.interaction_constraints or ()]
+    rest = [frozenset(range(schema.n_columns)).difference(*sets)] if sets else []
+    return Rules(_signs(params.monotone_constraints, schema), sets + rest)
+
+
+def constrain(tree: Tree, rules: Rules, layers: Layers, derived: Derived) -> None:
+    features = np.concatenate([part.features for part in layers.parts(0)]).tolist()
+    if not (rules.signs or rules.sets):
+        return
+    behind = [derived.columns_behind(feature) if feature >= 0 else () for feature in features]
+    if rules.signs:
+        tree.signs = np.array([rules.signs.get(each[0], 0) if len(each) == 1 else 0 for each in behind], np.float32)
+    if rules.sets:
+        is_within = np.zeros((len(features), -(-len(rules.sets) // 64) * 64), bool)
+        is_within[:, : len(rules.sets)] = [[each.issuperset(columns) for each in rules.sets] for columns in behind]
+        tree.column_sets = np.packbits(is_within, axis=1).view(np.int64)
+        tree.node_sets = np.full((len(tree.nodes), tree.column_sets.shape[1]), -1)
