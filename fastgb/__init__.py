@@ -7,14 +7,31 @@ from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
 
 if TYPE_CHECKING:
+    from fastgb.estimators import FastGBClassifier, FastGBRanker, FastGBRegressor
     from fastgb.report import classification_report
+    from fastgb.selection.search import random_search
+    from fastgb.selection.validation import cross_validate
 
 __version__ = "0.1.0"
-__all__ = ["Booster", "Dataset", "classification_report"]
+__all__ = [
+    "Booster",
+    "Dataset",
+    "FastGBClassifier",
+    "FastGBRanker",
+    "FastGBRegressor",
+    "classification_report",
+    "cross_validate",
+    "random_search",
+]
 
 # These load on first use, since scikit-learn and pandas take longer to import than a small fit takes.
 _MODULE_OF = {
+    "FastGBClassifier": "estimators",
+    "FastGBRanker": "estimators",
+    "FastGBRegressor": "estimators",
     "classification_report": "report",
+    "cross_validate": "selection.validation",
+    "random_search": "selection.search",
 }
 
 

@@ -1,0 +1,1 @@
+"""Cross-validation and random search, over a table that is binned once."""

@@ -1,0 +1,52 @@
+"""A user's rows, binned and divided into folds."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.dataset import Dataset
+from fastgb.losses.choice import make_loss
+from fastgb.params import Params
+from fastgb.selection.splitting import own_splits, users_splits
+from fastgb.tables import count_rows
+
+
+class Folds:
+    """The splits index the rows that are `kept`: those of nonzero weight, among the `n_rows` that the user sees."""
+
+    def __init__(self, params: Params, X: Any, cv: Any, **rows: Any) -> None:
+        """`rows` holds `y` and the other row arguments of `fit`."""
+        self._X, self._rows = X, rows
+        self._binned: tuple[Any, Dataset] | None = None
+        dataset = self.whole(params)
+        self.examples = examples = dataset.examples.take(dataset.is_member)
+        self._members = np.arange(len(examples)) if dataset.is_member is None else np.flatnonzero(dataset.is_member)
+        self.n_rows, self.kept = len(examples), np.arange(len(examples))
+        if isinstance(X, Dataset):
+            Dataset.refuse_beside(**rows)
+            shown = self.kept, examples.labels, examples.groups
+        else:
+            shown = X, rows["y"], rows["groups"]
+            if dataset.source_rows is not None:
+                self.n_rows, self.kept = count_rows(X), dataset.source_rows
+        if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+            self.splits = users_splits(cv, *shown, self.n_rows, self.kept, examples.time)
+        else:
+            is_classes = make_loss(params, dataset.examples, dataset.is_member).classes is not None
+            self.splits = own_splits(examples, cv, is_classes, params.random_state)
+
+    def whole(self, params: Params) -> Dataset:
+        """All the rows. They are binned again only if `params` asks for other bins than the last call did."""
+        if isinstance(self._X, Dataset):
+            return self._X
+        binning = {"categorical_features": params.categorical_features, "max_bins": params.max_bins}
+        if self._binned is None or self._binned[0] != binning:
+            self._binned = binning, Dataset(self._X, **self._rows, **binning, n_jobs=params.n_jobs)
+        return self._binned[1]
+
+    def views(self, params: Params) -> Iterator[tuple[Dataset, Dataset]]:
+        """Each fold's training rows and test rows."""
+        dataset = self.whole(params)
+        for train, test in self.splits:
+            yield dataset.subset(self._members[train]), dataset.subset(self._members[test])

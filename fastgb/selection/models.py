@@ -1,0 +1,28 @@
+"""The two kinds of model that can be cross-validated, behind one pair of functions."""
+
+from typing import Any, TypeAlias
+
+from sklearn.base import clone
+
+from fastgb.booster import Booster
+from fastgb.estimators import Estimator
+from fastgb.params import Params, read_params
+
+AnyModel: TypeAlias = Booster | Estimator
+
+
+def params_of(model: AnyModel) -> Params:
+    """The settings that the user gave, and an estimator's own loss."""
+    if not isinstance(model, Booster | Estimator):
+        raise TypeError(
+            f"model must be a Booster or a fastgb estimator, but is {model!r}. For others, use sklearn.model_selection."
+        )
+    return Params(**(model if isinstance(model, Booster) else model.make_booster()).get_params())
+
+
+def remake(model: AnyModel, changes: dict[str, Any]) -> AnyModel:
+    """An unfitted model of the same kind."""
+    read_params(changes)  # for its advice on a misspelt name
+    if isinstance(model, Booster):
+        return type(model)(**model.get_params() | changes)
+    return clone(model).set_params(**changes)

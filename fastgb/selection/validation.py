@@ -1,0 +1,53 @@
+"""Cross-validation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastgb.runtime.structs import Array
+from fastgb.selection.folds import Folds
+from fastgb.selection.models import AnyModel, params_of, remake
+
+
+@dataclass(frozen=True, eq=False)
+class CrossValidation:
+    scores: pd.DataFrame  # a row for each fold and a column for each metric
+    models: list[AnyModel] = field(repr=False)
+    out_of_fold: Array = field(repr=False)  # values or probabilities; NaN for a row that no fold tests
+
+
+def _gather(folds: Folds, predictions: list[Array]) -> Array:
+    """Each row's mean over the folds that test it."""
+    sums, counts = np.zeros((folds.n_rows, *predictions[0].shape[1:])), np.zeros(folds.n_rows)
+    for split, predicted in zip(folds.splits, predictions, strict=True):
+        sums[folds.kept[split.test]] += predicted
+        counts[folds.kept[split.test]] += 1
+    return (sums.T / np.where(counts, counts, np.nan)).T
+
+
+def cross_validate(
+    model: AnyModel,
+    X: Any,
+    y: Any = None,
+    *,
+    cv: Any = 5,
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+    time: Any = None,
+) -> CrossValidation:
+    """Fit a copy of `model` on each fold's training rows, and score it on the test rows with its `eval_metric`.
+
+    `cv` is a number of folds, a scikit-learn splitter or a list of `(train, test)` positions. A number gives folds
+    that go forward in `time`, or else keep `groups` whole, or else are shuffled, and stratified for classes.
+    """
+    params = params_of(model)
+    folds = Folds(params, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
+    models, scores, predictions = [], [], []
+    for train, test in folds.views(params):
+        models.append(fitted := remake(model, {}).fit(train))
+        scores.append(fitted.evaluate(test))
+        predictions.append(fitted.predict_proba(test) if hasattr(fitted, "classes_") else fitted.predict(test))
+    return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, _gather(folds, predictions))
