@@ -23,15 +23,23 @@ class Job:
 JOBS = (
     # An exact count of rows beside unequal hessians needs wide sums.
     *(
-        Job({"grow_policy": policy, "min_samples_leaf": least_rows, "reg_alpha": l1})
-        for policy, least_rows, l1 in product(("depthwise", "symmetric", "leafwise"), (1, 2), (0.0, 0.1))
+        Job({"grow_policy": policy, "min_samples_leaf": least_rows, "reg_alpha": l1, "monotone_constraints": signs})
+        for policy, least_rows, l1, signs in product(
+            ("depthwise", "symmetric", "leafwise"), (1, 2), (0.0, 0.1), (None, {0: 1})
+        )
     ),
-    Job({"loss": "squared_error"}, "amounts", ("eval_set",)),
+    *(
+        Job({"loss": loss}, "amounts", ("eval_set",))
+        for loss in ("squared_error", "absolute_error", "huber", "poisson", "gamma", "tweedie")
+    ),
+    Job({"loss": "quantile", "quantiles": [0.1, 0.9]}, "amounts", ("eval_set",)),
+    Job({"loss": "lambdarank"}, "three classes", ("groups",)),
     Job({"loss": "log_loss"}, "two classes", ("eval_set",)),
     Job({"loss": "log_loss"}, "three classes", ("eval_set",)),
     Job(inputs=("sample_weight",)),
     Job({"subsample": 0.5, "sampling": "uniform"}),
     Job({"subsample": 0.5, "sampling": "gradient"}),
+    Job({"boosting": "ordered"}),
     Job({"n_jobs": 2}),
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
 )
@@ -43,10 +51,14 @@ def run() -> None:
     numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
     signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that pairs of levels are worth combining
     tables = {"numbers": numbers, "levels": np.rint(2 * numbers)}
-    labels = {"amounts": signal, "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
+    labels = {"amounts": np.exp(signal), "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
     for job in JOBS:
         X, y = tables[job.table], labels[job.labels]
-        inputs: dict[str, Any] = {"sample_weight": np.linspace(1, 2, N_ROWS), "eval_set": (X, y)}
+        inputs: dict[str, Any] = {
+            "sample_weight": np.linspace(1, 2, N_ROWS),
+            "groups": np.arange(N_ROWS) // 16,
+            "eval_set": (X, y),
+        }
         model = Booster(**{"n_estimators": 2, "n_jobs": 1} | job.params)
         model.fit(X, y, **{name: inputs[name] for name in job.inputs}).predict(X)
         if hasattr(model, "classes_"):

@@ -37,7 +37,7 @@ class Internals:
             """[code][hessian, gradient], or None if the node kept none. Only the last tree's are still there."""
             if slots[node] == NO_SLOT:
                 return None
-            (column,) = np.flatnonzero(np.concatenate([part.features for part in rows.layers.parts(0, 0)]) == feature)
+            (column,) = np.flatnonzero(np.concatenate([part.features for part in rows.layers.parts(0)]) == feature)
             first, end = step.histograms.starts[column // LANES :][:2] * width
             sums = step.histograms.pool[slots[node], first:end].view(np.int64 if width == 2 else np.int32)
             return sums.reshape(-1, 2, LANES)[:, :, column % LANES]

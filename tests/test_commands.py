@@ -40,6 +40,7 @@ def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
         native.cached = refuse
         settings = [
             {"verbose": True},
+            {"monotone_constraints": {1: -1}},
             {"reg_alpha": 1, "subsample": 0.5, "colsample": 0.5},
             {"min_samples_leaf": 20, "subsample": 0.5, "sampling": "gradient"},
             {"min_samples_leaf": 20, "reg_alpha": 1, "early_stopping_rounds": 1, "max_depth": 12},
