@@ -186,7 +186,7 @@ def _earlier(init_model: Any) -> Fit | None:
         raise TypeError(
             f"init_model must be a fitted Booster or the path of one, but is a {type(init_model).__name__}."
         )
-    return init_model and init_model._fitted()[0]
+    return None if init_model is None else init_model._fitted()[0]
 
 
 def _squeezed(scores: Array) -> Array:

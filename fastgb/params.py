@@ -258,7 +258,9 @@ class Params:
             "'balanced', or a dict of classes to weights above 0",
             lambda v: isinstance(v, str | dict),
             lambda v: (
-                v == "balanced" if isinstance(v, str) else all(isinstance(w, Real) and 0 < w < 1e30 for w in v.values())
+                v == "balanced"
+                if isinstance(v, str)
+                else all(isinstance(w, Real) and 0 < float(w) < 1e30 for w in v.values())
             ),
             lambda v: v if isinstance(v, str) else _plain(v),
         ),

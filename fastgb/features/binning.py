@@ -1,84 +1,20 @@
-"""A table's columns as bytes, in the layout that the kernels stream."""
+"""Bin columns a byte a cell."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from fastgb.features.binned import PADDING, Binned, empty_codes, pad_group, ragged, square
 from fastgb.features.coding import Edges, Sources, code_rows, edges_from, sources_of
-from fastgb.features.edges import Grid, find_cuts, sample_rows
-from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, padded
+from fastgb.features.edges import VALUES_A_TASK, Grid, bins_for_rare_values, find_cuts, sample_rows
+from fastgb.kernels.layout import LANES, TILE
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import skip
-from fastgb.runtime.structs import Array, Bytes, Longs, Struct, address_of, aligned
+from fastgb.runtime.structs import Array, Bytes, Longs, Struct
 from fastgb.runtime.team import Team
-from fastgb.tables import Table
-
-PADDING = -1
-_VALUES_A_TASK = 2**17
-
-
-@dataclass(frozen=True)
-class Binned:
-    """Columns are ordered by their number of bins, so that groups of few-valued ones are quick to scan."""
-
-    codes: Array  # [group][tile][lane][row]
-    features: Array  # [column] -> the feature that it holds, or PADDING
-    edges: Array  # [column][edge]
-    n_codes: Array
-    has_missing: Array
-    is_one_hot: bool = False  # then a code is a level plus 1, and `features` holds the test for the first level
-
-    def renumbered(self, features: list[int]) -> "Binned":
-        """Feature k becomes `features[k]`."""
-        return replace(self, features=np.append(features, PADDING)[self.features])
-
-    def take(self, rows: Array) -> "Binned":
-        taken = np.zeros((len(self.codes), LANES, padded(len(rows))), np.uint8)
-        places = rows + (rows & -TILE) * (LANES - 1)
-        for group, lane in np.ndindex(len(self.codes), LANES):
-            self.codes[group].ravel()[lane * TILE :].take(places, out=taken[group, lane, : len(rows)], mode="clip")
-        tiled = taken.reshape(len(taken), LANES, padded(len(rows)) // TILE, TILE).swapaxes(1, 2)
-        return replace(self, codes=np.ascontiguousarray(tiled))
-
-    def recode(self, table: Table, team: Team, sources: Array | None = None) -> "Binned":
-        """Other rows under the same edges. `sources` are the table's columns, if they are not the features."""
-        other = replace(self, codes=_empty_codes(len(self.features), table.n_rows), has_missing=self.has_missing.copy())
-        columns = np.flatnonzero(self.features != PADDING)
-        _fill(other, table, self.features[columns] if sources is None else sources, columns, self.edges, team)
-        return other
-
-
-def _pad_group(values: Any, filler: float) -> Array:
-    values = np.asarray(values)
-    return np.concatenate([values, np.full((-len(values) % LANES, *values.shape[1:]), filler, values.dtype)])
-
-
-def one_hot_codes(levels: list[Array]) -> Array:
-    codes = _empty_codes(len(levels) + LANES - 1, len(levels[0]))
-    line = np.zeros(codes.shape[1] * TILE, np.uint8)
-    for column, each in enumerate(levels):
-        line[: len(each)] = each + 1
-        codes[column >> 3, :, column & 7] = line.reshape(-1, TILE)
-    return codes
-
-
-def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> Binned:
-    n_codes = _pad_group(np.add(sizes, 1), 0)
-    edges, has_missing = np.full((len(n_codes), MAX_CODES), 0.5), np.zeros(len(n_codes), np.uint8)
-    return Binned(one_hot_codes(levels), _pad_group(features, PADDING), edges, n_codes, has_missing, True)
-
-
-def join(parts: list[Binned]) -> Bins:
-    """The parts side by side, uncopied. The caller keeps them alive."""
-    return Bins(
-        groups=np.array([address_of(group) for part in parts for group in part.codes], np.int64),
-        group_size=parts[0].codes.shape[1] * LANES * TILE,
-        n_codes=np.concatenate([part.n_codes for part in parts]),
-        has_missing=np.concatenate([part.has_missing for part in parts]),
-        is_one_hot=np.array([part.is_one_hot for part in parts for _ in part.codes], np.uint8),
-    )
+from fastgb.tables import Columns, Sparse, Table
 
 
 class _Filling(Struct):
@@ -89,34 +25,40 @@ class _Filling(Struct):
     n_rows: int
     codes: Annotated[Array, np.uint8, 3]
     has_missing: Bytes
-    has_new: Annotated[Array, np.uint8, 2]  # [tile][column]
+    has_new: Annotated[Array, np.uint8, 2]  # [tile][index into `columns`]
 
 
 @kernel
 def _fill_tile(job: _Filling, tile: int) -> None:
-    count = min(TILE, job.n_rows - tile * TILE)
+    first, count = tile * TILE, min(TILE, job.n_rows - tile * TILE)
     for index in range(len(job.columns)):
         column = job.columns[index]
         out = skip(job.codes[column >> 3][tile], (column & 7) * TILE)
-        any_missing, any_new = code_rows(
-            job.sources[index], job.edges, column, tile * TILE, count, job.known[column], out
-        )
+        any_missing, any_new = code_rows(job.sources[index], job.edges, index, first, count, job.known[index], out)
         if any_missing and not job.has_missing[column]:  # looking first keeps the line shared
             job.has_missing[column] = 1
         job.has_new[tile][index] = any_new
 
 
-def _empty_codes(n_columns: int, n_rows: int) -> Array:
-    return aligned((n_columns // LANES, padded(n_rows) // TILE, LANES, TILE), np.uint8)
-
-
-def _fill(binned: Binned, table: Table, sources: Array, columns: Array, known: Array, team: Team) -> Array:
-    """Code some columns, and return which tiles of each held values that are not `known`."""
+def _fill(
+    binned: Binned, columns: Array, table: Table, sources: Array, edges: Array, known: Array, team: Team
+) -> Array:
+    """Code `columns` from the table's `sources`. Return which tiles of each held values that are not `known`."""
+    if isinstance(table, Sparse):
+        found = []
+        for first in range(0, len(columns), LANES):
+            some = slice(first, first + LANES)
+            dense = Columns([table.column(j) for j in sources[some]])
+            found.append(
+                _fill(binned, columns[some], dense, np.arange(dense.n_columns), edges[some], known[some], team)
+            )
+        return np.hstack(found)
+    assert binned.codes is not None
     n_groups, n_tiles = binned.codes.shape[:2]
     job = _Filling(
         sources=sources_of(table, sources),
         columns=columns,
-        edges=edges_from(binned.edges),
+        edges=edges_from(edges),
         known=known,
         n_rows=table.n_rows,
         codes=binned.codes.reshape(n_groups, n_tiles, LANES * TILE),
@@ -127,34 +69,78 @@ def _fill(binned: Binned, table: Table, sources: Array, columns: Array, known: A
     return job.has_new
 
 
-def bin_table(table: Table, features: Array, max_bins: int, team: Team, members: Array | None = None) -> Binned:
-    """Bin the columns that `features` lists. Given `members`, edges suit those rows and the columns keep their order."""
+def recode(binned: Binned, table: Table, team: Team, sources: Array | None = None) -> Binned:
+    """Other rows under the same edges. `sources` are the table's columns, if they are not the features."""
+    columns, codes = np.flatnonzero(binned.features != PADDING), empty_codes(len(binned.features), table.n_rows)
+    other = replace(binned, codes=codes, entries=None, bands=(), has_missing=binned.has_missing.copy())
+    edges = square(binned.edges, binned.n_bins[columns])
+    _fill(other, columns, table, binned.features[columns] if sources is None else sources, edges, edges, team)
+    return other
+
+
+class Sampled(NamedTuple):
+    """What a sample of rows says of each column."""
+
+    features: Array
+    edges: Array
+    tops: Array
+    n_bins: Array
+    n_distinct: Array
+    commonest: Array  # the share of the commonest value
+
+    def take(self, columns: Array) -> "Sampled":
+        return Sampled(*(each[columns] for each in self))
+
+
+def _sampled_rows(table: Table, members: Array | None) -> Array | slice:
     rows = sample_rows(table.n_rows) if members is None else members[sample_rows(len(members))]
-    picked = rows if len(rows) < table.n_rows else slice(None)
+    return rows if len(rows) < table.n_rows else slice(None)
+
+
+def sample_columns(table: Table, features: Array, max_bins: int, team: Team, members: Array | None = None) -> Sampled:
+    rows = _sampled_rows(table, members)
 
     def cut(chunk: Array) -> tuple[Array, ...]:
-        cuts = find_cuts(np.stack([table.column(j)[picked] for j in chunk.tolist()]), max_bins)
-        return cuts.edges, cuts.tops, cuts.n_bins, cuts.n_distinct
+        cuts = find_cuts(np.stack([table.column(j)[rows] for j in chunk.tolist()]), max_bins)
+        return cuts.edges, cuts.tops, cuts.n_bins, cuts.n_distinct, cuts.commonest
 
-    chunks = np.array_split(features, min(len(features), -(-len(features) * len(rows) // _VALUES_A_TASK)))
-    edges, tops, n_bins, n_distinct = map(np.concatenate, zip(*team.map(cut, chunks), strict=True))
-    order = np.argsort(-n_bins, kind="stable") if members is None else np.arange(len(n_bins))
+    n_values = len(features) * (table.n_rows if isinstance(rows, slice) else len(rows))
+    chunks = np.array_split(features, min(len(features), -(-n_values // VALUES_A_TASK)))
+    return Sampled(features, *map(np.concatenate, zip(*team.map(cut, chunks), strict=True)))
 
-    columns, n_codes = _pad_group(features[order], PADDING), _pad_group(n_bins[order] + 1, 0)
-    codes = _empty_codes(len(columns), table.n_rows)
-    binned = Binned(codes, columns, _pad_group(edges[order], np.inf), n_codes, np.zeros(len(columns), np.uint8))
-    has_new = _fill(binned, table, features[order], np.arange(len(order)), tops[order], team)
 
-    def cut_again(column: int) -> None:
-        """The sample showed few values but missed some rare ones, which may well matter. Each value joins it once."""
-        values = table.column(columns[column])
-        suspects = (np.flatnonzero(has_new[:, column])[:, None] * TILE + np.arange(TILE)).ravel()
-        distinct = np.unique(np.append(values[picked], values[suspects[suspects < len(values)]]))
-        cuts = find_cuts(np.append(values[picked], distinct)[None], max_bins)
-        binned.edges[column], n_codes[column] = cuts.edges[0], cuts.n_bins[0] + 1
+def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team, is_exact: bool = True) -> Binned:
+    """With `is_exact`, a column that showed few values in the sample is cut again if it has others."""
+    features, edges, tops, n_bins, n_distinct, _ = sampled
+    binned = Binned(
+        features=pad_group(features, PADDING),
+        n_codes=n_bins,
+        edges=edges,
+        has_missing=pad_group(np.zeros(len(features), np.uint8), 0),
+        codes=empty_codes(len(features), table.n_rows),
+    )
+    has_new = _fill(binned, np.arange(len(features)), table, features, edges, tops, team)
+    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct <= max_bins) & is_exact)
+    if len(incomplete):
+        rows, most_bins = _sampled_rows(table, None), bins_for_rare_values(n_distinct, max_bins, table.n_columns)
 
-    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct[order] <= max_bins))
-    if len(incomplete) and members is None:
+        def cut_again(column: int) -> None:
+            """Rare values may well matter. Each value of the column joins the sample once."""
+            values = table.column(features[column])
+            suspects = (np.flatnonzero(has_new[:, column])[:, None] * TILE + np.arange(TILE)).ravel()
+            distinct = np.unique(np.append(values[rows], values[suspects[suspects < len(values)]]))
+            cuts = find_cuts(np.append(values[rows], distinct)[None], most_bins[column])
+            edges[column], n_bins[column] = cuts.edges[0], cuts.n_bins[0]
+
         team.map(cut_again, incomplete)
-        _fill(binned, table, columns[incomplete], incomplete, binned.edges, team)
-    return binned
+        _fill(binned, incomplete, table, features[incomplete], edges[incomplete], edges[incomplete], team)
+    return replace(binned, n_codes=pad_group(n_bins + 1, 0), edges=ragged(edges, n_bins))
+
+
+def bin_arrays(
+    arrays: list[Array], features: list[int], max_bins: int, team: Team, members: Array | None = None
+) -> Binned:
+    """Derived columns, in their order, at edges that suit the rows in `members` or all rows."""
+    table = Columns(arrays)
+    sampled = sample_columns(table, np.arange(len(arrays)), max_bins, team, members)
+    return bin_columns(table, sampled, max_bins, team, is_exact=False).renumbered(features)

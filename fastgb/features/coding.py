@@ -46,6 +46,16 @@ def sources_of(table: Table, columns: Array) -> Array:
 
 
 @inline
+def code_of(value: float, edges: Doubles, first: int, end: int) -> int:
+    """One value's code, under the edges from `first` on. The last before `end` is infinity."""
+    low, high = first, end - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if edges[middle] < value else (low, middle)
+    return low - first + 1 if value == value else 0
+
+
+@inline
 def code_rows(
     source: Array, edges: Edges, column: int, first: int, count: int, known: Doubles, out: Bytes
 ) -> tuple[bool, bool]:

@@ -56,7 +56,8 @@ def _effect(levels: Array, residuals: Array) -> Array:
 
 class _Search:
     def __init__(self, levels: dict[int, Array], targets: list[Array], team: Team) -> None:
-        self.levels, self.team = {(column,): codes for column, codes in levels.items()}, team
+        self.levels: dict[tuple[int, ...], Array] = {(column,): codes for column, codes in levels.items()}
+        self.team = team
         self.residuals = [target / (np.abs(target).max() or 1) for target in targets]
         for residuals in self.residuals:
             effects = dict.fromkeys(levels, np.zeros(1))

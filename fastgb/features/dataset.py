@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.binning import bin_table
 from fastgb.features.examples import read_examples
+from fastgb.features.storage import bin_numeric
 from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
@@ -46,7 +46,7 @@ class Dataset:
         self.schema, self.levels = schema, {j: np.ascontiguousarray(table.column(j)) for j in schema.categorical}
         numeric = np.delete(np.arange(table.n_columns), schema.categorical)
         with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            self.parts = [bin_table(table, numeric, self.max_bins, team)] if len(numeric) else []
+            self.parts = bin_numeric(table, numeric, self.max_bins, team)
 
     @staticmethod
     def refuse_beside(**row_arguments: Any) -> None:

@@ -10,6 +10,7 @@ from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
 
 SAMPLE_BITS = 16
+VALUES_A_TASK = 2**17
 Grid = Annotated[Array, np.float64, 2]
 
 
@@ -22,24 +23,34 @@ def sample_rows(n_rows: int, bits: int = SAMPLE_BITS) -> Array:
     return rows[rows < n_rows]
 
 
+def bins_for_rare_values(n_distinct: Array, max_bins: int, n_columns: int) -> Array:
+    """In a very wide table, values too rare for the sample do not each get a bin: histograms would outgrow the data."""
+    return np.minimum(np.maximum(2 * n_distinct + 16, 2**22 // n_columns), max_bins)
+
+
 class Cuts(Struct):
     ordered: Grid  # [column]: sorted values, NaN last
-    ends: Longs  # scratch: where each run of equal values ends
-    max_bins: int
+    n_zeros: Longs  # [column]: zeros besides those
+    max_bins: Longs
+    distinct: Doubles  # scratch: the value of each run of equal ones
+    ends: Longs  # scratch: 0, then where each run ends
     edges: Grid
     tops: Grid  # the greatest value of each bin
     n_bins: Longs
     n_distinct: Longs
+    commonest: Doubles  # the share of the commonest value, or of NaN
 
 
 @inline
-def _find_runs(values: Doubles, ends: Longs) -> int:
-    n_runs = 0
-    for at in range(len(values)):
-        if values[at] != values[at]:
-            break
-        n_runs += at == 0 or values[at] != values[at - 1]
-        ends[n_runs] = at + 1
+def _find_runs(values: Doubles, n_zeros: int, distinct: Doubles, ends: Longs) -> int:
+    n_runs, n_rows, at, last = 0, 0, 0, np.nan
+    while n_zeros or (at < len(values) and values[at] == values[at]):
+        if n_zeros and not (at < len(values) and values[at] < 0):
+            value, n_rows, n_zeros = 0.0, n_rows + n_zeros, 0
+        else:
+            value, n_rows, at = values[at] + 0.0, n_rows + 1, at + 1  # the sum makes -0.0 into 0.0
+        n_runs += value != last
+        distinct[n_runs - 1], ends[n_runs], last = value, n_rows, value
     return n_runs
 
 
@@ -59,37 +70,43 @@ def _share_out(ends: Longs, n_runs: int, max_bins: int) -> tuple[float, int, int
 
 @kernel
 def _cut(cuts: Cuts) -> None:
-    ends = cuts.ends
+    distinct, ends = cuts.distinct, cuts.ends
     for column in range(len(cuts.ordered)):
-        values = cuts.ordered[column]
-        n_runs = _find_runs(values, ends)
-        heavy, rows_left, bins_left = _share_out(ends, n_runs, cuts.max_bins)
+        n_rows, max_bins = len(cuts.ordered[column]) + cuts.n_zeros[column], cuts.max_bins[column]
+        n_runs = _find_runs(cuts.ordered[column], cuts.n_zeros[column], distinct, ends)
+        longest = max(n_rows - ends[n_runs], ends[n_runs] - ends[max(n_runs - 1, 0)])
+        heavy, rows_left, bins_left = _share_out(ends, n_runs, max_bins)
         n_edges, filled = 0, 0
         for run in range(n_runs - 1):
             length = ends[run + 1] - ends[run]
+            longest = max(longest, length)
             if length < heavy:
                 filled += length
                 if bins_left <= 1 or (filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < heavy):
                     continue
                 rows_left, bins_left, filled = rows_left - filled, bins_left - 1, 0
-            if n_edges < cuts.max_bins - 1:
-                below, above = values[ends[run + 1] - 1], values[ends[run + 1]]
+            if n_edges < max_bins - 1:
+                below, above = distinct[run], distinct[run + 1]
                 middle = below / 2 + above / 2
                 cuts.edges[column][n_edges] = middle if below <= middle < above else below
                 cuts.tops[column][n_edges] = below
                 n_edges += 1
-        cuts.tops[column][n_edges] = values[ends[n_runs] - 1] if n_runs else np.nan
+        cuts.tops[column][n_edges] = distinct[n_runs - 1] if n_runs else np.nan
         cuts.n_bins[column], cuts.n_distinct[column] = n_edges + 1, n_runs
+        cuts.commonest[column] = longest / n_rows
 
 
-def find_cuts(samples: Array, max_bins: int) -> Cuts:
+def find_cuts(samples: Array, max_bins: int | Array, n_zeros: int | Array = 0) -> Cuts:
     """`samples` has a row for each column, and is sorted in place."""
     samples.sort(axis=1)
     shape = len(samples), MAX_CODES
     cuts = Cuts(
         ordered=np.ascontiguousarray(samples, np.float64),
-        ends=np.zeros(samples.shape[1] + 1, np.int64),
-        max_bins=max_bins,
+        n_zeros=np.full(len(samples), n_zeros, np.int64),
+        max_bins=np.full(len(samples), max_bins, np.int64),
+        distinct=np.empty(samples.shape[1] + 1),
+        ends=np.zeros(samples.shape[1] + 2, np.int64),
+        commonest=np.empty(len(samples)),
         edges=np.full(shape, np.inf),
         tops=np.empty(shape),
         n_bins=np.empty(len(samples), np.int64),

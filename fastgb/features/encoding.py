@@ -6,12 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from fastgb.features.binning import Binned, bin_table, one_hot_bins, one_hot_codes
+from fastgb.features.binned import Binned, one_hot_bins, one_hot_codes
+from fastgb.features.binning import bin_arrays, recode
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
 from fastgb.features.derived import Combination, Derived, Feature, Rules
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
+from fastgb.features.storage import recode_numeric
 from fastgb.kernels.layout import LANES, TILE
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
@@ -102,11 +104,7 @@ class Encoding:
             # A training row is part of its level's count, so a new row of a rare level must count itself too.
             features.append(self._add("count", source, 0, counts + (counts < RARE)))
             columns.append(counts.astype(np.float32)[self._levels[source]])
-        if not columns:
-            return []
-        return [
-            bin_table(Columns(columns), np.arange(len(columns)), self._params.max_bins, self._team).renumbered(features)
-        ]
+        return [bin_arrays(columns, features, self._params.max_bins, self._team)] if columns else []
 
     def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
         """A group of columns at a time, since they take eight times the memory until they are binned."""
@@ -119,8 +117,7 @@ class Encoding:
             features = [
                 self._add("statistic", each[0], number, values) for each, values in zip(group, levels, strict=True)
             ]
-            binned = bin_table(Columns(list(rows)), np.arange(len(group)), max_bins, self._team, self._members)
-            parts.append(binned.renumbered(features))
+            parts.append(bin_arrays(list(rows), features, max_bins, self._team, self._members))
         return parts
 
     def of_own_rows(self, rows: Array) -> Layers:
@@ -129,19 +126,19 @@ class Encoding:
         return self._of_levels([part.take(rows) for part in self._dataset.parts], levels)
 
     def of_table(self, table: Table) -> Layers:
-        numeric = [part.recode(table, self._team) for part in self._dataset.parts]
+        numeric = [recode_numeric(part, table, self._team) for part in self._dataset.parts]
         return self._of_levels(numeric, self.derived.levels(table))
 
     def _of_levels(self, numeric: list[Binned], levels: dict[int, Array]) -> Layers:
-        def recode(part: Binned) -> Binned:
+        def derive(part: Binned) -> Binned:
             features = [self._features[each - self._n_columns] for each in part.features.tolist() if each >= 0]
             if part.is_one_hot:
                 return replace(part, codes=one_hot_codes([levels[each.source] for each in features]))
             table = Columns([each.values[levels[each.source]] for each in features])
-            return part.recode(table, self._team, np.arange(len(features)))
+            return recode(part, table, self._team, np.arange(len(features)))
 
-        fixed = numeric + [recode(part) for part in self.layers.fixed[len(numeric) :]]
-        return Layers(fixed, [[recode(part) for part in parts] for parts in self.layers.by_target])
+        fixed = numeric + [derive(part) for part in self.layers.fixed[len(numeric) :]]
+        return Layers(fixed, [[derive(part) for part in parts] for parts in self.layers.by_target])
 
     def twin_of(self, derived: Derived, other: Feature) -> int | None:
         """This fit's statistic or count that equals another model's, as it does if both come from the same rows."""
@@ -160,5 +157,5 @@ class Encoding:
             part for parts in (self.layers.fixed, *self.layers.by_target) for part in parts if feature in part.features
         )
         column = part.features.tolist().index(feature)
-        codes = part.codes[column >> 3, rows.start // TILE : rows.stop // TILE + 1, column & 7]
-        return part.edges[column][codes.ravel()[: rows.stop - rows.start] - 1]
+        codes = part.column(column, slice(rows.start // TILE, rows.stop // TILE + 1))
+        return part.edges_of(column)[codes[: rows.stop - rows.start] - 1]

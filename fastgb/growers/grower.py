@@ -47,6 +47,7 @@ class Grower:
         self._followers = followers
         self._following = [follower.follow() for follower in followers]
         self._lanes = aligned(len(rows.bins.groups), np.uint8)
+        self._has_bands = bool(rows.bins.bands.any())
         self._programs: dict[int, _Programs] = {}
         self.usable = (rows.most_codes > 2) | (rows.bins.has_missing != 0)
         self.allow_columns(self.usable)
@@ -60,11 +61,15 @@ class Grower:
         self._lanes[:] = np.packbits(is_allowed, bitorder="little")
 
     def _choosing(self, step: Step, width: int) -> list[Stage]:
-        bins, tree, variant = self.rows.bins, self.tree, Variant(width, self.scaler.l1 > 0, len(self.tree.signs) > 0)
+        bins, tree, variant = (
+            self.rows.bins,
+            self.tree,
+            Variant(width, self._has_bands, self.scaler.l1 > 0, len(self.tree.signs) > 0),
+        )
         if self.policy == "symmetric":
             return [
                 Stage((step, "n_scans"), (scan_level(variant), bins, tree, step)),
-                Stage(len(bins.groups), (best_of_level, bins, tree, step)),
+                Stage(len(bins.bands), (best_of_level, bins, tree, step)),
                 Stage(1, (choose_symmetric(variant), bins, tree, step)),
             ]
         choose = choose_leafwise if self.policy == "leafwise" else choose_depthwise
@@ -77,7 +82,10 @@ class Grower:
             Stage(1, (plan, tree, rows.drawn, step)),
             rows.each_block((gather(width), rows.gradients, tree, rows.drawn, step)),
         ]
-        choosing = [Stage((step, "n_sweeps"), (sweep(width), rows.bins, step)), *self._choosing(step, width)]
+        choosing = [
+            Stage((step, "n_sweeps"), (sweep(width, self._has_bands), rows.bins, step)),
+            *self._choosing(step, width),
+        ]
         next_step = [rows.route(), *gathering, *choosing]
         finish = Program(
             *choosing,

@@ -17,6 +17,7 @@ def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
     rounds, outputs = np.divmod(np.arange(len(grown)), n_outputs)
     parts = [part for output in range(len(layers.by_target)) for part in layers.parts(output)]
     features, edges = np.concatenate([part.features for part in parts]), np.concatenate([part.edges for part in parts])
+    n_bins = np.concatenate([part.n_bins for part in parts])
     column += np.repeat(outputs % len(layers.by_target), tried)[kept] * len(rows.most_codes)
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])[column]
     return Forest.of(
@@ -24,7 +25,7 @@ def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
         output=outputs,
         round=rounds,
         feature=np.where(left, features[column] + is_one_hot * (high - 1), LEAF),
-        threshold=np.where(left, edges[column, high - 1], 0),
+        threshold=np.where(left, edges[(np.cumsum(n_bins) - n_bins)[column] + high - 1], 0),
         missing_left=(left != 0) & (nodes["low"][kept] == 0),
         left=number[root + left] - number[root],
         depth=nodes["depth"][kept],

@@ -134,9 +134,9 @@ def plan(tree: Tree, partition: Partition, step: Step) -> None:
                     _add_job(tree, step, built, NOBODY)
     _lay_out_rows(tree, partition, step)
     step.stamp += 1
-    n_groups = len(step.candidates)
-    step.n_sweeps = n_groups * step.n_shards * step.n_pieces if step.n_swept else 0
-    step.n_scans = n_groups * (n_chunks(step) if tree.is_symmetric else step.n_jobs)
+    n_units = len(step.candidates)
+    step.n_sweeps = n_units * step.n_shards * step.n_pieces if step.n_swept else 0
+    step.n_scans = n_units * (n_chunks(step) if tree.is_symmetric else step.n_jobs)
     tree.n_routed, tree.n_opened = tree.n_splits, 0
 
 
@@ -147,19 +147,12 @@ def scanned_node(step: Step, position: int) -> int:
 
 
 @inline
-def take_best(step: Step, position: int, key: int, node: Any) -> None:
-    """Give a node the best of its groups' candidates."""
-    node.gain = 0.0
-    for group in range(len(step.candidates)):
-        candidate = step.candidates[group][position]
-        if beats(candidate.gain, candidate.column, node, key):
-            node.middle = candidate.middle
-            node.gain, node.column, node.low, node.high = (
-                candidate.gain,
-                candidate.column,
-                candidate.low,
-                candidate.high,
-            )
+def best_candidate(step: Step, position: int) -> Any:
+    best = step.candidates[0][position]
+    for unit in range(1, len(step.candidates)):
+        candidate = step.candidates[unit][position]
+        best = candidate if beats(candidate.gain, candidate.rank, best) else best
+    return best
 
 
 @inline
@@ -168,7 +161,9 @@ def take_scanned(tree: Tree, step: Step) -> None:
     for position in range(2 * step.n_jobs):
         if scanned_node(step, position) != NOBODY:
             node = tree.nodes[scanned_node(step, position)]
-            take_best(step, position, step.scales.key + node.count, node)
+            best = best_candidate(step, position)
+            node.gain, node.middle = best.gain, best.middle
+            node.column, node.low, node.high = best.column, best.low, best.high
             if node.gain <= 0:
                 release(node, step.histograms)
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.binning import join
+from fastgb.features.binned import join
 from fastgb.features.encoding import Layers
 from fastgb.features.examples import Examples
 from fastgb.kernels.gradients import Gradients, measure, weigh
-from fastgb.kernels.layout import TILE, pad_rows, padded
+from fastgb.kernels.layout import LANES, TILE, pad_rows, padded
 from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.quantiles import BYTES, Selection, count_residuals, next_byte, pick_bytes
@@ -32,8 +32,8 @@ class Rows:
     def __init__(self, layers: Layers, examples: Examples, loss: Loss, tree: Tree, team: Team) -> None:
         """`examples` has its labels as `loss` encodes them."""
         self.layers, self.examples, self.loss, self.team = layers, examples, loss, team
-        self.bins = join(layers.parts(0))
-        choices = (join(layers.parts(target)) for target in range(len(layers.by_target)))
+        self.bins = join(layers.parts(0), len(examples))
+        choices = (join(layers.parts(target), len(examples)) for target in range(len(layers.by_target)))
         self._choices = [(each.groups, each.n_codes) for each in choices]
         self.most_codes = np.max([n_codes for _, n_codes in self._choices], axis=0)
         self.n_rows, n_tiles = len(examples), padded(len(examples)) // TILE
@@ -66,6 +66,9 @@ class Rows:
             order=aligned((self.n_blocks, self.block_size + SLACK), np.uint32),
             stretches=aligned((self.n_blocks, -(-len(self.tree.nodes) // 16) * 16), STRETCH),
             spare=aligned((self.team.n_threads, self.block_size + SLACK), np.uint32),
+            spare_codes=aligned(
+                (self.team.n_threads, LANES * self.block_size * (len(self.bins.entry_starts) > 0)), np.uint8
+            ),
             block_size=self.block_size,
             ahead=self.block_size if self.n_rows > CACHED_ROWS * self.team.n_threads else 0,
             is_passive=is_passive,

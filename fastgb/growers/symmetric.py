@@ -5,9 +5,9 @@ A node that the split does not serve, because a child would break a minimum, sta
 
 import functools
 
-from fastgb.growers.planning import keep_split, narrow_sets, open_node, release, scanned_node, split, take_best
+from fastgb.growers.planning import best_candidate, keep_split, narrow_sets, open_node, release, scanned_node, split
 from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import kept_sums, running_sums, sum_type
+from fastgb.kernels.histograms import add_up, kept_sums, running_sums, sum_type
 from fastgb.kernels.layout import Bins
 from fastgb.kernels.nodes import NO_SLOT, Tree
 from fastgb.kernels.scans import can_split
@@ -19,6 +19,7 @@ from fastgb.runtime.spans import as_span
 @functools.cache
 def choose_symmetric(variant: Variant) -> Kernel:
     rebuild, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
+    build = add_up(variant.width, variant.has_bands)
     width, integer = variant.width, sum_type(variant.width)
 
     @inline
@@ -26,6 +27,7 @@ def choose_symmetric(variant: Variant) -> Kernel:
         node, histograms = tree.nodes[scanned_node(step, position)], step.histograms
         group, lane = node.column >> 3, node.column & 7
         if node.slot == NO_SLOT:
+            build(bins, step, position >> 1, bins.unit_of[group], 0)
             sums = rebuild(bins, tree, step, position >> 1, group, 0, False)[0]
         else:
             sums = as_span(kept_sums(histograms, node.slot, group, width), integer)
@@ -37,8 +39,7 @@ def choose_symmetric(variant: Variant) -> Kernel:
     def choose_symmetric(bins: Bins, tree: Tree, step: Step) -> None:
         if not step.n_jobs:
             return
-        shared = step.candidates[0][1]
-        take_best(step, 0, step.scales.key + tree.level, shared)
+        shared = best_candidate(step, 0)
         if shared.gain <= 0:
             return
         for position in range(2 * step.n_jobs):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastgb.growers.leafwise import SPLITS_PER_LEAF
 from fastgb.growers.rows import TrainingRows
-from fastgb.kernels.histograms import CACHED_BYTES, SPARE_WORDS
+from fastgb.kernels.histograms import CACHED_BYTES
 from fastgb.kernels.layout import LANES
 from fastgb.kernels.leaves import SUMS
 from fastgb.kernels.nodes import NODE, Tree
@@ -40,10 +40,11 @@ def leaf_sums(tree: Tree, n_threads: int) -> Array:
 
 def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, width: int) -> Step:
     n_threads, n_blocks, n_groups = rows.team.n_threads, rows.n_blocks, len(rows.bins.groups)
+    n_units, n_usable = len(rows.bins.bands), int(np.bitwise_count(lanes).sum())
     starts = np.append(0, np.cumsum(rows.most_codes.reshape(-1, LANES).max(axis=1) * LANES))
     n_words, max_jobs = int(starts[-1]) * width, tree.max_leaves
     mean_codes = int(starts[-1]) // (LANES * n_groups)
-    n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_groups))
+    n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_units))
     # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
     least_swept = max(4 * mean_codes * n_shards, rows.n_rows // 1024, 1024)
     max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_words * n_threads))
@@ -54,8 +55,8 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, widt
         lanes=lanes,
         pool=aligned((n_slots, n_words), np.int64),
         partials=aligned((n_threads, max_swept, n_words), np.int64),
-        stamps=aligned((n_threads, n_groups + 8), np.int64),
-        spare=aligned((n_threads, SPARE_WORDS), np.int64),
+        stamps=aligned((n_threads, n_units + 8), np.int64),
+        spare=aligned((n_threads, int(np.diff(starts[rows.bins.units]).max()) * width), np.int64),
         free=aligned(n_slots, np.int32),
         least_rows_to_keep=0 if tree.is_symmetric else mean_codes // 2,
         least_rows_to_sweep=least_swept,
@@ -69,8 +70,8 @@ def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, widt
         places=aligned(rows.n_members, np.uint32),
         amounts=aligned(rows.n_members * width, np.int64),
         faint=aligned(n_blocks, np.int64),
-        candidates=aligned((n_groups, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
-        level_gains=aligned((-(-8 // n_groups) * tree.is_symmetric, 2, int(starts[-1])), np.float32),
+        candidates=aligned((n_units, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
+        level_gains=aligned((-(-64 // max(8, n_usable)) * tree.is_symmetric, 2, int(starts[-1])), np.float32),
         block_size=rows.block_size,
         n_rows=rows.n_rows,
         n_shards=n_shards,

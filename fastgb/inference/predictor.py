@@ -4,13 +4,13 @@ import numpy as np
 
 from fastgb.features.coding import sources_of
 from fastgb.inference.packing import TILE, pack
-from fastgb.inference.scoring import Batch, code_tile, score_tile, write_tile
+from fastgb.inference.scoring import Batch, SparseRows, code_sparse_tile, code_tile, score_tile, write_tile
 from fastgb.losses.links import LINKS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.program import Call, Program, Stage
 from fastgb.runtime.structs import Array, address_of, aligned
 from fastgb.runtime.team import Team, threads_for
-from fastgb.tables import Table
+from fastgb.tables import Sparse, Table
 
 WORK_PER_THREAD = 400_000  # in rows times trees and columns
 
@@ -34,6 +34,17 @@ class Predictor:
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
 
+    def _coding(self, table: Table, batch: Batch) -> Call:
+        if not isinstance(table, Sparse):
+            return code_tile, self._packed, batch
+        rows = SparseRows(
+            starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
+            features=np.ascontiguousarray(table.matrix.indices, np.int32),
+            values=np.ascontiguousarray(table.matrix.data, np.float64),
+            first_column=np.searchsorted(self._numeric, np.arange(table.n_columns + 1)).astype(np.int32),
+        )
+        return code_sparse_tile, self._packed, batch, rows
+
     def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
         """[row][output]: the scores, or with `link` the values or each class's probability."""
         model, n_tiles = self.model, -(-table.n_rows // TILE)
@@ -43,7 +54,7 @@ class Predictor:
         levels = {source: np.ascontiguousarray(each) for source, each in model.derived.levels(table).items()}
         addresses = {source: address_of(each) for source, each in levels.items()}
         batch = Batch(
-            sources=sources_of(table, self._numeric),
+            sources=sources_of(table, self._numeric[: 0 if isinstance(table, Sparse) else None]),
             levels=np.array([addresses[each.source] for each in self._derived], np.int64),
             level_starts=self._level_starts,
             level_codes=self._level_codes,
@@ -55,7 +66,7 @@ class Predictor:
             out=np.empty((table.n_rows, n_outputs)),
         )
         linking: list[Call] = [(kernel, batch.tiles)] if link and (kernel := LINKS[model.link]) else []
-        calls: list[Call] = [(code_tile, self._packed, batch), (score_tile, self._packed, batch), *linking]
+        calls: list[Call] = [self._coding(table, batch), (score_tile, self._packed, batch), *linking]
         with Team(n_threads) as team:
             team.run(Program(Stage(n_tiles, *calls, (write_tile, batch))))
         return batch.out

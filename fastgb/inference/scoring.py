@@ -5,12 +5,13 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, int8, int32, uint8
 
-from fastgb.features.coding import Sources, code_rows
+from fastgb.features.coding import Sources, code_of, code_rows
 from fastgb.inference.packing import MASK, TILE, WALK, Packed
+from fastgb.kernels.layout import MAX_CODES
 from fastgb.losses.links import Tiles
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span, skip, span_at
-from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
+from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs, Struct
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
 
 FEWEST_FOR_VECTORS = 12
@@ -85,6 +86,25 @@ def code_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
         by_level = skip(batch.level_codes, batch.level_starts[index])
         for row in range(count):
             out[row] = by_level[levels[row] + 1]
+
+
+class SparseRows(Struct):
+    starts: Longs
+    features: Ints
+    values: Doubles
+    first_column: Ints  # [feature]: its first column of codes; the next feature's ends them
+
+
+@kernel
+def code_sparse_tile(packed: Packed, batch: Batch, rows: SparseRows, tile: int, thread: int) -> None:
+    codes, edges = batch.codes[thread], packed.edges.exact
+    for column in range(len(edges)):
+        store(codes, column * TILE, full(code_of(0.0, edges[column], 0, MAX_CODES), uint8, TILE))
+    for row in range(rows_in(batch, tile)):
+        for entry in range(rows.starts[tile * TILE + row], rows.starts[tile * TILE + row + 1]):
+            feature = rows.features[entry]
+            for column in range(rows.first_column[feature], rows.first_column[feature + 1]):
+                codes[column * TILE + row] = code_of(rows.values[entry], edges[column], 0, MAX_CODES)
 
 
 @kernel

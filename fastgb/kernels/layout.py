@@ -13,7 +13,7 @@ from numba import uint8
 
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.spans import skip, span_at
-from fastgb.runtime.structs import Array, Bytes, Longs, Struct, aligned
+from fastgb.runtime.structs import Array, Bytes, Ints, Longs, Struct, aligned
 
 LANES = 8
 TILE = 1024
@@ -23,11 +23,19 @@ Places = Annotated[Array, np.uint32]
 
 
 class Bins(Struct):
-    groups: Longs  # the address of each group
+    groups: Longs  # the address of each group, or 0 if its columns have only entries
     group_size: int
-    n_codes: Longs  # of each column, 0 for the padding of a last group
+    features: Longs  # [column]
+    n_codes: Longs  # 0 for the padding of a last group
     has_missing: Bytes
     is_one_hot: Bytes  # [group]: its splits send one code left, not all codes up to one
+    units: Longs  # [unit] -> its first group. A unit is added up in one go: one group, or a band of them.
+    unit_of: Longs  # [group]
+    bands: Annotated[Array, np.int64, 2]  # [unit]: the addresses of its rows' starts and of its cells, and their number
+    defaults: Bytes  # [column]: the code that entries leave out
+    entry_starts: Longs  # [column]
+    entry_rows: Ints
+    entry_codes: Bytes
 
 
 @inline

@@ -12,7 +12,7 @@ from numba import uint8, uint32
 from fastgb.kernels.layout import LANES, Bins, Places, column_codes, place_of
 from fastgb.kernels.nodes import Tree
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import copy, prefetch, skip
+from fastgb.runtime.spans import address, copy, prefetch, skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Struct
 from fastgb.runtime.vectors import compress, count_ones, counting, full, load, store, to_bits, with_lane
 
@@ -26,6 +26,7 @@ class Partition(Struct):
     order: Annotated[Array, np.uint32, 2]  # [block][position] -> place
     stretches: Annotated[Array, STRETCH, 2]  # [block][node]
     spare: Annotated[Array, np.uint32, 2]  # [thread][position]
+    spare_codes: Annotated[Array, np.uint8, 2]  # [thread]: a block of a column that has only entries
     block_size: int
     ahead: int  # how many rows on to prefetch: a block, or none if the rows stay in cache anyway
     is_passive: bool  # these rows do not shape the tree, and pass through all of it once it stands
@@ -78,6 +79,22 @@ def _split_rows(codes: Bytes, low: int, high: int, order: Places, count: int, ah
     return n_left
 
 
+@inline
+def _spread_entries(bins: Bins, column: int, first: int, size: int, out: Bytes) -> Bytes:
+    """Write out a block of a column. What comes back is indexed by place, like a whole column."""
+    for row in range(0, size, 64):
+        store(out, place_of(row), full(bins.defaults[column], uint8, 64))
+    entry, end = bins.entry_starts[column], bins.entry_starts[column + 1]
+    high = end
+    while entry < high:
+        middle = (entry + high) >> 1
+        entry, high = (middle + 1, high) if bins.entry_rows[middle] < first else (entry, middle)
+    while entry < end and bins.entry_rows[entry] < first + size:
+        out[place_of(bins.entry_rows[entry] - first)] = bins.entry_codes[entry]
+        entry += 1
+    return span_at(address(out) - LANES * first, uint8, LANES * (first + size))
+
+
 @kernel
 def route(bins: Bins, tree: Tree, partition: Partition, block: int, thread: int) -> None:
     """Pass a block's rows through the splits that they have yet to pass."""
@@ -87,7 +104,9 @@ def route(bins: Bins, tree: Tree, partition: Partition, block: int, thread: int)
         node = tree.nodes[parent]
         if node.left:
             order, count = rows_of(partition, block, parent)
-            codes = column_codes(bins, node.column)
+            codes, size = column_codes(bins, node.column), partition.block_size
+            if count and not bins.groups[node.column >> 3]:
+                codes = _spread_entries(bins, node.column, block * size, size, partition.spare_codes[thread])
             n_left = _split_rows(
                 codes, node.low, node.high, order, count, LANES * partition.ahead, partition.spare[thread]
             )

@@ -11,7 +11,14 @@ NOBODY = -1
 # One node's histogram is built from its rows. Its sibling's may be derived, by subtraction from the parent's.
 JOB = np.dtype([("built", np.int32), ("derived", np.int32), ("partial", np.int32)])
 CANDIDATE = np.dtype(
-    [("gain", np.float64), ("middle", np.float64), ("column", np.int32), ("low", np.int16), ("high", np.int16)]
+    [
+        ("gain", np.float64),
+        ("middle", np.float64),
+        ("rank", np.int64),
+        ("column", np.int32),
+        ("low", np.int16),
+        ("high", np.int16),
+    ]
 )
 
 
@@ -19,6 +26,7 @@ class Variant(NamedTuple):
     """What the scanning kernels are compiled for."""
 
     width: int  # words in a histogram cell
+    has_bands: bool
     has_l1: bool
     is_monotone: bool
 
@@ -45,8 +53,8 @@ class Histograms(Struct):
     lanes: Bytes  # [group]: a bit for each lane that this tree may use
     pool: Annotated[Array, np.int64, 2]  # [slot]: running sums over the codes
     partials: Annotated[Array, np.int64, 3]  # [thread][partial]
-    stamps: Annotated[Array, np.int64, 2]  # [thread][group]: the last step in which it added to its partials
-    spare: Annotated[Array, np.int64, 2]  # [thread]: for one group of one node
+    stamps: Annotated[Array, np.int64, 2]  # [thread][unit]: the last step in which it added to its partials
+    spare: Annotated[Array, np.int64, 2]  # [thread]: for one unit of one node
     free: Ints
     n_free: int = 0
     least_rows_to_keep: int = 0
@@ -62,7 +70,7 @@ class Step(Struct):
     places: Places
     amounts: Longs
     faint: Longs  # [block]: the hessian of rows whose gradient is under one step
-    candidates: Annotated[Array, CANDIDATE, 2]  # [group][job][built, derived]
+    candidates: Annotated[Array, CANDIDATE, 2]  # [unit][job][built, derived]
     level_gains: Annotated[Array, np.float32, 3]  # [chunk of jobs][low][cell], for symmetric trees
     block_size: int
     n_rows: int

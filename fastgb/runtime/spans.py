@@ -85,7 +85,7 @@ def skip(span: SpanType, count: Any) -> Operation:
 
 
 @primitive
-def span_at(address: Any, dtype: Any, length: Any) -> Operation:
+def span_at(location: Any, dtype: Any, length: Any) -> Operation:
     """Memory known only by its address. Python must keep it alive."""
     span = SpanType(dtype.dtype)
 
@@ -93,6 +93,11 @@ def span_at(address: Any, dtype: Any, length: Any) -> Operation:
         return make_span(context, builder, span, builder.inttoptr(start, cgutils.voidptr_t), size)
 
     return span, emit
+
+
+@primitive
+def address(span: SpanType) -> Operation:
+    return types.int64, lambda _, builder, value: builder.ptrtoint(builder.extract_value(value, 0), WORD)
 
 
 @primitive

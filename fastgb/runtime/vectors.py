@@ -261,7 +261,9 @@ def compress(vector: VectorType, chosen: Any) -> Operation:
     orders = [sorted(range(8), key=lambda lane: not bits >> lane & 1) for bits in range(256)]
 
     def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
-        table = context.insert_unique_const(builder.module, "orders", cgutils.make_bytearray(bytes(sum(orders, []))))
+        table = context.insert_unique_const(
+            builder.module, "orders", cgutils.make_bytearray(b"".join(map(bytes, orders)))
+        )
         rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
         row = builder.load(builder.gep(rows, [to_word(context, builder, bits, chosen)]), align=1)
         order, moved = builder.zext(row, ir.VectorType(LANE, 8)), value

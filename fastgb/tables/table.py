@@ -62,11 +62,11 @@ class Sparse(Table):
         self.n_rows, self.n_columns = matrix.shape
 
     @cached_property
-    def _by_column(self) -> Any:
+    def by_column(self) -> Any:
         return self.matrix.tocsc()  # a column of the CSR itself would cost a pass over every entry
 
     def column(self, j: int) -> np.ndarray:
-        return self._by_column[:, j : j + 1].toarray().ravel()
+        return self.by_column[:, j : j + 1].toarray().ravel()
 
     def take(self, rows: np.ndarray | slice) -> "Sparse":
         return Sparse(self.matrix[rows])

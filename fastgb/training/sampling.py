@@ -72,7 +72,7 @@ class Sampler:
     def __init__(self, params: Params, grower: Grower) -> None:
         self.params, self.grower = params, grower
         rows = grower.rows
-        self._features = np.concatenate([part.features for part in rows.layers.parts(0)])[grower.usable]
+        self._features = rows.bins.features[grower.usable]
         shared = rows.gradients, grower.tree, rows.drawn
         after = list(rows.measuring)
         self._draw, self._after_counting = None, None

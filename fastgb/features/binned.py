@@ -1,0 +1,145 @@
+"""Columns as codes, in the forms that the kernels read."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, padded
+from fastgb.runtime.structs import Array, address_of, aligned
+
+PADDING = -1
+
+
+class Entries(NamedTuple):
+    """The codes that are not their column's default, column after column."""
+
+    starts: Array
+    rows: Array
+    codes: Array
+
+
+class Band(NamedTuple):
+    """The same for a run of groups, row after row, as the cells of a histogram that they add to."""
+
+    n_groups: int
+    starts: Array
+    cells: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Binned:
+    """Rows are routed by `codes`, or if there are none by `entries`. They are added up by `bands` if there are any."""
+
+    features: Array  # [column] -> the feature that it holds, or PADDING
+    n_codes: Array
+    edges: Array  # column after column: the top of each bin, so infinity last
+    has_missing: Array
+    codes: Array | None = None  # [group][tile][lane][row]
+    entries: Entries | None = None
+    bands: tuple[Band, ...] = ()
+    defaults: Array | None = None
+    is_one_hot: bool = False  # then a code is a level plus 1, and `features` holds the test for the first level
+
+    @property
+    def n_bins(self) -> Array:
+        return np.maximum(self.n_codes - 1, 0)
+
+    def column(self, column: int, tiles: slice = slice(None)) -> Array:
+        assert self.codes is not None
+        return self.codes[column >> 3, tiles, column & 7].ravel()
+
+    def edges_of(self, column: int) -> Array:
+        return self.edges[self.n_bins[:column].sum() :][: self.n_bins[column]]
+
+    def renumbered(self, features: list[int]) -> "Binned":
+        """Feature k becomes `features[k]`."""
+        return replace(self, features=np.append(features, PADDING)[self.features])
+
+    def take(self, rows: Array) -> "Binned":
+        """Some rows, in rising order, to be routed but not added up."""
+        if self.entries:
+            position = np.full(max(rows[-1], self.entries.rows.max(initial=0)) + 1, -1, np.int32)
+            position[rows] = np.arange(len(rows))
+            kept = np.flatnonzero(position[self.entries.rows] >= 0)
+            starts = np.searchsorted(kept, self.entries.starts)
+            return replace(
+                self, entries=Entries(starts, position[self.entries.rows[kept]], self.entries.codes[kept]), bands=()
+            )
+        assert self.codes is not None
+        places = np.zeros(padded(len(rows)), np.int64)
+        places[: len(rows)] = rows + (rows & -TILE) * (LANES - 1)
+        places = places.reshape(-1, 1, TILE) + np.arange(LANES)[:, None] * TILE
+        return replace(self, codes=self.codes.reshape(len(self.codes), -1).take(places, axis=1), bands=())
+
+
+def ragged(edges: Array, n_bins: Array) -> Array:
+    return edges[np.arange(MAX_CODES) < n_bins[:, None]]
+
+
+def square(edges: Array, n_bins: Array) -> Array:
+    """The inverse of `ragged`: [column][edge], padded with infinity."""
+    out = np.full((len(n_bins), MAX_CODES), np.inf)
+    out[np.arange(MAX_CODES) < n_bins[:, None]] = edges
+    return out
+
+
+def pad_group(values: Any, filler: float) -> Array:
+    values = np.asarray(values)
+    return np.concatenate([values, np.full(-len(values) % LANES, filler, values.dtype)])
+
+
+def empty_codes(n_columns: int, n_rows: int) -> Array:
+    return aligned((-(-n_columns // LANES), padded(n_rows) // TILE, LANES, TILE), np.uint8)
+
+
+def one_hot_codes(levels: list[Array]) -> Array:
+    codes = empty_codes(len(levels), len(levels[0]))
+    line = np.zeros(codes.shape[1] * TILE, np.uint8)
+    for column, each in enumerate(levels):
+        line[: len(each)] = each + 1
+        codes[column >> 3, :, column & 7] = line.reshape(-1, TILE)
+    return codes
+
+
+def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> Binned:
+    n_codes = pad_group(np.add(sizes, 1), 0)
+    return Binned(
+        features=pad_group(features, PADDING),
+        n_codes=n_codes,
+        edges=np.full(sum(sizes), 0.5),
+        has_missing=np.zeros(len(n_codes), np.uint8),
+        codes=one_hot_codes(levels),
+        is_one_hot=True,
+    )
+
+
+def join(parts: list[Binned], n_rows: int) -> Bins:
+    """The parts side by side, uncopied. Only the first may have `entries`. The caller keeps them alive."""
+    groups, units = [], []
+    for part in parts:
+        n_groups, size = len(part.features) // LANES, padded(n_rows) * LANES
+        groups.append(
+            np.zeros(n_groups, np.int64) if part.codes is None else address_of(part.codes) + size * np.arange(n_groups)
+        )
+        units += [
+            (band.n_groups, address_of(band.starts), address_of(band.cells), len(band.cells)) for band in part.bands
+        ]
+        units += [(1, 0, 0, 0)] * (0 if part.bands else n_groups)
+    table = np.array(units, np.int64)
+    entries = parts[0].entries or Entries(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8))
+    return Bins(
+        groups=np.concatenate(groups),
+        group_size=padded(n_rows) * LANES,
+        features=np.concatenate([part.features for part in parts]),
+        n_codes=np.concatenate([part.n_codes for part in parts]),
+        has_missing=np.concatenate([part.has_missing for part in parts]),
+        is_one_hot=np.concatenate([np.full(len(part.features) // LANES, part.is_one_hot, np.uint8) for part in parts]),
+        defaults=np.concatenate([0 * part.has_missing if part.defaults is None else part.defaults for part in parts]),
+        units=np.append(0, np.cumsum(table[:, 0])),
+        unit_of=np.repeat(np.arange(len(table)), table[:, 0]),
+        bands=np.ascontiguousarray(table[:, 1:]),
+        entry_starts=entries.starts,
+        entry_rows=entries.rows,
+        entry_codes=entries.codes,
+    )
