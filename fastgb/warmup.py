@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastgb.booster import Booster
 
@@ -23,8 +24,8 @@ class Job:
 JOBS = (
     # An exact count of rows beside unequal hessians needs wide sums.
     *(
-        Job({"grow_policy": policy, "min_samples_leaf": least_rows, "reg_alpha": l1, "monotone_constraints": signs})
-        for policy, least_rows, l1, signs in product(
+        Job({"grow_policy": policy, "min_samples_leaf": least, "reg_alpha": l1, "monotone_constraints": signs})
+        for policy, least, l1, signs in product(
             ("depthwise", "symmetric", "leafwise"), (1, 2), (0.0, 0.1), (None, {0: 1})
         )
     ),
@@ -42,6 +43,7 @@ JOBS = (
     Job({"boosting": "ordered"}),
     Job({"n_jobs": 2}),
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
+    Job(table="sparse"),
 )
 
 
@@ -50,7 +52,7 @@ def run() -> None:
     started, generator = time.perf_counter(), np.random.default_rng(0)
     numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
     signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that pairs of levels are worth combining
-    tables = {"numbers": numbers, "levels": np.rint(2 * numbers)}
+    tables = {"numbers": numbers, "levels": np.rint(2 * numbers), "sparse": csr_array(numbers * (numbers > 2))}
     labels = {"amounts": np.exp(signal), "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
     for job in JOBS:
         X, y = tables[job.table], labels[job.labels]

@@ -21,10 +21,9 @@ class Internals:
     @staticmethod
     def bins(dataset, feature):
         """A feature's edges, and its rows' codes."""
-        (binned,) = dataset.parts
+        (binned,) = (part for part in dataset.parts if feature in part.features)
         (column,) = np.flatnonzero(binned.features == feature)
-        codes = binned.codes[column // LANES, :, column % LANES].ravel()[: len(dataset)]
-        return binned.edges[column, : binned.n_codes[column] - 2], codes
+        return binned.edges_of(column)[:-1], binned.column(column)[: len(dataset)]
 
     def record(self, grower):
         rows, scales = grower.rows, grower.scales

@@ -82,7 +82,8 @@ def _cut(cuts: Cuts) -> None:
             longest = max(longest, length)
             if length < heavy:
                 filled += length
-                if bins_left <= 1 or (filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < heavy):
+                has_room = filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < heavy
+                if has_room or (bins_left <= 1 and filled < rows_left):
                     continue
                 rows_left, bins_left, filled = rows_left - filled, bins_left - 1, 0
             if n_edges < max_bins - 1:

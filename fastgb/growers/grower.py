@@ -47,7 +47,6 @@ class Grower:
         self._followers = followers
         self._following = [follower.follow() for follower in followers]
         self._lanes = aligned(len(rows.bins.groups), np.uint8)
-        self._has_bands = bool(rows.bins.bands.any())
         self._programs: dict[int, _Programs] = {}
         self.usable = (rows.most_codes > 2) | (rows.bins.has_missing != 0)
         self.allow_columns(self.usable)
@@ -64,7 +63,7 @@ class Grower:
         bins, tree, variant = (
             self.rows.bins,
             self.tree,
-            Variant(width, self._has_bands, self.scaler.l1 > 0, len(self.tree.signs) > 0),
+            Variant(width, self.scaler.l1 > 0, len(self.tree.signs) > 0),
         )
         if self.policy == "symmetric":
             return [
@@ -83,7 +82,7 @@ class Grower:
             rows.each_block((gather(width), rows.gradients, tree, rows.drawn, step)),
         ]
         choosing = [
-            Stage((step, "n_sweeps"), (sweep(width, self._has_bands), rows.bins, step)),
+            Stage((step, "n_sweeps"), (sweep(width), rows.bins, step)),
             *self._choosing(step, width),
         ]
         next_step = [rows.route(), *gathering, *choosing]

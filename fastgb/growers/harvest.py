@@ -13,6 +13,8 @@ def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
     tried = np.array([len(tree) // NODE.itemsize for tree in grown], np.int64)
     roots, kept = np.cumsum(tried) - tried, np.flatnonzero(nodes["is_kept"])
     number, root = np.cumsum(nodes["is_kept"]), np.repeat(roots, tried)[kept]
+    if not np.isfinite(nodes["value"][kept]).all():
+        raise ValueError("The leaf values are no longer finite: the fit diverged. Lower learning_rate.")
     left, column, high = nodes["left"][kept], nodes["column"][kept], nodes["high"][kept]
     rounds, outputs = np.divmod(np.arange(len(grown)), n_outputs)
     parts = [part for output in range(len(layers.by_target)) for part in layers.parts(output)]

@@ -19,7 +19,7 @@ from fastgb.runtime.spans import as_span
 @functools.cache
 def choose_symmetric(variant: Variant) -> Kernel:
     rebuild, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
-    build = add_up(variant.width, variant.has_bands)
+    build = add_up(variant.width)
     width, integer = variant.width, sum_type(variant.width)
 
     @inline

@@ -126,16 +126,15 @@ def _band_functions(width: int) -> tuple[Callable[..., None], Callable[..., None
 
 
 @functools.cache
-def _add_rows(width: int, has_bands: bool) -> Callable[..., None]:
+def _add_rows(width: int) -> Callable[..., None]:
     add_entries = _band_functions(width)[0]
     add_eight, add_four, add_some = _add_listed(width, 255), _add_listed(width, 15), _add_listed(width, None)
 
     def add_rows(bins: Bins, step: Step, unit: int, first: int, end: int, ahead: int, pace: int, out: Longs) -> None:
         """Meanwhile prefetch the group's bins from `ahead` on, `pace` bytes for each row."""
-        if has_bands:
-            if bins.bands[unit][0]:
-                add_entries(bins, step, unit, first, end, out)
-                return
+        if bins.bands[unit][0]:
+            add_entries(bins, step, unit, first, end, out)
+            return
         codes, lanes = group_codes(bins, bins.units[unit]), step.histograms.lanes[bins.units[unit]]
         if width == 1 and step.is_unbroken:
             _add_unbroken(codes, step.amounts, first, end & -4, lanes, out)
@@ -152,8 +151,8 @@ def _add_rows(width: int, has_bands: bool) -> Callable[..., None]:
 
 
 @functools.cache
-def sweep(width: int, has_bands: bool) -> Kernel:
-    add_rows = _add_rows(width, has_bands)
+def sweep(width: int) -> Kernel:
+    add_rows = _add_rows(width)
 
     def sweep(bins: Bins, step: Step, task: int, thread: int) -> None:
         """Tasks run through a shard's pieces, then its units. So a thread mostly keeps to its own rows."""
@@ -187,8 +186,8 @@ def kept_sums(histograms: Histograms, slot: int, group: int, width: int) -> Long
 
 
 @functools.cache
-def add_up(width: int, has_bands: bool) -> Callable[..., None]:
-    add_rows, restore_defaults, words = _add_rows(width, has_bands), _band_functions(width)[1], LANES * width
+def add_up(width: int) -> Callable[..., None]:
+    add_rows, restore_defaults, words = _add_rows(width), _band_functions(width)[1], LANES * width
 
     def add_up(bins: Bins, step: Step, job: int, unit: int, thread: int) -> None:
         """Leave a unit of the built node's histogram in the thread's spare."""
@@ -207,9 +206,8 @@ def add_up(width: int, has_bands: bool) -> Callable[..., None]:
                 partial = skip(histograms.partials[adder][order.partial], start * width)
                 for at in range(0, size * width if histograms.stamps[adder][unit] == step.stamp else 0, words):
                     store(raw, at, load(raw, at, words) + load(partial, at, words))
-        if has_bands:
-            if bins.bands[unit][0]:
-                restore_defaults(bins, histograms, unit, raw)
+        if bins.bands[unit][0]:
+            restore_defaults(bins, histograms, unit, raw)
 
     return inline(add_up)
 

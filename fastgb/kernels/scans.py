@@ -77,7 +77,7 @@ def _has_missing(sums: Sums) -> bool:
 @functools.cache
 def scan_nodes(variant: Variant) -> Kernel:
     node_sums, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
-    build = add_up(variant.width, variant.has_bands)
+    build = add_up(variant.width)
 
     @inline
     def scan_node(bins: Bins, tree: Tree, step: Step, index: int, group: int, sums: Sums, out: Any) -> None:
@@ -125,7 +125,7 @@ def n_chunks(step: Step) -> int:
 @functools.cache
 def scan_level(variant: Variant) -> Kernel:
     node_sums, (node_terms, worth, _) = running_sums(variant.width), gain_functions(variant)
-    build = add_up(variant.width, variant.has_bands)
+    build = add_up(variant.width)
 
     @inline
     def add_gains(terms: Terms, size: int, sums: Sums, low: int, is_one_hot: int, out: Floats) -> None:

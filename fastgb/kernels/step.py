@@ -26,7 +26,6 @@ class Variant(NamedTuple):
     """What the scanning kernels are compiled for."""
 
     width: int  # words in a histogram cell
-    has_bands: bool
     has_l1: bool
     is_monotone: bool
 
