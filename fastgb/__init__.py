@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
+from fastgb.metrics import Metric
 
 if TYPE_CHECKING:
     from fastgb.estimators import FastGBClassifier, FastGBRanker, FastGBRegressor
@@ -19,6 +20,7 @@ __all__ = [
     "FastGBClassifier",
     "FastGBRanker",
     "FastGBRegressor",
+    "Metric",
     "classification_report",
     "cross_validate",
     "random_search",
