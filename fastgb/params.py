@@ -118,10 +118,15 @@ class Params:
         "early stopping picks it",
         "num_iterations num_boost_round num_trees num_round n_iter max_iter | num_boost_round | iterations",
     )
+    n_models: Any = _declare(
+        _whole(1, 1000),
+        "The number of runs, each with its own seed, that are averaged. The first is the one that validation sees.",
+        "1",
+    )
     early_stopping_rounds: Any = _declare(
         _whole(1),
         "Stop after this many rounds without a better validation score, and keep the best round.",
-        "50 if `n_estimators` is unset, else no early stopping",
+        "no early stopping",
         "early_stopping_round early_stopping n_iter_no_change | early_stopping_rounds | od_wait",
     )
     eval_metric: Any = _declare(
@@ -215,13 +220,13 @@ class Params:
     one_hot_max_size: Any = _declare(
         _whole(0, MAX_ONE_HOT_SIZE),
         "A column of up to this many levels is split one level against the rest. Others become target statistics.",
-        "4",
+        "12",
         "max_cat_to_onehot | max_cat_to_onehot | one_hot_max_size",
     )
     max_combination_size: Any = _declare(
         _whole(1, MAX_COMBINATION_SIZE),
         "The most categorical columns that one target statistic combines.",
-        "2",
+        "3",
         "| | max_ctr_complexity",
     )
     boosting: Any = _declare(

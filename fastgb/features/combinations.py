@@ -8,6 +8,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import Annotated
 
 import numpy as np
 
@@ -15,15 +16,16 @@ from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array, Doubles, Ints, Struct
 from fastgb.runtime.team import Team
 
 MAX_KEPT = 16
 MAX_VISITS = 2**26  # rows times candidates, for each size of combination
 MAX_CANDIDATES = 8192
-LEAST_EVIDENCE = 3  # in standard deviations
-SHRINKAGE = 8.0  # in rows
-TAKE = 1
+LEAST_EVIDENCE = 2.5  # in standard deviations
+SHRINKAGE = 4.0  # in rows
+FOUND_SHRINKAGE = 50.0  # a combination explains its rare levels only in part, which leaves room for its like
 
 
 class _Evidence(Struct):
@@ -50,21 +52,39 @@ def _weigh_evidence(job: _Evidence) -> None:
         job.variance += 2 * (sums[at + 2] * sums[at + 2] - sums[at + 3]) * weight * weight
 
 
-def _effect(levels: Array, residuals: Array) -> Array:
-    return (np.bincount(levels, residuals) / (np.bincount(levels) + SHRINKAGE))[levels]
+class _Effects(Struct):
+    levels: Annotated[Array, np.int32, 2]  # [row][column], numbered through all the columns
+    effects: Doubles
+    counts: Doubles
+    residuals: Doubles
+
+
+@kernel
+def _subtract_effects(job: _Effects) -> None:
+    """Predict each row from those before it. Residuals of a fit to all rows would disagree within each level."""
+    for row in range(len(job.levels)):
+        levels, residual, doubt = job.levels[row], job.residuals[row], 1.0
+        for column in range(len(levels)):
+            residual -= job.effects[levels[column]]
+            doubt += 1 / job.counts[levels[column]]
+        job.residuals[row] = residual
+        for column in range(len(levels)):
+            job.effects[levels[column]] += residual / (doubt * job.counts[levels[column]])
+            job.counts[levels[column]] += 1
 
 
 class _Search:
     def __init__(self, levels: dict[int, Array], targets: list[Array], team: Team) -> None:
         self.levels: dict[tuple[int, ...], Array] = {(column,): codes for column, codes in levels.items()}
-        self.team = team
-        self.residuals = [target / (np.abs(target).max() or 1) for target in targets]
+        self.residuals, self.team = [target / (np.abs(target).max() or 1) for target in targets], team
+        self.explain(list(levels.values()), float(len(levels)))
+
+    def explain(self, columns: list[Array], prior_rows: float) -> None:
+        starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in columns)], dtype=np.int32)
+        levels = np.column_stack(columns) + starts[:-1]
         for residuals in self.residuals:
-            effects = dict.fromkeys(levels, np.zeros(1))
-            for column in list(levels) * 2:
-                residuals += effects[column]
-                effects[column] = _effect(levels[column], residuals)
-                residuals -= effects[column]
+            counts = np.full(starts[-1], prior_rows)
+            _subtract_effects(_Effects(levels=levels, effects=0 * counts, counts=counts, residuals=residuals))
 
     def number(self, columns: tuple[int, ...]) -> Array:
         return PairIndex(self.levels[columns[:-1]], self.levels[columns[-1:]]).numbers
@@ -89,8 +109,7 @@ class _Search:
                 heapq.heappush(queue, (-gain, columns))
             elif gain:
                 self.levels[columns] = self.number(columns)
-                for residuals in self.residuals:
-                    residuals -= TAKE * _effect(self.levels[columns], residuals)
+                self.explain([self.levels[columns]], FOUND_SHRINKAGE)
                 yield columns
 
 
@@ -113,6 +132,7 @@ def find_combinations(
     if not candidates:
         return []
     rows = members[sample_rows(len(members), min(18, (MAX_VISITS // len(candidates)).bit_length() - 1))]
+    rows = rows[np.argsort(random_words(rows, 0))]
     # Many classes are folded into a few targets.
     folded = [
         np.sum([each.surplus[rows] for each in targets[first::4]], axis=0) for first in range(min(4, len(targets)))

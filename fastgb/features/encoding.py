@@ -21,7 +21,6 @@ from fastgb.runtime.team import Team
 from fastgb.tables import Columns, Table
 
 STATISTIC_BINS = 32  # finer bins would let trees tell rows apart by the noise of the order
-PRIOR_WEIGHTS = (2.0,)
 RARE = 16
 
 
@@ -109,13 +108,12 @@ class Encoding:
     def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
         """A group of columns at a time, since they take eight times the memory until they are binned."""
         parts, max_bins = [], min(STATISTIC_BINS, self._params.max_bins)
-        wanted = [(source, weight) for source in sources for weight in PRIOR_WEIGHTS]
-        for first in range(0, len(wanted), LANES):
-            group, order = wanted[first : first + LANES], self.order
-            jobs = [(self._levels[source], self._sizes[source], target, order, weight) for source, weight in group]
+        for first in range(0, len(sources), LANES):
+            group = sources[first : first + LANES]
+            jobs = [(self._levels[source], self._sizes[source], target, self.order) for source in group]
             rows, levels = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
             features = [
-                self._add("statistic", each[0], number, values) for each, values in zip(group, levels, strict=True)
+                self._add("statistic", each, number, values) for each, values in zip(group, levels, strict=True)
             ]
             parts.append(bin_arrays(list(rows), features, max_bins, self._team, self._members))
         return parts

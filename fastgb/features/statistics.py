@@ -10,6 +10,8 @@ from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array, Doubles, Ints, Struct
 
+PRIOR_ROWS = 2.0  # the prior weighs as much as this many rows
+
 
 class Order(Struct):
     """The training rows in runs. A row sees only the runs before its own."""
@@ -76,11 +78,9 @@ def _ordered_statistics(order: Order, job: _Pass) -> None:
         start = order.ends[run]
 
 
-def ordered_statistics(
-    levels: Array, n_levels: int, target: Centred, order: Order, prior_weight: float
-) -> tuple[Array, Array]:
+def ordered_statistics(levels: Array, n_levels: int, target: Centred, order: Order) -> tuple[Array, Array]:
     """Each ordered row's value (the prior for other rows), and each level's from all of them (then the prior)."""
-    sums = np.tile([0.0, prior_weight], n_levels + 1)
+    sums = np.tile([0.0, PRIOR_ROWS], n_levels + 1)
     values = np.full(len(levels), target.prior)
     job = _Pass(
         levels=levels, surplus=target.surplus, exposures=target.exposures, prior=target.prior, sums=sums, values=values

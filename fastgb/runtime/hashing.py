@@ -17,6 +17,7 @@ class Purpose(IntEnum):
     ROWS = auto()
     COLUMNS = auto()
     ORDER = auto()
+    MODELS = auto()
 
 
 def _mix(word: Any) -> Any:

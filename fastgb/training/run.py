@@ -25,9 +25,9 @@ from fastgb.runtime.team import Team
 from fastgb.tables import Table
 from fastgb.training.constraints import constrain, read_rules
 from fastgb.training.continuing import earlier_scores
+from fastgb.training.holdout import pick_holdout
 from fastgb.training.progress import Progress
 from fastgb.training.sampling import Sampler
-from fastgb.training.settings import MAX_AUTOMATIC_ROUNDS
 from fastgb.training.validation import Watcher
 
 
@@ -52,6 +52,28 @@ class Task:
     deadline: float
     callbacks: Sequence[Callable[[Round], Any]]
     earlier: Model | None  # the model to go on from
+
+    def held_rows(self, params: Params) -> Array | None:
+        """The rows of the Dataset to validate on, if early stopping has no others."""
+        if self.eval_sets or not params.early_stopping_rounds:
+            return None
+        is_member, is_classes = self.dataset.is_member, self.loss.classes is not None
+        is_held = pick_holdout(
+            self.examples.take(is_member), is_classes, params.validation_fraction, params.random_state
+        )
+        rows = np.flatnonzero(is_held) if is_member is None else np.flatnonzero(is_member)[is_held]
+        return rows if len(rows) else None
+
+
+@dataclass(frozen=True)
+class Outcome(Fit):
+    """Its model has only the new trees, and all the features that were derived."""
+
+    best_score: float  # lower is better
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.stop_reason in ("callback", "time_limit")
 
 
 class Run:
@@ -102,9 +124,9 @@ class Run:
             return self.start[:, None] + (0 if examples.offset is None else examples.offset)
         return earlier_scores(earlier, read(), encoding, examples.offset, n_threads).T
 
-    def boost(self) -> Fit:
+    def boost(self) -> Outcome:
         params, watcher, sampler = self.params, self.watcher, Sampler(self.params, self.grower)
-        total = None if params.n_estimators == MAX_AUTOMATIC_ROUNDS else params.n_estimators
+        total = None if params.early_stopping_rounds else params.n_estimators
         with Progress(total, params.verbose, self._latest_scores) as progress:
             for round_ in range(self.first_round, self.first_round + params.n_estimators):
                 for output in range(self.task.loss.n_outputs):
@@ -115,7 +137,8 @@ class Run:
                 progress.update(round_ + 1 - self.first_round)
                 if stop_reason := self._reason_to_stop(round_ + 1):
                     break
-        return Fit(self._model(watcher.best_rounds), params, watcher.history, stop_reason or "n_estimators")
+        model = self._model(watcher.best_rounds)
+        return Outcome(model, params, watcher.history, stop_reason or "n_estimators", watcher.best_score)
 
     def _latest_scores(self) -> dict[str, float]:
         """Without validation, the bar shows the training loss, which is too dear to compute every round."""
@@ -139,7 +162,6 @@ class Run:
         task, loss = self.task, self.task.loss
         forest = harvest(self.trees[: (n_rounds - self.first_round) * loss.n_outputs], self.grower.rows)
         has_offset = task.examples.offset is not None
-        model = Model(
+        return Model(
             task.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes, has_offset
         )
-        return task.earlier.followed_by(model.pruned()) if task.earlier else model.pruned()

@@ -84,7 +84,7 @@ class Watcher:
         }
         self._patience = params.early_stopping_rounds if sets else None
         self._sign = -1 if catalogue.is_higher_better(params.eval_metric) else 1
-        self._best_score, self._first_round = math.inf, first_round
+        self.best_score, self._first_round = math.inf, first_round
         self.history: dict[str, list[float]] = {}
         self.best_rounds = first_round
 
@@ -95,8 +95,8 @@ class Watcher:
             deciding = self._sign * next(iter(scores.values()))
             for metric, score in scores.items():
                 self.history.setdefault(f"{name}_{metric}", []).append(score)
-        if deciding < self._best_score or not self._patience or self.best_rounds == self._first_round:
-            self._best_score, self.best_rounds = deciding, n_rounds
+        if deciding < self.best_score or not self._patience or self.best_rounds == self._first_round:
+            self.best_score, self.best_rounds = deciding, n_rounds
 
     def has_stalled(self, n_rounds: int) -> bool:
         return self._patience is not None and n_rounds - self.best_rounds >= self._patience
