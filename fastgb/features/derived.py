@@ -95,7 +95,7 @@ class Derived:
         )
 
     def recoded(self, codes: dict[int, tuple[Array, int]]) -> "Derived":
-        """For columns that have gained levels. `codes` gives each one's new code for each old, and how many there are."""
+        """For columns that have gained levels. `codes` gives each one's new code for each old, and their count."""
 
         def renumber(source: int, levels: Array) -> Array:
             return (codes[source][0][levels] if source in codes else levels).astype(np.int64)

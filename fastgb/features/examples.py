@@ -9,7 +9,7 @@ from fastgb.kernels.layout import MAX_ROWS
 from fastgb.runtime.structs import Array
 from fastgb.tables import count_rows, is_categorical, read_keys, read_labels, read_numbers
 
-MAX_WEIGHT = 1e100
+MAX_WEIGHT = MAX_OFFSET = 1e100
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,6 @@ def read_examples(
         time=None if time is None else read_keys(time, n_rows, "time", rows),
         has_categorical_labels=is_categorical(y),
     )
+    if examples.offset is not None and (size := np.abs(examples.offset).max(initial=0)) > MAX_OFFSET:
+        raise ValueError(f"offset reaches a size of {size:g}, but the limit is {MAX_OFFSET:g}. Rescale it.")
     return examples, rows

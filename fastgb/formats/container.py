@@ -59,7 +59,8 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
         _, version, at = _PREFIX.unpack(prefix)
         if version > VERSION:
             raise ModelFileError(
-                f"{os.fspath(path)!r} has the newer format {version}, and this fastgb reads up to {VERSION}. Upgrade it."
+                f"{os.fspath(path)!r} has the newer format {version}, and this fastgb reads up to {VERSION}. "
+                "Upgrade it."
             )
         content = memoryview(file.read())
     body, digest = content[:-_DIGEST_SIZE], hashlib.sha256(prefix)

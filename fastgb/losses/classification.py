@@ -88,7 +88,8 @@ class LogLoss(Loss):
     def __init__(self, classes: Array) -> None:
         if len(classes) > MAX_CLASSES:
             raise ValueError(
-                f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES:,}. For numbers, use loss='squared_error'."
+                f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES:,}. "
+                "For numbers, use loss='squared_error'."
             )
         if classes.dtype.kind == "f" and len(classes) > 2 and (classes != np.round(classes)).any():
             raise ValueError(
@@ -126,7 +127,7 @@ class LogLoss(Loss):
                 no, yes = apply_link("logit", offset[None] + score)
                 return yes - labels, no * yes
 
-            return [newton_start(derivatives, weights, self.max_step)]
+            return [newton_start(derivatives, weights)]
         amounts = [
             np.count_nonzero(labels == number) if weights is None else exact_sum(weights[labels == number])
             for number in range(len(self.classes))

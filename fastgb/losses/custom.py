@@ -1,16 +1,17 @@
 """A loss that the user writes in NumPy."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
-from fastgb.losses.base import MAX_LABEL, Loss, Targets, newton_start
+from fastgb.losses.base import Loss, Targets, newton_start, unit_of
 from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
-from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
+from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 
@@ -25,7 +26,7 @@ def _per_row(values: Any, n_rows: int, what: str) -> Array:
 
 
 class CustomLoss(Loss):
-    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A function counts as `gradients`."""
+    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A function is `gradients`."""
 
     name = "loss"
 
@@ -41,9 +42,11 @@ class CustomLoss(Loss):
                 raise ValueError(f"A loss with the logit link needs two classes, but y has {len(self.classes)}.")
         if self.link != "identity":
             self.max_step = 3.0
-        labels = self.encode(examples.labels).astype(np.float64)
-        sizes = (np.abs(each).max() for each in self._derivatives(labels, np.zeros(len(labels))))
-        self.gradient_unit, self.hessian_unit = (power_of_two_above(max(size, 1 / MAX_LABEL)) for size in sizes)
+        # A derivative may all but vanish at a score of 0, or at the start, so both are measured.
+        derivatives = self._at_constant(replace(examples, labels=self.encode(examples.labels)))
+        scores = 0.0, newton_start(derivatives, examples.weights)
+        sizes = np.max([[np.abs(each).max() for each in derivatives(score)] for score in scores], axis=0)
+        self.gradient_unit, self.hessian_unit = map(unit_of, sizes.tolist())
 
     def _derivatives(self, labels: Array, raw: Array) -> tuple[Array, Array]:
         """The user's function gets copies, which it may change."""
@@ -55,18 +58,21 @@ class CustomLoss(Loss):
             raise ValueError(f"The loss gave negative hessians for {count} row(s). Clip them at 0, or use a bound.")
         return gradients, hessians
 
-    def encode(self, labels: Array) -> Array:
-        return (self._logistic or super()).encode(labels)
-
-    def start(self, examples: Examples) -> list[float]:
+    def _at_constant(self, examples: Examples) -> Callable[[float], tuple[Array, Array]]:
         labels = examples.labels.astype(np.float64)
         offset = np.zeros(len(labels)) if examples.offset is None else examples.offset
-        return [newton_start(lambda score: self._derivatives(labels, offset + score), examples.weights, self.max_step)]
+        return lambda score: self._derivatives(labels, offset + score)
+
+    def encode(self, labels: Array) -> Array:
+        return self._logistic.encode(labels) if self._logistic else super().encode(labels)
+
+    def start(self, examples: Examples) -> list[float]:
+        return [newton_start(self._at_constant(examples), examples.weights)]
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         if self.link == "log" and examples.offset is not None:
             return iter([Target(examples.labels, exp(examples.offset))])
-        return (self._logistic or super()).statistic_targets(examples)
+        return self._logistic.statistic_targets(examples) if self._logistic else super().statistic_targets(examples)
 
     def differentiator(
         self, targets: Targets, examples: Examples, is_member: Array | None, team: Team
@@ -75,6 +81,10 @@ class CustomLoss(Loss):
 
         def differentiate() -> None:
             gradients, hessians = self._derivatives(targets.labels[:n_rows], targets.scores[0, :n_rows])
+            if not hessians.any() and gradients.any():
+                raise ValueError(
+                    "The loss gave hessians that are all 0, so no tree could split. Return 1 in their place."
+                )
             targets.pairs[0, : 2 * n_rows : 2] = hessians * targets.hessian_factor
             targets.pairs[0, 1 : 2 * n_rows : 2] = gradients * targets.gradient_factor
 

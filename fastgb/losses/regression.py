@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastgb.features.examples import Examples
-from fastgb.losses.base import MAX_LABEL, Loss, Targets, gradient_kernel, loss_kernel
+from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import apply_link
-from fastgb.runtime.arithmetic import exact_mean, power_of_two_above
+from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
@@ -19,7 +19,8 @@ def quantiles_of(values: Array, levels: Sequence[float], weights: Array | None) 
 
 
 def _spread(examples: Examples) -> float:
-    return max(float(np.ptp(examples.residuals())), 1 / MAX_LABEL)
+    residuals = examples.residuals()
+    return float(np.ptp(residuals) or abs(residuals[0]))
 
 
 @inline
@@ -38,7 +39,7 @@ class SquaredError(Loss):
 
     def __init__(self, examples: Examples) -> None:
         self.encode(examples.labels)
-        self.gradient_unit = power_of_two_above(_spread(examples))
+        self.gradient_unit = unit_of(_spread(examples))
 
     def start(self, examples: Examples) -> list[float]:
         residuals = examples.residuals()
@@ -69,7 +70,7 @@ class Huber(Loss):
             delta = (
                 quantiles_of(distances, [0.5], examples.weights)[0] or exact_mean(distances, examples.weights) or 1.0
             )
-        self.settings, self.gradient_unit = (delta,), power_of_two_above(min(delta, _spread(examples)))
+        self.settings, self.gradient_unit = (delta,), unit_of(min(delta, _spread(examples)))
 
     def start(self, examples: Examples) -> list[float]:
         return quantiles_of(examples.residuals(), [0.5], examples.weights)

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
-from fastgb.losses.base import MAX_LABEL, Loss, gradient_kernel, loss_kernel
+from fastgb.losses.base import Loss, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import exp
-from fastgb.runtime.arithmetic import exact_mean, exp64, log64, power_of_two_above
+from fastgb.runtime.arithmetic import exact_mean, exp64, log64
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, maximum, where
@@ -41,8 +41,9 @@ class Tweedie(Loss):
 
     def __init__(self, name: str, examples: Examples, power: float) -> None:
         self.name, self.settings = name, (power,)
-        size = max(float(self.encode(examples.labels).max()), 1 / MAX_LABEL)
-        self.gradient_unit = self.hessian_unit = power_of_two_above(size ** (2 - power))
+        self.gradient_unit = self.hessian_unit = unit_of(float(self.encode(examples.labels).max()) ** (2 - power))
+        if examples.offset is not None and (size := np.abs(examples.offset).max()) > MAX_OFFSET:
+            raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
 
     def encode(self, labels: Array) -> Array:
         labels = super().encode(labels)
@@ -54,8 +55,6 @@ class Tweedie(Loss):
     def start(self, examples: Examples) -> list[float]:
         observed, expected, power = examples.labels.astype(np.float64), 1.0, self.settings[0]
         if examples.offset is not None:
-            if (size := np.abs(examples.offset).max()) > MAX_OFFSET:
-                raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
             observed *= exp(examples.offset * (1 - power))
             expected = exact_mean(exp(examples.offset * (2 - power)), examples.weights)
         return [math.log(exact_mean(observed, examples.weights) / expected or 1e-12)]

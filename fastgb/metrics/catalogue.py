@@ -12,6 +12,7 @@ import numpy as np
 from fastgb.features.examples import Examples
 from fastgb.metrics import classification
 from fastgb.metrics.ranking import Ranking
+from fastgb.params import LOSSES
 from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
 
@@ -21,6 +22,7 @@ OF_VALUES: dict[str, Callable[[Array, Array | None], float]] = {
     "rmse": lambda errors, weights: math.sqrt(exact_mean(errors * errors, weights)),
     "mae": lambda errors, weights: exact_mean(np.abs(errors), weights),
 }
+NAMES = "loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10"
 _NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")
 
 
@@ -44,6 +46,9 @@ def listed(eval_metric: Any) -> list[Any]:
                 f"eval_metric holds {each!r}, which does not say which way is better. "
                 "Wrap a function as fastgb.Metric(function, higher_is_better=...)."
             )
+        if isinstance(each, str) and each not in (*NAMES, *LOSSES) and not _NDCG.fullmatch(each):
+            close = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(each, NAMES, 1))
+            raise ValueError(f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {each!r}.{close}")
     return metrics
 
 
@@ -59,14 +64,17 @@ def name_of(metric: str | Metric) -> str:
 
 def _users_scorer(metric: Metric, examples: Examples, classes: Array | None) -> Scorer:
     labels = examples.labels if classes is None else classes[examples.labels]
-    weights = {} if examples.weights is None else {"sample_weight": examples.weights}
 
     def score(predicted: Array) -> float:
         is_single = len(predicted) == (1 if classes is None else 2)
-        value = float(metric.function(labels.copy(), predicted[-1] if is_single else predicted.T, **weights))
+        # The user's function gets copies, which it may change.
+        weights = {} if examples.weights is None else {"sample_weight": examples.weights.copy()}
+        value = metric.function(labels.copy(), (predicted[-1] if is_single else predicted.T).copy(), **weights)
+        if np.ndim(value) or not hasattr(value, "__float__"):
+            raise TypeError(f"The metric {name_of(metric)} must return one number, but gave a {type(value).__name__}.")
         if math.isnan(value):
             raise ValueError(f"The metric {name_of(metric)} returned NaN.")
-        return value
+        return float(value)
 
     return score
 
@@ -74,18 +82,15 @@ def _users_scorer(metric: Metric, examples: Examples, classes: Array | None) -> 
 def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_outputs: int) -> Scorer:
     if isinstance(metric, Metric):
         return _users_scorer(metric, examples, classes)
-    ndcg = _NDCG.fullmatch(metric)
-    if not (ndcg or metric in OF_CLASSES or metric in OF_VALUES):
-        names = ["loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10"]
-        close = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(metric, names, 1))
-        raise ValueError(f"eval_metric must be among {', '.join(names)} or a Metric, but is {metric!r}.{close}")
+    if metric in LOSSES:
+        raise ValueError(f"eval_metric is {metric!r}, which is not this fit's loss. Choose among {', '.join(NAMES)}.")
     if metric in OF_CLASSES:
         if classes is None:
             raise ValueError(f"The metric {metric} needs classes. Use loss='log_loss'.")
         return lambda predicted: OF_CLASSES[metric](predicted, examples)
     if n_outputs > 1:
         raise ValueError(f"The metric {metric} needs one prediction a row, but this loss gives {n_outputs}.")
-    if ndcg:
+    if ndcg := _NDCG.fullmatch(metric):
         ranking = Ranking(examples, int(ndcg[1] or 0))
         return lambda predicted: ranking.ndcg(predicted[-1])
     return lambda predicted: OF_VALUES[metric](predicted[-1] - examples.labels, examples.weights)

@@ -33,7 +33,7 @@ class Ranking:
         _, self._group, sizes = np.unique(examples.groups[self.rows], return_inverse=True, return_counts=True)
         self.starts = np.append(0, np.cumsum(sizes))
         ranks = np.arange(len(examples)) - self.starts[self._group]
-        self._discounts = discounts(sizes.max())[ranks] * (ranks < (top or math.inf))
+        self._discounts = discounts(int(sizes.max()))[ranks] * (ranks < (top or math.inf))
         gains = gains_of(examples.labels)[self.rows]
         best = self._totals(gains, gains)
         self.shares, self._is_empty = gains / np.where(best, best, 1)[self._group], best == 0

@@ -49,6 +49,10 @@ def tree_frame(model: Model) -> Any:
         pandas.Series(np.fromiter((each[part] for each in described), object)[position], dtype=object)
         for part in range(3)
     )
+    for node in np.flatnonzero(kind == "rank"):  # the last level that goes left
+        levels = model.schema.column(model.derived.columns_behind(forest.feature[node])[0]).levels
+        n_left = int(np.clip(forest.threshold[node], 0, len(levels)))
+        level[node] = levels[n_left - 1] if n_left else None
     return pandas.DataFrame(
         {
             "tree": forest.tree,

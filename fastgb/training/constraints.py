@@ -1,5 +1,6 @@
 """From the user's columns to the columns of bins that a constraint binds."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,23 @@ from fastgb.params import Params
 from fastgb.tables import Schema
 
 
+def _positions(keys: Iterable[Any], schema: Schema, parameter: str) -> list[int]:
+    try:
+        return [schema.position(key) for key in keys]
+    except ValueError as error:
+        raise ValueError(f"In {parameter}: {error}") from None
+
+
 def _signs(given: Any, schema: Schema) -> dict[int, int]:
     if isinstance(given, list):
         if len(given) != schema.n_columns:
             raise ValueError(f"monotone_constraints has {len(given)} entries, but X has {schema.n_columns} columns.")
         signs = dict(enumerate(given))
     else:
-        signs = {schema.position(key): sign for key, sign in (given or {}).items()}
+        signs = {}
+        for j, sign in zip(_positions(given, schema, "monotone_constraints"), given.values(), strict=True):
+            if signs.setdefault(j, sign) != sign:
+                raise ValueError(f"monotone_constraints has {schema.names[j]!r} twice, by name and position. Keep one.")
     for j in schema.categorical:
         if signs.get(j) and not schema.column(j).ordered:
             raise ValueError(
@@ -28,9 +39,13 @@ def _signs(given: Any, schema: Schema) -> dict[int, int]:
 
 
 def read_rules(params: Params, schema: Schema) -> Rules:
-    sets = [frozenset(map(schema.position, each)) for each in params.interaction_constraints or ()]
+    sets = [
+        frozenset(_positions(each, schema, "interaction_constraints")) for each in params.interaction_constraints or ()
+    ]
     rest = [frozenset(range(schema.n_columns)).difference(*sets)] if sets else []
-    return Rules(_signs(params.monotone_constraints, schema), sets + rest)
+    return Rules(
+        _signs({} if params.monotone_constraints is None else params.monotone_constraints, schema), sets + rest
+    )
 
 
 def constrain(tree: Tree, rules: Rules, layers: Layers, derived: Derived) -> None:

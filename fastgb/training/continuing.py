@@ -10,6 +10,7 @@ from fastgb.features.encoding import Encoding
 from fastgb.inference.predictor import Predictor
 from fastgb.kernels.layout import TILE
 from fastgb.losses.base import Loss
+from fastgb.losses.classification import class_numbers, distinct
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
@@ -20,6 +21,8 @@ _CHUNK = 64 * TILE
 
 def inherit(given: Params, earlier: Params) -> Params:
     """An unset loss is the earlier model's, with its settings."""
+    if given.loss is None and earlier.loss is None:
+        raise ValueError("init_model was fitted with a user's loss, which a file does not hold. Pass it again as loss.")
     if given.loss not in (None, earlier.loss):
         return given
     names = "loss", "quantiles", "huber_delta", "tweedie_power"
@@ -34,6 +37,11 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
             f"but the loss {loss.name} has {loss.n_outputs} and {loss.link}. Use the loss that it was fitted with."
         )
     model.checked(dataset.examples.offset)
+    labels = dataset.examples.labels
+    if model.classes is not None and len(new := labels[class_numbers(labels, model.classes) < 0]):
+        raise ValueError(
+            f"The classes {distinct(new)[:5].tolist()} are not among init_model's. Drop those rows, or fit a new model."
+        )
 
 
 def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset: Array | None, n_jobs: int) -> Array:

@@ -34,7 +34,8 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
     for each in sets:
         if not isinstance(each, Dataset) and not (isinstance(each, tuple | list) and len(each) == 2):
             raise TypeError(
-                f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(each).__name__}."
+                f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(each).__name__} "
+                "that is neither. To give a set weights, an offset or groups, make it a Dataset."
             )
     return [read_labelled(schema, *([each] if isinstance(each, Dataset) else each)) for each in sets]
 
@@ -47,7 +48,10 @@ def judge(
     eval_metric: Any, loss: Loss, targets: Targets, examples: Examples, team: Team
 ) -> Callable[[], dict[str, float]]:
     """A function that gives each metric of the present scores, the deciding one first."""
-    metrics = {loss.name if each == "loss" else catalogue.name_of(each): each for each in catalogue.listed(eval_metric)}
+    metrics: dict[str, Any] = {}
+    for number, each in enumerate(catalogue.listed(eval_metric)):
+        name = loss.name if each == "loss" else catalogue.name_of(each)
+        metrics[f"{name}_{number}" if name in metrics else name] = each  # all lambdas have one name
     is_loss = {name: each in ("loss", loss.name) for name, each in metrics.items()}
     own = loss.evaluator(targets, examples, team) if any(is_loss.values()) else float
     others = {
