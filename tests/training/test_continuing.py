@@ -1,0 +1,122 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from fastgb import Booster, Dataset
+from tests.mixed import LEVELS, LIBRARIES, LOSSES, assert_travels, labels_for, make_frame, text
+from tests.support import POLICIES, assert_same_model, make_weights
+
+(X, signal), (new, new_signal) = make_frame(800), make_frame(800, 1)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_fifty_rounds_and_fifty_more_are_a_hundred(tmp_path, policy):
+    settings = {"grow_policy": policy, "subsample": 0.7, "colsample": 0.8, **LEVELS}
+    rows = {"y": signal, "eval_set": (new, new_signal)}
+    Booster(n_estimators=50, **settings).fit(X, **rows).save(tmp_path / "half")
+    model = Booster(n_estimators=50, **settings).fit(X, **rows, init_model=tmp_path / "half")
+    assert_same_model(model, Booster(n_estimators=100, **settings).fit(X, **rows), new)
+    assert_travels(model, new, tmp_path)
+
+
+@pytest.mark.parametrize("task", LOSSES)
+def test_three_fits_are_one_under_every_loss(task):
+    settings = {"subsample": 0.7, "sampling": "gradient", "monotone_constraints": {"x": 1}, **LEVELS}
+    offset = None if task == "three classes" else np.sin(np.arange(800))
+    rows = labels_for(task, signal) | {"sample_weight": make_weights(800), "time": X.when, "offset": offset}
+    model = Booster(n_estimators=3, **LOSSES[task], **settings).fit(X, **rows)
+    for _ in range(2):
+        model = Booster(n_estimators=3, **settings).fit(X, **rows, init_model=model)
+    whole = Booster(n_estimators=9, **LOSSES[task], **settings).fit(X, **rows)
+    assert_allclose(model.predict_raw(new), whole.predict_raw(new), atol=1e-6)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_new_levels_and_another_column_order(tmp_path, library):
+    first = Booster(n_estimators=20, **LEVELS).fit(X, signal)
+    trees, later, row = first.trees_to_frame(), new.copy(), np.arange(800)
+    later.loc[row % 5 == 0, "city"], later.loc[row % 7 == 0, "colour"] = "a new city", "amber"
+    y, table = new_signal + 3 * (row % 5 == 0) - 3 * (row % 7 == 0), LIBRARIES[library](later.iloc[:, ::-1])
+    model = Booster(n_estimators=40, **LEVELS).fit(table, y, init_model=first, eval_set=(later, y))
+    assert_frame_equal(first.trees_to_frame(), trees)
+    assert_frame_equal(model.trees_to_frame()[: len(trees)], trees)
+    for each in (X, later):
+        assert_array_equal(model.predict_raw(each, n_rounds=20), first.predict_raw(each))
+    error = np.mean((model.predict(table) - y) ** 2)
+    assert error < 0.3
+    assert_allclose(model.history_.loc[60], error)
+    assert list(model.feature_names_in_) == list(X)
+    assert_travels(model, later, tmp_path)
+
+
+def test_a_listed_column_stays_categorical():
+    codes = np.arange(600) % 12
+    first = Booster(n_estimators=5, categorical_features=["code"]).fit({"code": codes * 2}, np.sin(codes))
+    model = Booster(n_estimators=40).fit({"code": codes + 0.0}, np.cos(codes), init_model=first)
+    assert list(model.schema_.levels[0]) == sorted({*codes, *codes * 2})
+    assert_array_equal(model.predict_raw({"code": range(30)}, n_rounds=5), first.predict({"code": range(30)}))
+
+
+def test_a_listed_column_with_stray_cells_need_not_be_listed_again():
+    table = {"code": np.where(np.arange(800) % 200, (np.arange(800) % 90).astype(str), "?")}
+    first = Booster(n_estimators=1, categorical_features=["code"]).fit(table, signal)
+    assert Booster(n_estimators=1).fit(table, signal, init_model=first).n_rounds_ == 2
+
+
+def test_positions_mean_the_columns_of_the_table_that_is_given():
+    table = pd.DataFrame(np.random.default_rng(0).random((500, 2)), columns=["a", "b"])
+    y = table.a - table.b
+    first = Booster(n_estimators=1).fit(table, y)
+    by_name, by_position = (
+        Booster(n_estimators=9, monotone_constraints=signs).fit(table[["b", "a"]], y, init_model=first)
+        for signs in ({"b": -1, "a": 1}, [-1, 1])
+    )
+    assert_same_model(by_name, by_position, table)
+
+
+@pytest.mark.parametrize("change", [{"random_state": 1}, {"early_stopping_rounds": 50}])
+def test_going_on_with_the_same_rows_does_not_trust_their_own_labels(change):
+    generator = np.random.default_rng(0)
+    codes = generator.integers(0, 1500, 12_000)
+    table, y = pd.DataFrame({"id": text(codes)}), generator.normal(size=1500)[codes] + generator.normal(size=12_000)
+    settings = {"n_estimators": 40, "max_depth": 3, **LEVELS}
+    first = Booster(**settings).fit(table[:4000], y[:4000])
+    second = Booster(**settings | change).fit(table[:4000], y[:4000], init_model=first)
+    before, after = (model.evaluate(table[4000:], y[4000:])["squared_error"] for model in (first, second))
+    assert after < 1.02 * before
+
+
+def test_early_stopping_counts_the_earlier_rounds():
+    first = Booster(n_estimators=5, **LEVELS).fit(X, signal)
+    model = Booster(n_estimators=500, early_stopping_rounds=3, learning_rate=0.5, **LEVELS)
+    scores = model.fit(X, signal, init_model=first, eval_set=(new, new_signal)).history_.iloc[:, 0]
+    assert scores.loc[:5].isna().all()
+    assert model.n_rounds_ == scores.idxmin() == len(scores) - 3 > 5
+
+
+def test_a_class_may_be_absent_from_the_later_rows():
+    y = labels_for("three classes", signal)["y"]
+    first = Booster(loss="log_loss", n_estimators=2).fit(X, y)
+    model = Booster(n_estimators=5, class_weight="balanced").fit(Dataset(X[y > 0], y[y > 0]), init_model=first)
+    assert model.classes_.tolist() == [0, 1, 2]
+    assert model.predict_proba(X)[:, 0].mean() < first.predict_proba(X)[:, 0].mean()
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "error", "message"),
+    [
+        ({"loss": "poisson"}, {}, ValueError, "init_model.*link logit"),
+        ({}, {"y": np.arange(800) % 3}, ValueError, r"\[2\].*init_model"),
+        ({}, {"offset": signal}, ValueError, "offset"),
+        ({}, {"X": X.drop(columns="shop")}, ValueError, "'shop'"),
+        ({}, {"init_model": Booster()}, ValueError, "not fitted"),
+        ({}, {"init_model": 3}, TypeError, "init_model"),
+    ],
+)
+def test_what_cannot_be_continued(settings, change, error, message):
+    rows = {"X": X, **labels_for("two classes", signal)}
+    first = Booster(n_estimators=1).fit(**rows)
+    with pytest.raises(error, match=message):
+        Booster(n_estimators=1, **settings).fit(**rows | {"init_model": first} | change)
