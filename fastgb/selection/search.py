@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from fastgb.params import Params
 from fastgb.selection.folds import Folds
 from fastgb.selection.models import AnyModel, params_of, remake
 from fastgb.selection.space import default_space, draw_trials
 from fastgb.selection.trial import Trial, cost_sign, run_trial
-from fastgb.training.progress import _has_audience
+from fastgb.training.progress import is_shown, make_bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +27,13 @@ class Search:
     stop_reason: str  # "n_trials", "time_limit" or "interrupt"
 
 
-class _Bar(tqdm):
-    monitor_interval = 0  # that thread would outlive the search
-
-
 def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline: float) -> tuple[list[Trial], str]:
     trials: list[Trial] = []
     finished: list[list[float]] = []
-    is_shown = _has_audience() if given.verbose is None else given.verbose
     try:
-        with _Bar(candidates, desc="fastgb search", unit=" trials", miniters=1, disable=not is_shown) as bar:
+        with make_bar(
+            candidates, desc="fastgb search", unit=" trials", miniters=1, disable=not is_shown(given.verbose)
+        ) as bar:
             for params in bar:
                 trial = run_trial(params, folds, finished, deadline if trials else math.inf)
                 if not trial.is_finished and monotonic() > deadline:

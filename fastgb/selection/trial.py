@@ -11,8 +11,8 @@ from fastgb.metrics import is_higher_better
 from fastgb.params import Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
+from fastgb.training.automatic import MOST_ROUNDS
 from fastgb.training.run import Round
-from fastgb.training.settings import MAX_AUTOMATIC_ROUNDS
 
 _PATIENCE = 50
 
@@ -34,7 +34,7 @@ def _in_one_run(params: Params) -> Params:
     if params.n_estimators:
         return params
     patience = params.early_stopping_rounds or _PATIENCE
-    return replace(params, n_estimators=MAX_AUTOMATIC_ROUNDS, early_stopping_rounds=patience)
+    return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=patience)
 
 
 def _cost(params: Params, train: Dataset, test: Dataset, limit: float, deadline: float) -> float | None:

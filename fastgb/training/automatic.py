@@ -14,7 +14,7 @@ MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1.5e9  # a run's limit foll
 ROUNDS_WITHOUT_HOLDOUT = 100
 RACE = {"learning_rate": 0.25, "early_stopping_rounds": 20, "verbose": False}
 LEAFWISE_MARGIN = 0.015  # on noisy tables symmetric trees gain more from a lower rate, so they win close races
-MOST_MODELS, AVERAGING_BUDGET = 4, 4e9  # in rows times columns times trees
+MOST_MODELS, AVERAGING_BUDGET = 3, 2e9  # in rows times columns times trees
 
 
 def _from_data(given: Params, task: Task, policy: str) -> Params:

@@ -9,15 +9,21 @@ DELAY_SECONDS = 2.0
 REFRESH_SECONDS = 0.5
 
 
-def _has_audience() -> bool:
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+def is_shown(verbose: bool | None) -> bool:
+    has_audience = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return has_audience if verbose is None else verbose
+
+
+def make_bar(*arguments: Any, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0})(*arguments, **options)  # that thread would outlive the bar
 
 
 class Progress:
     def __init__(self, total: int | None, verbose: bool | None, losses: Callable[[], dict[str, float]]) -> None:
         self.total, self.losses = total, losses
-        is_shown = _has_audience() if verbose is None else verbose
-        self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS) if is_shown else float("inf")
+        self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS) if is_shown(verbose) else float("inf")
         self._bar: Any = None
         self._n_rounds = 0
 
@@ -38,9 +44,6 @@ class Progress:
 
     def _show(self) -> None:
         if self._bar is None:
-            from tqdm import tqdm
-
-            bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # tqdm's monitor thread would outlive the fit
-            self._bar = bar(total=self.total, initial=self._n_rounds, desc="fastgb", unit=" rounds")
+            self._bar = make_bar(total=self.total, initial=self._n_rounds, desc="fastgb", unit=" rounds")
         self._bar.n = self._n_rounds
         self._bar.set_postfix({name: f"{value:.5g}" for name, value in self.losses().items()})
