@@ -83,6 +83,7 @@ class Forest:
         _require(((self.output >= 0) & (self.output < n_outputs)).all(), "an output is out of range")
         _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
         _require(((self.feature >= LEAF) & (self.feature < n_features)).all(), "a feature is out of range")
+        _require(not self.left[self.feature == LEAF].any(), "a leaf has a child")
         splits, lefts = self.splits, self.lefts
         ends = (self.root + self.size)[self.tree[splits]]
         _require(((lefts > splits) & (lefts + 1 < ends)).all(), "a child lies outside its tree or before its parent")
