@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from fastgb import Booster, Dataset
 from fastgb.features import encoding
+from fastgb.features.statistics import PRIOR_ROWS
 from tests.mixed import LEVELS, LOSSES, labels_for, make_frame, splits_of, text
 from tests.support import POLICIES, assert_same_model, make_weights
 
@@ -18,9 +19,9 @@ def passes(monkeypatch):
     """Each statistic that a fit computes."""
     seen, compute = [], encoding.ordered_statistics
 
-    def watched(levels, n_levels, target, order, prior_weight):
-        by_row, by_level = compute(levels, n_levels, target, order, prior_weight)
-        seen.append(SimpleNamespace(by_row=by_row.copy(), by_level=by_level, rows=order.rows, weight=prior_weight))
+    def watched(levels, n_levels, target, order):
+        by_row, by_level = compute(levels, n_levels, target, order)
+        seen.append(SimpleNamespace(by_row=by_row.copy(), by_level=by_level, rows=order.rows))
         return by_row, by_level
 
     monkeypatch.setattr(encoding, "ordered_statistics", watched)
@@ -47,11 +48,9 @@ def test_statistics_equal_a_row_by_row_reference(passes, task, extra):
     offset = generator.normal(size=n_rows) if "offset" in extra and task != "three classes" else None
     model = Booster(**LOSSES[task], **LEVELS, n_estimators=1, n_jobs=1)
     model.fit({"level": text(codes)}, y, sample_weight=weights, time=time, offset=offset)
-    expected = targets(task, y, offset)
-    assert len(passes) >= len(expected)
-    for number, seen in enumerate(passes):
-        amounts, exposures = (each * weights for each in expected[number * len(expected) // len(passes)])
-        prior, pseudo = amounts.sum() / exposures.sum(), seen.weight * exposures.mean()
+    for seen, target in zip(passes, targets(task, y, offset), strict=True):
+        amounts, exposures = (each * weights for each in target)
+        prior, pseudo = amounts.sum() / exposures.sum(), PRIOR_ROWS * exposures.mean()
         assert sorted(seen.rows) == list(range(n_rows))
         place = np.argsort(seen.rows) if time is None else time
         masks = [(codes == codes[row]) & (place < place[row]) for row in range(n_rows)]
