@@ -1,5 +1,6 @@
 """Random search, against scikit-learn's over LightGBM with the same space and folds."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,8 @@ from bench.entrants import INSTALLED_LIGHTGBM_MODES
 from bench.options import N_THREADS, Options
 from bench.page import Section, change, figure, table, verdict
 from bench.timing import best_peer, timed
+from fastgb.params import Params
+from fastgb.selection.space import draw_trials
 
 JOBS = ("adult", "california_housing")
 N_TRIALS, N_ROUNDS = 30, 200
@@ -43,11 +46,10 @@ def _lightgbm(loss: str, split: tables.Split, n_trials: int, n_rounds: int, **mo
         (LGBMClassifier, "neg_log_loss") if loss == "log_loss" else (LGBMRegressor, "neg_mean_squared_error")
     )
     model = kind(n_estimators=n_rounds, subsample_freq=1, n_jobs=1, random_state=0, verbose=-1, **mode)
-    space = {LIGHTGBM_NAMES.get(name, name): values for name, values in SPACE.items()}
-    search = RandomizedSearchCV(
-        model, space, n_iter=n_trials, scoring=scoring, cv=FOLDS, refit=False, random_state=0, error_score="raise"
-    )
-    with parallel_config(n_jobs=N_THREADS):
+    draws = draw_trials(SPACE, n_trials, Params())
+    space = [{LIGHTGBM_NAMES.get(name, name): [value] for name, value in draw.items()} for draw in draws]
+    search = RandomizedSearchCV(model, space, n_iter=n_trials, scoring=scoring, cv=FOLDS, refit=False, random_state=0)
+    with parallel_config(n_jobs=N_THREADS), warnings.catch_warnings(action="ignore"):  # a quantised fit may fail
         search.fit(split.X, split.y)
     return model.set_params(n_jobs=N_THREADS, **search.best_params_).fit(split.X, split.y)
 
@@ -82,7 +84,7 @@ def report(results: dict[str, Result], options: Options) -> Section:
     method = (
         f"`random_search`, and `RandomizedSearchCV` over LightGBM with a fit on each core: {N_TRIALS} trials of "
         f"{N_ROUNDS} leafwise trees on the same {FOLDS.n_splits} folds, and a refit of the best; one run each after a "
-        f"warm-up. Each draws its own trials from the same lists of {', '.join(f'`{name}`' for name in SPACE)}. The "
+        f"warm-up. Both try the same draws from lists of {', '.join(f'`{name}`' for name in SPACE)}. The "
         "loss is log loss on adult and RMSE on california_housing, on a fifth of the rows that neither search saw."
     )
     return Section("Random search", summary, [method, table(rows)])

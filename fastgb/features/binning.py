@@ -4,16 +4,18 @@ from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numba import float64
 
 from fastgb.features.binned import PADDING, Binned, empty_codes, pad_group, ragged, square
-from fastgb.features.coding import Edges, Sources, code_rows, edges_from, sources_of
+from fastgb.features.coding import Edges, Sources, code_values, edges_from, read_column, sources_of
 from fastgb.features.edges import VALUES_A_TASK, Grid, bins_for_rare_values, find_cuts, sample_rows
 from fastgb.kernels.layout import LANES, TILE
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Program, Stage
-from fastgb.runtime.spans import skip
+from fastgb.runtime.spans import on_stack, skip
 from fastgb.runtime.structs import Array, Bytes, Longs, Struct
 from fastgb.runtime.team import Team
+from fastgb.runtime.vectors import load, to_bits
 from fastgb.tables import Columns, Sparse, Table
 
 
@@ -31,10 +33,19 @@ class _Filling(Struct):
 @kernel
 def _fill_tile(job: _Filling, tile: int) -> None:
     first, count = tile * TILE, min(TILE, job.n_rows - tile * TILE)
+    values = on_stack(float64, TILE)
     for index in range(len(job.columns)):
         column = job.columns[index]
         out = skip(job.codes[column >> 3][tile], (column & 7) * TILE)
-        any_missing, any_new = code_rows(job.sources[index], job.edges, index, first, count, job.known[index], out)
+        read_column(job.sources[index], first, count, values)
+        code_values(values, count, job.edges, index, out)
+        known, any_missing, any_new = job.known[index], False, False
+        for row in range(0, count, 64):
+            any_missing |= to_bits(load(out, row, 64) == 0) << max(0, row + 64 - count) != 0
+        for row in range(count):
+            if out[row] and known[out[row] - 1] != values[row]:
+                any_new = True
+                break
         if any_missing and not job.has_missing[column]:  # looking first keeps the line shared
             job.has_missing[column] = 1
         job.has_new[tile][index] = any_new

@@ -3,16 +3,17 @@
 from typing import Annotated
 
 import numpy as np
-from numba import float32, float64
+from numba import float32, float64, int32, uint8
 
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.spans import span_at
-from fastgb.runtime.structs import Array, Bytes, Doubles, Struct, address_of, aligned
-from fastgb.runtime.vectors import count_ones, load, to_bits
+from fastgb.runtime.structs import Array, Bytes, Doubles, Floats, Struct, address_of, aligned
+from fastgb.runtime.vectors import Vector, astype, count_ones, full, like, load, store, to_bits, where
 from fastgb.tables import Matrix, Table
 
 RUN = 16
+FEW_EDGES = 24
 ADDRESS, STRIDE, ITEM_SIZE = range(3)
 
 
@@ -56,27 +57,44 @@ def code_of(value: float, edges: Doubles, first: int, end: int) -> int:
 
 
 @inline
-def code_rows(
-    source: Array, edges: Edges, column: int, first: int, count: int, known: Doubles, out: Bytes
-) -> tuple[bool, bool]:
-    """Code rows of one column. Return whether any was missing, and whether any was not its bin's `known` value.
+def read_column(source: Array, first: int, count: int, out: Doubles) -> None:
+    """A loop of its own, so that many of its cache misses overlap."""
+    address, stride = source[ADDRESS] + first * source[STRIDE], source[STRIDE]
+    if source[ITEM_SIZE] == 8:
+        for row in range(count):
+            out[row] = span_at(address + row * stride, float64, 1)[0]
+    else:
+        for row in range(count):
+            out[row] = span_at(address + row * stride, float32, 1)[0]
 
-    Two comparisons of 16 float32 edges find the bin. Rounding can hide an edge, so float64 has the last word.
+
+@inline
+def _below(rounded: Floats, at: int, value: Vector) -> int:
+    return count_ones(to_bits(load(rounded, at, 8) < value)) + count_ones(to_bits(load(rounded, at + 8, 8) < value))
+
+
+@inline
+def code_values(values: Doubles, count: int, edges: Edges, column: int, out: Bytes) -> None:
+    """It may write codes up to the next multiple of 16.
+
+    Few edges are each compared with 16 values. Otherwise two comparisons with 16 float32 edges find a value's bin,
+    and since rounding can hide an edge, float64 has the last word.
     """
     exact, rounded = edges.exact[column], edges.rounded[column]
-    run_ends, has_runs = load(rounded, MAX_CODES, RUN), exact[RUN - 1] < np.inf
-    stride, is_double = source[STRIDE], source[ITEM_SIZE] == 8
-    address, any_missing, any_new = source[ADDRESS] + first * stride, False, False
+    if exact[FEW_EDGES] == np.inf:
+        n_edges = count_ones(to_bits(load(exact, 0, FEW_EDGES) < np.inf))
+        for row in range(0, count, 16):
+            some = load(values, row, 16)
+            codes = where(some == some, like(some, 1), 0)
+            for edge in range(n_edges):
+                codes += where(some > exact[edge], like(some, 1), 0)
+            store(out, row, astype(astype(codes, int32), uint8))
+        return
     for row in range(count):
-        value = span_at(address, float64, 1)[0] if is_double else span_at(address, float32, 1)[0]
-        address += stride
-        if value != value:
-            out[row], any_missing = 0, True
-            continue
-        below = RUN * count_ones(to_bits(run_ends < value)) if has_runs else 0
-        below += count_ones(to_bits(load(rounded, below, RUN) < value))
+        value = values[row]
+        near = full(value, float32, 8)
+        below = RUN * _below(rounded, MAX_CODES, near)
+        below += _below(rounded, below, near)
         while exact[below] < value:
             below += 1
-        out[row] = below + 1
-        any_new |= known[below] != value
-    return any_missing, any_new
+        out[row] = below + (value == value)

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, int8, int32, uint8
 
-from fastgb.features.coding import Sources, code_of, code_rows
+from fastgb.features.coding import Sources, code_of, code_values, read_column
 from fastgb.inference.packing import MASK, TILE, WALK, Packed
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.losses.links import Tiles
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import as_span, skip, span_at
+from fastgb.runtime.spans import as_span, on_stack, skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs, Struct
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
 
@@ -76,8 +76,10 @@ def _walk(packed: Packed, root: int, codes: Bytes, count: int, reached: Any, sco
 def code_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
     """Numeric columns come first. Each of the others looks its codes up by level."""
     codes, edges, first, count = batch.codes[thread], packed.edges, tile * TILE, rows_in(batch, tile)
+    values = on_stack(float64, TILE)
     for column in range(len(batch.sources)):
-        code_rows(batch.sources[column], edges, column, first, count, edges.exact[column], skip(codes, column * TILE))
+        read_column(batch.sources[column], first, count, values)
+        code_values(values, count, edges, column, skip(codes, column * TILE))
     for index in range(len(batch.levels)):
         levels, out = (
             span_at(batch.levels[index] + 4 * first, int32, count),

@@ -16,7 +16,7 @@ from fastgb.kernels.step import NOBODY, Histograms, Step
 from fastgb.runtime.compiler import Kernel, inline, routine, unrolled
 from fastgb.runtime.spans import as_span, clear, prefetch, skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Longs
-from fastgb.runtime.vectors import evens, full, load, odds, store
+from fastgb.runtime.vectors import count_ones, evens, full, load, odds, store
 
 ROW = 2 * LANES
 Sums = Array  # running sums over a group's codes: [code][8 hessians, 8 gradients]
@@ -69,6 +69,40 @@ def _add_listed(width: int, lanes: int | None) -> Callable[..., None]:
                     store(out, cell, load(out, cell, width) + amount)
 
     return routine(add_listed)
+
+
+@inline
+def _lowest(lanes: int) -> tuple[int, int]:
+    """The number of the lowest bit that is set, and the other bits."""
+    return count_ones((lanes & -lanes) - 1), lanes & lanes - 1
+
+
+@functools.cache
+def _add_to_four(width: int) -> Callable[..., None]:
+    """For up to four lanes, without a branch. Adding to a lane that the tree may not use does no harm."""
+
+    @inline
+    def add(codes: Bytes, place: int, amount: Any, out: Longs) -> None:
+        store(out, codes[place] * LANES * width, load(out, codes[place] * LANES * width, width) + amount)
+
+    def add_to_four(
+        codes: Bytes, places: Places, amounts: Longs, count: int, lanes: int, ahead: Any, out: Longs
+    ) -> None:
+        while count_ones(lanes) < 4:
+            lanes |= lanes + 1
+        a, lanes = _lowest(lanes)
+        b, lanes = _lowest(lanes)
+        c, lanes = _lowest(lanes)
+        d, lanes = _lowest(lanes)
+        for at in range(count):
+            place, amount = places[at], load(amounts, at * width, width)
+            prefetch(codes, ahead[0] + at * ahead[1])
+            add(skip(codes, a * TILE), place, amount, skip(out, a * width))
+            add(skip(codes, b * TILE), place, amount, skip(out, b * width))
+            add(skip(codes, c * TILE), place, amount, skip(out, c * width))
+            add(skip(codes, d * TILE), place, amount, skip(out, d * width))
+
+    return routine(add_to_four)
 
 
 @inline
@@ -128,7 +162,7 @@ def _band_functions(width: int) -> tuple[Callable[..., None], Callable[..., None
 @functools.cache
 def _add_rows(width: int) -> Callable[..., None]:
     add_entries = _band_functions(width)[0]
-    add_eight, add_four, add_some = _add_listed(width, 255), _add_listed(width, 15), _add_listed(width, None)
+    add_eight, add_four, add_some = _add_listed(width, 255), _add_to_four(width), _add_listed(width, None)
 
     def add_rows(bins: Bins, step: Step, unit: int, first: int, end: int, ahead: int, pace: int, out: Longs) -> None:
         """Meanwhile prefetch the group's bins from `ahead` on, `pace` bytes for each row."""
@@ -142,7 +176,7 @@ def _add_rows(width: int) -> Callable[..., None]:
         places, amounts = skip(step.places, first), skip(step.amounts, first * width)
         if lanes == 255:
             add_eight(codes, places, amounts, end - first, lanes, (ahead, pace), out)
-        elif lanes < 16:
+        elif count_ones(lanes) <= 4:
             add_four(codes, places, amounts, end - first, lanes, (ahead, pace), out)
         else:
             add_some(codes, places, amounts, end - first, lanes, (ahead, pace), out)

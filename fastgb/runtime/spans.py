@@ -96,6 +96,20 @@ def span_at(location: Any, dtype: Any, length: Any) -> Operation:
 
 
 @primitive
+def on_stack(dtype: Any, length: Any) -> Operation:
+    """A small span of zeros that lasts until the kernel returns."""
+    span, size = SpanType(dtype.dtype), length.literal_value
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        memory = cgutils.alloca_once(builder, context.get_data_type(span.dtype), size)
+        memory.align = 64
+        cgutils.memset(builder, memory, WORD(size * span.dtype.bitwidth // 8), 0)
+        return make_span(context, builder, span, memory, WORD(size))
+
+    return span, emit
+
+
+@primitive
 def address(span: SpanType) -> Operation:
     return types.int64, lambda _, builder, value: builder.ptrtoint(builder.extract_value(value, 0), WORD)
 
