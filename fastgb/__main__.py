@@ -1,11 +1,11 @@
-"""The command line: `python -m fastgb demo` and `python -m fastgb warmup`."""
+"""The command line: `python -m fastgb` with `demo`, `warmup` or `parameters`."""
 
 import argparse
 from collections.abc import Sequence
 
-from fastgb import demo, warmup
+from fastgb import demo, manual, warmup
 
-COMMANDS = {"demo": demo.run, "warmup": warmup.run}
+COMMANDS = {"demo": demo.run, "warmup": warmup.run, "parameters": manual.run}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

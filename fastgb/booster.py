@@ -57,14 +57,18 @@ class Booster:
 
         `eval_set` is `(X, y)`, a `Dataset` or a list of those. New rounds are added to those of `init_model`.
         """
-        given, started = self._given, monotonic()
+        given, started, earlier = self._given, monotonic(), _earlier(init_model)
         rows = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups, "time": time}
         if isinstance(X, Dataset):
             Dataset.refuse_beside(**rows)
         else:
             settings = {name: getattr(given, name) for name in ("categorical_features", "max_bins", "n_jobs")}
+            if earlier and given.categorical_features is None:
+                schema = earlier.model.schema
+                listed = [schema.names[schema.position(key)] for key in earlier.params.categorical_features or ()]
+                settings["categorical_features"] = listed or None
             X = Dataset(X, **rows, **settings)
-        fit = train(given, X, eval_set, callbacks, _earlier(init_model), started)
+        fit = train(given, X, eval_set, callbacks, earlier, started)
         self._state = fit, Predictor(fit.model)
         return self
 

@@ -103,16 +103,16 @@ class Sampled(NamedTuple):
         return Sampled(*(each[columns] for each in self))
 
 
-def _sampled_rows(table: Table, members: Array | None) -> Array | slice:
-    rows = sample_rows(table.n_rows) if members is None else members[sample_rows(len(members))]
+def _sampled_rows(table: Table) -> Array | slice:
+    rows = sample_rows(table.n_rows)
     return rows if len(rows) < table.n_rows else slice(None)
 
 
-def sample_columns(table: Table, features: Array, max_bins: int, team: Team, members: Array | None = None) -> Sampled:
-    rows = _sampled_rows(table, members)
+def sample_columns(table: Table, features: Array, max_bins: int | Array, team: Team) -> Sampled:
+    rows, most_bins = _sampled_rows(table), np.broadcast_to(max_bins, table.n_columns)
 
     def cut(chunk: Array) -> tuple[Array, ...]:
-        cuts = find_cuts(np.stack([table.column(j)[rows] for j in chunk.tolist()]), max_bins)
+        cuts = find_cuts(np.stack([table.column(j)[rows] for j in chunk.tolist()]), most_bins[chunk])
         return cuts.edges, cuts.tops, cuts.n_bins, cuts.n_distinct, cuts.commonest
 
     n_values = len(features) * (table.n_rows if isinstance(rows, slice) else len(rows))
@@ -120,8 +120,8 @@ def sample_columns(table: Table, features: Array, max_bins: int, team: Team, mem
     return Sampled(features, *map(np.concatenate, zip(*team.map(cut, chunks), strict=True)))
 
 
-def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team, is_exact: bool = True) -> Binned:
-    """With `is_exact`, a column that showed few values in the sample is cut again if it has others."""
+def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team) -> Binned:
+    """A column that showed at most `max_bins` values in the sample is cut again if it has others."""
     features, edges, tops, n_bins, n_distinct, _ = sampled
     binned = Binned(
         features=pad_group(features, PADDING),
@@ -131,9 +131,9 @@ def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team, is_ex
         codes=empty_codes(len(features), table.n_rows),
     )
     has_new = _fill(binned, np.arange(len(features)), table, features, edges, tops, team)
-    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct <= max_bins) & is_exact)
+    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct <= max_bins) & (max_bins > 0))
     if len(incomplete):
-        rows, most_bins = _sampled_rows(table, None), bins_for_rare_values(n_distinct, max_bins, table.n_columns)
+        rows, most_bins = _sampled_rows(table), bins_for_rare_values(n_distinct, max_bins, table.n_columns)
 
         def cut_again(column: int) -> None:
             """Rare values may well matter. Each value of the column joins the sample once."""
@@ -148,10 +148,7 @@ def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team, is_ex
     return replace(binned, n_codes=pad_group(n_bins + 1, 0), edges=ragged(edges, n_bins))
 
 
-def bin_arrays(
-    arrays: list[Array], features: list[int], max_bins: int, team: Team, members: Array | None = None
-) -> Binned:
-    """Derived columns, in their order, at edges that suit the rows in `members` or all rows."""
-    table = Columns(arrays)
-    sampled = sample_columns(table, np.arange(len(arrays)), max_bins, team, members)
-    return bin_columns(table, sampled, max_bins, team, is_exact=False).renumbered(features)
+def bin_arrays(arrays: list[Array], samples: list[Array], max_bins: int | Array, team: Team) -> Binned:
+    """Derived columns, in their order, at the edges of `samples`."""
+    sampled = sample_columns(Columns(samples), np.arange(len(arrays)), max_bins, team)
+    return bin_columns(Columns(arrays), sampled, 0, team)

@@ -87,7 +87,8 @@ class _Search:
             _subtract_effects(_Effects(levels=levels, effects=0 * counts, counts=counts, residuals=residuals))
 
     def number(self, columns: tuple[int, ...]) -> Array:
-        return PairIndex(self.levels[columns[:-1]], self.levels[columns[-1:]]).numbers
+        base = self.levels[columns[:-1]] if columns[:-1] in self.levels else self.number(columns[:-1])
+        return PairIndex(base, self.levels[columns[-1:]]).numbers
 
     def gain(self, columns: tuple[int, ...]) -> float:
         """0 without enough evidence."""
@@ -141,7 +142,9 @@ def find_combinations(
     found: list[tuple[int, ...]] = []
     for size in range(2, max_size + 1):
         newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))
-        found += newest
+        found += [each[:end] for each in newest for end in range(2, size + 1)]
         grown = {frozenset((*base, j)): (*base, j) for base in newest for j in columns if j not in base}
+        for each in itertools.islice(itertools.combinations(columns, size + 1), MAX_CANDIDATES):
+            grown.setdefault(frozenset(each), each)  # a signal may show in none of its parts
         candidates = list(filter(allows, grown.values()))[: MAX_VISITS // len(rows)]
-    return found
+    return list(dict.fromkeys(found))

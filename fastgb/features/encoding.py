@@ -11,17 +11,18 @@ from fastgb.features.binning import bin_arrays, recode
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
 from fastgb.features.derived import Combination, Derived, Feature, Rules
+from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
 from fastgb.features.storage import recode_numeric
 from fastgb.kernels.layout import LANES, TILE
-from fastgb.params import Params
+from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Columns, Table
 
-STATISTIC_BINS = 32  # finer bins would let trees tell rows apart by the noise of the order
-RARE = 16
+STATISTIC_BINS = MAX_BINS, 32  # if each level can have its own, and if not: finer ones would fit the noise of the order
+RARE = 16  # rows
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Encoding:
         centred = [Centred.of(target, weights, self._members) for target in targets]
         free = {j: codes for j, codes in columns.items() if j not in self._rules.signs}
         combinations = self._combine(free, centred)
-        few = [j for j, codes in free.items() if self._sizes[j] - codes.all() <= self._params.one_hot_max_size]
+        few = [j for j, codes in free.items() if self._sizes[j] - codes.all() <= max(self._params.one_hot_max_size, 1)]
         many = [source for source in self._levels if source not in few and source not in self._rules.signs]
         ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
         fixed = [*self._dataset.parts, *self._one_hot(few), *self._label_free(ranked, many)]
@@ -103,19 +104,21 @@ class Encoding:
             # A training row is part of its level's count, so a new row of a rare level must count itself too.
             features.append(self._add("count", source, 0, counts + (counts < RARE)))
             columns.append(counts.astype(np.float32)[self._levels[source]])
-        return [bin_arrays(columns, features, self._params.max_bins, self._team)] if columns else []
+        return [bin_arrays(columns, columns, self._params.max_bins, self._team).renumbered(features)] if columns else []
 
     def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
         """A group of columns at a time, since they take eight times the memory until they are binned."""
-        parts, max_bins = [], min(STATISTIC_BINS, self._params.max_bins)
+        parts, sampled = [], self._members[sample_rows(len(self._members))]
         for first in range(0, len(sources), LANES):
             group = sources[first : first + LANES]
             jobs = [(self._levels[source], self._sizes[source], target, self.order) for source in group]
-            rows, levels = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
-            features = [
-                self._add("statistic", each, number, values) for each, values in zip(group, levels, strict=True)
-            ]
-            parts.append(bin_arrays(list(rows), features, max_bins, self._team, self._members))
+            ordered, final = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
+            pairs = list(zip(group, final, strict=True))
+            # Edges lie between the levels' final values, so that a prediction lands amid its own level's rows.
+            samples = [values[self._levels[source][sampled]] for source, values in pairs]
+            max_bins = np.minimum([STATISTIC_BINS[self._sizes[j] > MAX_BINS] for j in group], self._params.max_bins)
+            features = [self._add("statistic", source, number, values) for source, values in pairs]
+            parts.append(bin_arrays(list(ordered), samples, max_bins, self._team).renumbered(features))
         return parts
 
     def of_own_rows(self, rows: Array) -> Layers:

@@ -5,6 +5,7 @@ are what is left of the node's. Those of a sparse matrix with very few entries g
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def _with_bands(part: Binned, entries: Entries, n_rows: int) -> Binned:
     n_bands = min(MAX_BANDS, -(-group_starts[-1] // CELLS_A_BAND))
     limits = np.unique(np.searchsorted(group_starts, np.linspace(0, group_starts[-1], n_bands + 1)))
     bands = []
-    for first, end in zip(limits[:-1], limits[1:], strict=True):
+    for first, end in pairwise(limits):
         starts, columns = entries.starts[first * LANES : end * LANES + 1], np.arange(first * LANES, end * LANES)
         cells = np.repeat(
             (group_starts[columns >> 3] - group_starts[first] + (columns & 7)).astype(np.int32), np.diff(starts)

@@ -125,7 +125,7 @@ class TrainingRows(Rows):
             labels=self.targets.labels,
             scores=self.targets.scores,
             levels=self.targets.settings,
-            unit=power_of_two_above(max(np.abs(self.examples.residuals()).max(), 1e-100)),
+            unit=power_of_two_above(max(np.abs(self.examples.residuals()).max() or 1.0, 1e-100)),
             keys=aligned(self.drawn.order.shape, np.int32),
             counts=aligned((self.team.n_threads, n_leaves, 256), np.int64),
             prefixes=aligned(n_leaves, np.int64),

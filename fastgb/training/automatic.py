@@ -12,7 +12,7 @@ from fastgb.training.settings import fill, mean_weight
 
 MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1.5e9  # a run's limit follows rows times outputs times rounds
 ROUNDS_WITHOUT_HOLDOUT = 100
-RACE = {"learning_rate": 0.25, "early_stopping_rounds": 20, "verbose": False}
+RACE: dict[str, Any] = {"learning_rate": 0.25, "early_stopping_rounds": 20, "verbose": False}
 LEAFWISE_MARGIN = 0.015  # on noisy tables symmetric trees gain more from a lower rate, so they win close races
 MOST_MODELS, AVERAGING_BUDGET = 3, 2e9  # in rows times columns times trees
 
@@ -29,10 +29,10 @@ def _from_data(given: Params, task: Task, policy: str) -> Params:
         "learning_rate": rate,
         "validation_fraction": None if task.eval_sets else round(min(max(2000 / n_rows, 0.1), 0.2), 3),
         "max_leaves": 96 if policy == "leafwise" else None,
-        "reg_lambda": (5 if is_symmetric and n_rows >= 200 else 1) * mean_weight(task.dataset),
+        "reg_lambda": (5 if is_symmetric and n_rows >= 200 else 1) * mean_weight(task.dataset, task.loss),
         "colsample": 0.5 if n_columns >= 16 else 0.8 if n_columns >= 6 else 1.0,
     }
-    return fill(given, task.dataset, chosen)
+    return fill(given, task.dataset, task.loss, chosen)
 
 
 def _race(given: Params, task: Task, held: Array | None) -> str:
@@ -40,7 +40,7 @@ def _race(given: Params, task: Task, held: Array | None) -> str:
     scores = {}
     for policy in ("symmetric", "leafwise"):
         params = _from_data(given, task, policy)
-        params = replace(params, n_estimators=min(params.n_estimators // 10, 200), **RACE)  # type: ignore[arg-type]
+        params = replace(params, n_estimators=min(params.n_estimators // 10, 200), **RACE)
         scores[policy] = Run(params, replace(task, callbacks=()), held).boost().best_score
     margin = LEAFWISE_MARGIN * min(
         abs(scores["symmetric"]), 1 + scores["symmetric"] if -1 < scores["symmetric"] < 0 else math.inf

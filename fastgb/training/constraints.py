@@ -1,6 +1,7 @@
 """From the user's columns to the columns of bins that a constraint binds."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ def read_rules(params: Params, schema: Schema) -> Rules:
     rest = [frozenset(range(schema.n_columns)).difference(*sets)] if sets else []
     return Rules(
         _signs({} if params.monotone_constraints is None else params.monotone_constraints, schema), sets + rest
+    )
+
+
+def by_name(params: Params, schema: Schema) -> Params:
+    """The same constraints, with names for positions."""
+    signs, sets = params.monotone_constraints, params.interaction_constraints
+    return replace(
+        params,
+        monotone_constraints=signs and {schema.names[j]: sign for j, sign in _signs(signs, schema).items()},
+        interaction_constraints=sets and [[schema.names[schema.position(key)] for key in each] for each in sets],
     )
 
 

@@ -11,6 +11,7 @@ from fastgb.params import Params
 from fastgb.runtime.team import Team, threads_for
 from fastgb.training.automatic import fit_automatically
 from fastgb.training.averaging import run_models
+from fastgb.training.constraints import by_name
 from fastgb.training.continuing import check_continuable, inherit, joined_history
 from fastgb.training.run import Task
 from fastgb.training.settings import fill, settle
@@ -21,6 +22,8 @@ CELLS_PER_THREAD = 4000
 
 def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, earlier: Fit | None, started: float) -> Fit:
     if earlier:
+        if dataset.schema.has_names and earlier.model.schema.has_names:
+            given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
         dataset, given = dataset.following(earlier.model.schema), inherit(given, earlier.params)
     loss = make_loss(given, dataset.examples, dataset.is_member, earlier.model.classes if earlier else None)
     if earlier:
@@ -40,7 +43,7 @@ def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, earlie
         model = earlier.model.under(dataset.schema) if earlier else None
         task = Task(dataset, examples, loss, eval_sets, team, deadline, callbacks, model)
         if params.n_estimators:
-            outcome = run_models(params := fill(params, dataset, {}), task, task.held_rows(params))
+            outcome = run_models(params := fill(params, dataset, loss, {}), task, task.held_rows(params))
         else:
             outcome = fit_automatically(params, task)
     if params.verbose:

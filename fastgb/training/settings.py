@@ -55,15 +55,16 @@ def settle(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> P
     return _set(given, chosen)
 
 
-def mean_weight(dataset: Dataset) -> float:
+def mean_weight(dataset: Dataset, loss: Loss) -> float:
     """Weights that were normalised must not drown in the regularisation. Larger ones count as repeated rows."""
     weights = dataset.examples.take(dataset.is_member).weights
-    return 1.0 if weights is None else min(1.0, exact_mean(weights, None))
+    size = min(1.0, loss.hessian_unit) if loss.link == "log" else 1.0  # its hessians shrink with the labels
+    return size * (1.0 if weights is None else min(1.0, exact_mean(weights, None)))
 
 
-def fill(given: Params, dataset: Dataset, chosen: dict[str, Any]) -> Params:
+def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) -> Params:
     """An unset parameter takes its `chosen` value, or else the ordinary one."""
-    given, weight = _set(given, chosen), mean_weight(dataset)
+    given, weight = _set(given, chosen), mean_weight(dataset, loss)
     policy = given.grow_policy or ("leafwise" if given.max_leaves and not given.max_depth else "depthwise")
     ordinary = {
         "grow_policy": policy,
