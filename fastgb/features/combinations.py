@@ -8,6 +8,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred
+from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array, Doubles, Ints, Struct
@@ -23,7 +25,8 @@ from fastgb.runtime.team import Team
 MAX_KEPT = 16
 MAX_VISITS = 2**26  # rows times candidates, for each size of combination
 MAX_CANDIDATES = 8192
-LEAST_EVIDENCE = 2.5  # in standard deviations
+MAX_BLIND_CANDIDATES = 512  # of three columns or more that extend nothing found
+FEW_LEVELS, LEAST_SHARE = 255, 0.01  # trees find a weak signal in few levels by themselves
 SHRINKAGE = 4.0  # in rows
 FOUND_SHRINKAGE = 50.0  # a combination explains its rare levels only in part, which leaves room for its like
 
@@ -78,6 +81,7 @@ class _Search:
         self.levels: dict[tuple[int, ...], Array] = {(column,): codes for column, codes in levels.items()}
         self.residuals, self.team = [target / (np.abs(target).max() or 1) for target in targets], team
         self.explain(list(levels.values()), float(len(levels)))
+        self.unexplained = sum(exact_sum(each * each) for each in self.residuals)
 
     def explain(self, columns: list[Array], prior_rows: float) -> None:
         starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in columns)], dtype=np.int32)
@@ -90,22 +94,26 @@ class _Search:
         base = self.levels[columns[:-1]] if columns[:-1] in self.levels else self.number(columns[:-1])
         return PairIndex(base, self.levels[columns[-1:]]).numbers
 
-    def gain(self, columns: tuple[int, ...]) -> float:
-        """0 without enough evidence."""
+    def gain(self, columns: tuple[int, ...], least_evidence: float) -> float:
+        """0 without enough evidence, in standard deviations."""
         levels, gain, variance = self.number(columns), 0.0, 0.0
         for residuals in self.residuals:
             job = _Evidence(levels=levels, residuals=residuals, sums=np.zeros(4 * (int(levels.max()) + 1)))
             _weigh_evidence(job)
             gain, variance = gain + job.gain, variance + job.variance
-        return gain if gain > LEAST_EVIDENCE * math.sqrt(max(variance, 1e-18)) else 0.0
+        least = LEAST_SHARE * self.unexplained if levels.max() < FEW_LEVELS else 0.0
+        return gain if gain > max(least_evidence * math.sqrt(max(variance, 1e-18)), least) else 0.0
 
     def best_of(self, candidates: list[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:
         """Each one found takes its effect off the residuals, so a gain is looked at again before it wins."""
-        gains = self.team.map(self.gain, candidates)
+        gain_of = partial(
+            self.gain, least_evidence=math.sqrt(2 * math.log(max(len(candidates), 20)))
+        )  # the most by luck
+        gains = self.team.map(gain_of, candidates)
         queue = sorted((-gain, columns) for gain, columns in zip(gains, candidates, strict=True) if gain)
         while queue:
             columns = heapq.heappop(queue)[1]
-            gain = self.gain(columns)
+            gain = gain_of(columns)
             if gain and queue and gain < -queue[0][0]:
                 heapq.heappush(queue, (-gain, columns))
             elif gain:
@@ -144,7 +152,7 @@ def find_combinations(
         newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))
         found += [each[:end] for each in newest for end in range(2, size + 1)]
         grown = {frozenset((*base, j)): (*base, j) for base in newest for j in columns if j not in base}
-        for each in itertools.islice(itertools.combinations(columns, size + 1), MAX_CANDIDATES):
+        for each in itertools.islice(itertools.combinations(columns, size + 1), MAX_BLIND_CANDIDATES):
             grown.setdefault(frozenset(each), each)  # a signal may show in none of its parts
         candidates = list(filter(allows, grown.values()))[: MAX_VISITS // len(rows)]
     return list(dict.fromkeys(found))

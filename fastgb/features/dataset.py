@@ -44,6 +44,7 @@ class Dataset:
 
     def _bin(self, schema: Schema, table: Table) -> None:
         self.schema, self.levels = schema, {j: np.ascontiguousarray(table.column(j)) for j in schema.categorical}
+        self.combinations: dict[Any, list[tuple[int, ...]]] = {}  # what fits have found, by what they searched
         numeric = np.delete(np.arange(table.n_columns), schema.categorical)
         with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
             self.parts = bin_numeric(table, numeric, self.max_bins, team)

@@ -1,5 +1,6 @@
 """The columns that one fit sees: a Dataset's own bins, and those it derives from the training rows' levels."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -76,8 +77,13 @@ class Encoding:
     def _combine(self, levels: dict[int, Array], targets: list[Centred]) -> tuple[Combination, ...]:
         sources: dict[tuple[int, ...], int] = {(j,): j for j in levels}
         size, combinations = self._params.max_combination_size, []
-        found = find_combinations(levels, targets, self._members, size, self._rules.allows, self._team)
-        for source, columns in enumerate(found, self._n_columns):
+        searched = hashlib.sha256(self._members)
+        for target in targets:
+            searched.update(target.surplus)
+        key, known = (searched.digest(), size, *levels, *self._rules.sets), self._dataset.combinations
+        if key not in known:
+            known[key] = find_combinations(levels, targets, self._members, size, self._rules.allows, self._team)
+        for source, columns in enumerate(known[key], self._n_columns):
             first, second = sources[columns[:-1]], columns[-1]
             index = PairIndex(self._levels[first], self._levels[second])
             sources[columns], self._levels[source], self._sizes[source] = source, index.numbers, len(index.keys)

@@ -21,6 +21,7 @@ class Folds:
         self._binned: tuple[Any, Dataset] | None = None
         dataset = self.whole(params)
         self.examples = examples = dataset.examples.take(dataset.is_member)
+        self.n_cells = len(examples) * dataset.schema.n_columns
         self._members = np.arange(len(examples)) if dataset.is_member is None else np.flatnonzero(dataset.is_member)
         self.n_rows, self.kept = len(examples), np.arange(len(examples))
         if isinstance(X, Dataset):
@@ -41,9 +42,10 @@ class Folds:
         if isinstance(self._X, Dataset):
             return self._X
         binning = {"categorical_features": params.categorical_features, "max_bins": params.max_bins}
-        if self._binned is None or self._binned[0] != binning:
-            self._binned = binning, Dataset(self._X, **self._rows, **binning, n_jobs=params.n_jobs)
-        return self._binned[1]
+        binned = self._binned  # trials on other threads may replace it
+        if binned is None or binned[0] != binning:
+            self._binned = binned = binning, Dataset(self._X, **self._rows, **binning, n_jobs=params.n_jobs)
+        return binned[1]
 
     def views(self, params: Params) -> Iterator[tuple[Dataset, Dataset]]:
         """Each fold's training rows and test rows."""

@@ -1,8 +1,12 @@
 """Random search."""
 
 import math
+import threading
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from time import monotonic
 from typing import Any
@@ -10,12 +14,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastgb.params import Params
+from fastgb.params import MAX_THREADS, Params
+from fastgb.runtime.team import threads_for
 from fastgb.selection.folds import Folds
 from fastgb.selection.models import AnyModel, params_of, remake
 from fastgb.selection.space import default_space, draw_trials
 from fastgb.selection.trial import Trial, cost_sign, run_trial
 from fastgb.training.progress import is_shown, make_bar
+
+LARGEST_WAVE = 8
+SMALL_CELLS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,31 +35,55 @@ class Search:
     stop_reason: str  # "n_trials", "time_limit" or "interrupt"
 
 
-def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline: float) -> tuple[list[Trial], str]:
-    trials: list[Trial] = []
-    finished: list[list[float]] = []
-    try:
-        with make_bar(
-            candidates, desc="fastgb search", unit=" trials", miniters=1, disable=not is_shown(given.verbose)
-        ) as bar:
-            for params in bar:
-                trial = run_trial(params, folds, finished, deadline if trials else math.inf)
-                if not trial.is_finished and monotonic() > deadline:
-                    return trials, "time_limit"
-                trials.append(trial)
-                if trial.is_finished:
-                    finished.append(trial.costs)
+def _waves(n_trials: int) -> Iterator[range]:
+    """A trial is judged against earlier waves only, so the result is the same whichever run side by side."""
+    first = 0
+    while first < n_trials:
+        end = min(first + min(max(first, 2), LARGEST_WAVE), n_trials)
+        yield range(first, end)
+        first = end
+
+
+def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline: float) -> tuple[dict[int, Trial], str]:
+    # One fit on a small table cannot keep several threads busy, and several fits on a large one would fill the memory.
+    n_threads, is_small = threads_for(MAX_THREADS, given.n_jobs), folds.n_cells <= SMALL_CELLS
+    n_lanes, ending = min(n_threads, LARGEST_WAVE) if is_small else 1, threading.Event()
+    trials: dict[int, Trial] = {}
+
+    def run(number: int, finished: list[list[float]]) -> None:
+        def is_over() -> bool:
+            return ending.is_set() or (number > 0 and monotonic() > deadline)
+
+        if not is_over():
+            trial = run_trial(replace(candidates[number], n_jobs=n_threads // n_lanes), folds, finished, is_over)
+            if trial.is_finished or not is_over():
+                trials[number] = trial
+
+    bar = make_bar(
+        total=len(candidates), desc="fastgb search", unit=" trials", miniters=1, disable=not is_shown(given.verbose)
+    )
+    with bar, ThreadPoolExecutor(n_lanes) as lanes:
+        try:
+            for wave in _waves(len(candidates)):
+                finished = [trials[number].costs for number in sorted(trials) if trials[number].is_finished]
+                if finished:
                     bar.set_postfix(best=f"{cost_sign(given) * np.mean(min(finished, key=sum)):.5g}", refresh=False)
-    except KeyboardInterrupt:
-        if not trials:
-            raise
-        return trials, "interrupt"
-    return trials, "n_trials"
+                for _ in lanes.map(partial(run, finished=finished), wave):
+                    bar.update()
+        except KeyboardInterrupt:
+            if not any(trial.is_finished for trial in list(trials.values())):
+                raise
+            return trials, "interrupt"
+        finally:
+            ending.set()
+    return trials, "n_trials" if len(trials) == len(candidates) else "time_limit"
 
 
-def _trial_frame(draws: list[dict[str, Any]], trials: list[Trial], sign: int) -> pd.DataFrame:
-    scores = sign * pd.DataFrame([dict(enumerate(trial.costs)) for trial in trials]).add_prefix("fold_")
-    frame = pd.DataFrame(draws[: len(trials)]).assign(
+def _trial_frame(draws: list[dict[str, Any]], by_number: dict[int, Trial], sign: int) -> pd.DataFrame:
+    numbers = sorted(by_number)
+    trials = [by_number[number] for number in numbers]
+    scores = sign * pd.DataFrame([dict(enumerate(trial.costs)) for trial in trials], numbers).add_prefix("fold_")
+    frame = pd.DataFrame([draws[number] for number in numbers], numbers).assign(
         score=scores.mean(axis=1, skipna=False),  # a mean over fewer folds could not be compared with the others
         dropped=[not trial.is_finished for trial in trials],
         seconds=[trial.seconds for trial in trials],

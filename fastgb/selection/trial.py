@@ -1,7 +1,7 @@
 """One setting's way through the folds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -37,8 +37,8 @@ def _in_one_run(params: Params) -> Params:
     return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=patience)
 
 
-def _cost(params: Params, train: Dataset, test: Dataset, limit: float, deadline: float) -> float | None:
-    """None if the fit was given up, at the deadline or because it could not get under the `limit`."""
+def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:
+    """None if the fit was given up, as the search is over or because it could not get under the `limit`."""
     is_smooth = params.eval_metric is None and params.loss != "lambdarank"  # scores of ranks move in jumps
     # The test rows may end a trial, but must never choose its rounds.
     is_watched = is_smooth and limit < math.inf and not params.early_stopping_rounds
@@ -47,7 +47,7 @@ def _cost(params: Params, train: Dataset, test: Dataset, limit: float, deadline:
     def give_up(round_: Round) -> bool:
         if is_watched:
             curve.extend(round_.scores.values())
-        return monotonic() > deadline or hoped_loss(curve, params.n_estimators) > limit
+        return is_over() or hoped_loss(curve, params.n_estimators) > limit
 
     booster = Booster(**params.as_dict()).fit(train, eval_set=test if is_watched else None, callbacks=[give_up])
     if booster.stop_reason_ == "callback":
@@ -55,13 +55,13 @@ def _cost(params: Params, train: Dataset, test: Dataset, limit: float, deadline:
     return cost_sign(params) * next(iter(booster.evaluate(test).values()))
 
 
-def run_trial(params: Params, folds: Folds, finished: Sequence[Sequence[float]], deadline: float) -> Trial:
+def run_trial(params: Params, folds: Folds, finished: Sequence[Sequence[float]], is_over: Callable[[], bool]) -> Trial:
     """`finished` holds the costs of the earlier trials that got through every fold."""
     params, started = _in_one_run(replace(params, verbose=False)), monotonic()
     costs: list[float] = []
     for train, test in folds.views(params):
         limit = ceiling(finished, costs)
-        cost = _cost(params, train, test, limit, deadline)
+        cost = _cost(params, train, test, limit, is_over)
         if cost is not None:
             costs.append(cost)
         if cost is None or cost > limit:

@@ -116,8 +116,15 @@ def test_test_folds_never_choose_the_rounds():
 
 def test_ctrl_c_keeps_finished_trials(monkeypatch):
     fail_at_call(monkeypatch, search, "run_trial", 3)
-    result = random_search(Booster(n_estimators=2), X, Y, space=SPACE)
-    assert (len(result.trials), result.stop_reason, result.best_model.n_rounds_) == (2, "interrupt", 2)
+    result = random_search(Booster(n_estimators=2, n_jobs=1), X, Y, space=SPACE)
+    assert (result.stop_reason, result.best_model.n_rounds_) == ("interrupt", 2)
+    assert result.trials.index.tolist() in ([0, 1], [0, 1, 3])  # the next may finish before the news arrives
+
+
+def test_trials_side_by_side_give_the_same_search():
+    one, three = (random_search(Booster(n_estimators=40, n_jobs=n), X, Y, space=SPACE).trials for n in (1, 3))
+    assert one["dropped"].any()
+    assert one.drop(columns="seconds").equals(three.drop(columns="seconds"))
 
 
 def test_ctrl_c_in_the_refit_keeps_them_too(monkeypatch):
@@ -130,7 +137,7 @@ def test_ctrl_c_in_the_refit_keeps_them_too(monkeypatch):
 def test_ctrl_c_with_nothing_to_keep_is_raised(monkeypatch):
     fail_at_call(monkeypatch, search, "run_trial", 1)
     with pytest.raises(KeyboardInterrupt):
-        random_search(Booster(), X, Y)
+        random_search(Booster(n_jobs=1), X, Y, n_trials=1)
 
 
 def test_the_first_trial_outlasts_any_time_limit():
