@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -17,6 +18,12 @@ def examples(page):
 def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_the_notebooks_run(path):
+    cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), {})
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

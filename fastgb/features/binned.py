@@ -56,6 +56,17 @@ class Binned:
         """Feature k becomes `features[k]`."""
         return replace(self, features=np.append(features, PADDING)[self.features])
 
+    def among(self, is_member: Array) -> "Binned":
+        """With `has_missing` true only of columns where a member is missing."""
+        has_missing = self.has_missing.copy()
+        for column in np.flatnonzero(has_missing):
+            if self.entries:
+                own = slice(*self.entries.starts[column : column + 2])
+                has_missing[column] = is_member[self.entries.rows[own][self.entries.codes[own] == 0]].any()
+            else:
+                has_missing[column] = (is_member & (self.column(column)[: len(is_member)] == 0)).any()
+        return replace(self, has_missing=has_missing)
+
     def take(self, rows: Array) -> "Binned":
         """Some rows, in rising order, to be routed but not added up."""
         if self.entries:

@@ -26,7 +26,8 @@ MAX_KEPT = 16
 MAX_VISITS = 2**26  # rows times candidates, for each size of combination
 MAX_CANDIDATES = 8192
 MAX_BLIND_CANDIDATES = 512  # of three columns or more that extend nothing found
-FEW_LEVELS, LEAST_SHARE = 255, 0.01  # trees find a weak signal in few levels by themselves
+FEW_LEVELS = 255
+LEAST_SHARES = 0.01, 0.004  # of the residuals, with few levels or many: trees find weak signals in few by themselves
 SHRINKAGE = 4.0  # in rows
 FOUND_SHRINKAGE = 50.0  # a combination explains its rare levels only in part, which leaves room for its like
 
@@ -101,7 +102,7 @@ class _Search:
             job = _Evidence(levels=levels, residuals=residuals, sums=np.zeros(4 * (int(levels.max()) + 1)))
             _weigh_evidence(job)
             gain, variance = gain + job.gain, variance + job.variance
-        least = LEAST_SHARE * self.unexplained if levels.max() < FEW_LEVELS else 0.0
+        least = LEAST_SHARES[int(levels.max() >= FEW_LEVELS)] * self.unexplained
         return gain if gain > max(least_evidence * math.sqrt(max(variance, 1e-18)), least) else 0.0
 
     def best_of(self, candidates: list[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:

@@ -45,7 +45,8 @@ class Encoding:
         self._n_columns, self._features = dataset.schema.n_columns, list[Feature]()
         self._levels = dict(dataset.levels)
         self._sizes = {j: len(dataset.schema.column(j).levels) + 1 for j in dataset.levels}
-        self.layers, self.derived = Layers(dataset.parts), Derived(self._n_columns)
+        self._numeric = dataset.parts if is_member is None else [part.among(is_member) for part in dataset.parts]
+        self.layers, self.derived = Layers(self._numeric), Derived(self._n_columns)
 
     @cached_property
     def _members(self) -> Array:
@@ -66,7 +67,7 @@ class Encoding:
         few = [j for j, codes in free.items() if self._sizes[j] - codes.all() <= max(self._params.one_hot_max_size, 1)]
         many = [source for source in self._levels if source not in few and source not in self._rules.signs]
         ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
-        fixed = [*self._dataset.parts, *self._one_hot(few), *self._label_free(ranked, many)]
+        fixed = [*self._numeric, *self._one_hot(few), *self._label_free(ranked, many)]
         self.layers = Layers(fixed, [self._statistics(many, *each) for each in enumerate(centred)])
         self.derived = Derived(self._n_columns, combinations, tuple(self._features))
 
@@ -153,7 +154,8 @@ class Encoding:
             if (
                 own.kind == other.kind in ("statistic", "count")
                 and self.derived.columns_of(own.source) == derived.columns_of(other.source)
-                and np.array_equal(own.values, other.values)
+                and own.values.shape == other.values.shape
+                and np.abs(own.values - other.values).max() <= 1e-9 * np.ptp(own.values)  # sums in another order
             ):
                 return feature
         return None

@@ -13,7 +13,7 @@ def choose_depthwise(tree: Tree, step: Step) -> None:
     take_scanned(tree, step)
     for index in range(tree.first_new, tree.n_nodes):
         if tree.nodes[index].gain > 0:
-            enqueue(tree, index, 2 * step.n_jobs > room)
+            enqueue(tree, index, tree.n_nodes - tree.first_new > room)
     for position in range(max(0, tree.n_queued - room), tree.n_queued):
         split(tree, tree.queue[position])
         keep_split(tree, tree.queue[position])

@@ -1,5 +1,7 @@
 """From the nodes that growers leave to a model's trees."""
 
+import itertools
+
 import numpy as np
 
 from fastgb.growers.rows import TrainingRows
@@ -17,10 +19,11 @@ def harvest(grown: list[bytes], rows: TrainingRows) -> Forest:
         raise ValueError("The leaf values are no longer finite: the fit diverged. Lower learning_rate.")
     left, column, high = nodes["left"][kept], nodes["column"][kept], nodes["high"][kept]
     rounds, outputs = np.divmod(np.arange(len(grown)), n_outputs)
-    parts = [part for output in range(len(layers.by_target)) for part in layers.parts(output)]
+    parts = [*layers.fixed, *itertools.chain(*layers.by_target)]
     features, edges = np.concatenate([part.features for part in parts]), np.concatenate([part.edges for part in parts])
     n_bins = np.concatenate([part.n_bins for part in parts])
-    column += np.repeat(outputs % len(layers.by_target), tried)[kept] * len(rows.most_codes)
+    n_own = sum(len(part.features) for part in layers.by_target[0])  # the last columns differ by class
+    column += np.repeat(outputs % len(layers.by_target), tried)[kept] * n_own * (column >= len(rows.most_codes) - n_own)
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])[column]
     return Forest.of(
         size=number[roots + tried - 1] - number[roots] + 1,

@@ -7,6 +7,7 @@ with no Python wrapper, which takes a fraction of the time of `numba.njit`.
 import ctypes
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,6 +24,11 @@ MAX_ARGUMENTS = 6
 KERNEL_NAMES: dict[int, str] = {}  # by address
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
 _DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
+
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it will not have
+    _lock = compiler_lock.global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class _Modules:

@@ -21,7 +21,7 @@ class Folds:
         self._binned: tuple[Any, Dataset] | None = None
         dataset = self.whole(params)
         self.examples = examples = dataset.examples.take(dataset.is_member)
-        self.n_cells = len(examples) * dataset.schema.n_columns
+        self.n_cells = max(len(examples), 10_000) * dataset.schema.n_columns  # histograms outweigh fewer rows
         self._members = np.arange(len(examples)) if dataset.is_member is None else np.flatnonzero(dataset.is_member)
         self.n_rows, self.kept = len(examples), np.arange(len(examples))
         if isinstance(X, Dataset):

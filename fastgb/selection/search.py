@@ -19,7 +19,7 @@ from fastgb.runtime.team import threads_for
 from fastgb.selection.folds import Folds
 from fastgb.selection.models import AnyModel, params_of, remake
 from fastgb.selection.space import default_space, draw_trials
-from fastgb.selection.trial import Trial, cost_sign, run_trial
+from fastgb.selection.trial import Trial, as_tried, cost_sign, run_trial
 from fastgb.training.progress import is_shown, make_bar
 
 LARGEST_WAVE = 8
@@ -121,7 +121,8 @@ def random_search(
     frame = _trial_frame(draws, trials, cost_sign(given))
     best = int((cost_sign(given) * frame["score"]).idxmin())
     try:
-        best_model = remake(model, draws[best]).fit(folds.whole(candidates[best]))
+        whole = folds.whole(candidates[best])
+        best_model = remake(model, draws[best] | as_tried(candidates[best], whole)).fit(whole)
     except KeyboardInterrupt:
         warnings.warn("The refit was interrupted, so best_model is None. best_params and trials stand.", stacklevel=2)
         best_model, stop_reason = None, "interrupt"

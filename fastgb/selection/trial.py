@@ -4,15 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from time import monotonic
+from typing import Any
 
 from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
+from fastgb.losses.choice import make_loss
 from fastgb.metrics import is_higher_better
 from fastgb.params import Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
 from fastgb.training.automatic import MOST_ROUNDS
 from fastgb.training.run import Round
+from fastgb.training.settings import fill
 
 _PATIENCE = 50
 
@@ -35,6 +38,17 @@ def _in_one_run(params: Params) -> Params:
         return params
     patience = params.early_stopping_rounds or _PATIENCE
     return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=patience)
+
+
+def as_tried(params: Params, dataset: Dataset) -> dict[str, Any]:
+    """The ordinary values that a trial took for what a fit with no number of rounds would choose for itself."""
+    if params.n_estimators:
+        return {}
+    filled = fill(params, dataset, make_loss(params, dataset.examples, dataset.is_member), {})
+    return {
+        name: getattr(filled, name)
+        for name in ("grow_policy", "max_leaves", "learning_rate", "reg_lambda", "colsample")
+    }
 
 
 def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:

@@ -2,8 +2,10 @@
 
 import math
 import sys
+import warnings
 from typing import Any
 
+from fastgb.errors import NoEffectWarning
 from fastgb.features.dataset import Dataset
 from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.model.model import Fit
@@ -43,7 +45,12 @@ def train(given: Params, dataset: Dataset, eval_set: Any, callbacks: Any, earlie
         model = earlier.model.under(dataset.schema) if earlier else None
         task = Task(dataset, examples, loss, eval_sets, team, deadline, callbacks, model)
         if params.n_estimators:
-            outcome = run_models(params := fill(params, dataset, loss, {}), task, task.held_rows(params))
+            params = fill(params, dataset, loss, {})
+            held = task.held_rows(params)
+            if params.early_stopping_rounds and held is None and not eval_sets:
+                reason = "no rows can be held out, for want of more rows, groups or times"
+                warnings.warn(f"early_stopping_rounds has no effect: {reason}.", NoEffectWarning, stacklevel=3)
+            outcome = run_models(params, task, held)
         else:
             outcome = fit_automatically(params, task)
     if params.verbose:

@@ -1,0 +1,90 @@
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastgb import Booster, Dataset
+from fastgb.errors import NoEffectWarning
+from fastgb.features.encoding import Encoding
+from fastgb.runtime.hashing import Purpose, random_key
+
+GENERATOR = np.random.default_rng(0)
+X = GENERATOR.normal(size=(1500, 6))
+LEVEL = GENERATOR.integers(0, 40, len(X))
+TABLE = {"level": np.char.add("v", LEVEL.astype(str)), "a": X[:, 0], "b": X[:, 1]}
+Y = X[:, 0] + LEVEL % 3 + GENERATOR.normal(size=len(X))
+
+
+def test_several_models_are_the_mean_of_single_ones():
+    seeds = [0, *(random_key(0, Purpose.MODELS, number) for number in (1, 2))]
+    singles = [Booster(n_estimators=12, subsample=0.7, random_state=seed).fit(TABLE, Y) for seed in seeds]
+    model = Booster(n_estimators=12, subsample=0.7, n_models=3).fit(TABLE, Y)
+    assert model.n_rounds_ == 12
+    for n_rounds in (5, 12):
+        expected = np.mean([each.predict_raw(TABLE, n_rounds=n_rounds) for each in singles], axis=0)
+        assert_allclose(model.predict_raw(TABLE, n_rounds=n_rounds), expected, atol=1e-9)
+
+
+def test_the_chosen_parameters_give_the_same_model_from_all_rows(tmp_path):
+    model = Booster().fit(TABLE, Y)
+    assert model.params_["n_models"] > 1
+    assert model.params_["n_estimators"] == model.n_rounds_ == model.history_.iloc[:, 0].idxmin()
+    assert (model.trees_to_frame().query("node == 0")["count"] == len(Y)).all()
+    model.save(tmp_path / "model")
+    for other in (Booster(**model.params_).fit(TABLE, Y), Booster.load(tmp_path / "model")):
+        assert_array_equal(other.predict(TABLE), model.predict(TABLE))
+
+
+def test_the_race_gives_a_deep_pattern_to_leafwise_trees_and_noise_to_symmetric_ones():
+    generator = np.random.default_rng(1)
+    points = generator.uniform(-1, 1, (6000, 12))
+    node = np.ones(len(points), int)
+    for _ in range(5):  # each node of a hidden tree tests its own column, at its own threshold
+        node = 2 * node + (points[np.arange(len(points)), node * 5 % 12] > (node % 7 - 3) / 10)
+    deep, noisy = node + 10.5 * (node % 2), points.sum(axis=1) + 4 * generator.normal(size=len(points))
+    assert [Booster().fit(points, y).params_["grow_policy"] for y in (deep, noisy)] == ["leafwise", "symmetric"]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"learning_rate": 0.3}, {"max_depth": 2}, {"max_leaves": 5}, {"grow_policy": "depthwise"}, {"n_models": 2}],
+)
+def test_a_given_setting_is_obeyed(given):
+    assert Booster(**given).fit(TABLE, Y).params_.items() >= given.items()
+
+
+def test_the_race_leaves_most_of_a_time_limit_to_the_fit(monkeypatch):
+    clock = itertools.count()  # a second passes at each look
+    for name in ("time.monotonic", "fastgb.booster.monotonic"):
+        monkeypatch.setattr(name, lambda: float(next(clock)))
+    model = Booster(time_limit=60).fit(TABLE, Y)
+    assert (model.stop_reason_, model.n_rounds_ > 15) == ("time_limit", True)
+
+
+def test_runs_that_would_not_differ_are_not_averaged():
+    assert Booster().fit(TABLE, Y, time=np.arange(len(Y))).params_["n_models"] == 1
+
+
+def test_continuing_with_another_seed_still_sees_ordered_statistics(monkeypatch):
+    seen, as_seen = [], Encoding.as_seen
+    monkeypatch.setattr(
+        Encoding, "as_seen", lambda self, feature, rows: seen.append(feature) or as_seen(self, feature, rows)
+    )
+    first = Booster(n_estimators=1, max_depth=1).fit({"level": TABLE["level"]}, Y)
+    assert first.trees_to_frame()["kind"][0] == "statistic"
+    Booster(n_estimators=1, random_state=1).fit({"level": TABLE["level"]}, Y, init_model=first)
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_value_missing_only_outside_a_subset_takes_the_heavier_side(side):
+    column = np.where(np.arange(len(X)) < 1400, X[:, 0], np.nan)[:, None]
+    rows = Dataset(column, side * X[:, 0] > 1).subset(np.arange(1400))
+    model = Booster(grow_policy="symmetric", n_estimators=1, max_depth=1).fit(rows)
+    assert model.predict_raw([[np.nan]]) == model.predict_raw([[0.0]])
+
+
+def test_early_stopping_with_nothing_to_hold_out_warns():
+    with pytest.warns(NoEffectWarning, match="no rows can be held out"):
+        Booster(n_estimators=2, early_stopping_rounds=1).fit(X, Y, time=np.zeros(len(Y)))
