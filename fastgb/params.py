@@ -190,7 +190,7 @@ class Params:
     reg_lambda: Any = _declare(
         _NOT_NEGATIVE,
         "L2 on leaf values.",
-        "1, or the mean weight if that is under 1",
+        "1, or the mean weight if that is under 1; less under a log link if all labels are under 0.5",
         "lambda_l2 l2_regularization | lambda | l2_leaf_reg",
     )
     subsample: Any = _declare(

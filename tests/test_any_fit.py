@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -69,6 +70,7 @@ def fits(draw):
 
 
 @settings(max_examples=120, derandomize=True)
+@pytest.mark.filterwarnings("ignore:early_stopping_rounds has no effect")
 @given(fits(), st.sampled_from(list(LIBRARIES)), st.booleans(), st.booleans())
 def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, drawn, library, validates, continues):
     params, (X, rows), (new, new_rows) = drawn

@@ -17,7 +17,7 @@ def test_the_demo_reports_a_good_model(capsys):
 def test_a_wrong_command_shows_the_right_ones(capsys, arguments):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
-    assert "{demo,warmup}" in capsys.readouterr().err
+    assert "{demo,warmup,parameters}" in capsys.readouterr().err
 
 
 def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():

@@ -59,7 +59,7 @@ class Binned:
     def among(self, is_member: Array) -> "Binned":
         """With `has_missing` true only of columns where a member is missing."""
         has_missing = self.has_missing.copy()
-        for column in np.flatnonzero(has_missing):
+        for column in np.flatnonzero(has_missing).tolist():
             if self.entries:
                 own = slice(*self.entries.starts[column : column + 2])
                 has_missing[column] = is_member[self.entries.rows[own][self.entries.codes[own] == 0]].any()

@@ -12,7 +12,6 @@ from fastgb.features.binning import bin_arrays, recode
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
 from fastgb.features.derived import Combination, Derived, Feature, Rules
-from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
 from fastgb.features.storage import recode_numeric
@@ -115,14 +114,14 @@ class Encoding:
 
     def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
         """A group of columns at a time, since they take eight times the memory until they are binned."""
-        parts, sampled = [], self._members[sample_rows(len(self._members))]
+        parts = []
         for first in range(0, len(sources), LANES):
             group = sources[first : first + LANES]
             jobs = [(self._levels[source], self._sizes[source], target, self.order) for source in group]
             ordered, final = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
             pairs = list(zip(group, final, strict=True))
             # Edges lie between the levels' final values, so that a prediction lands amid its own level's rows.
-            samples = [values[self._levels[source][sampled]] for source, values in pairs]
+            samples = [values[self._levels[source][self.order.sampled]] for source, values in pairs]
             max_bins = np.minimum([STATISTIC_BINS[self._sizes[j] > MAX_BINS] for j in group], self._params.max_bins)
             features = [self._add("statistic", source, number, values) for source, values in pairs]
             parts.append(bin_arrays(list(ordered), samples, max_bins, self._team).renumbered(features))

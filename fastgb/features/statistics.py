@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastgb.features.edges import sample_rows
 from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
-from fastgb.runtime.structs import Array, Doubles, Ints, Struct
+from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
-PRIOR_ROWS = 2.0  # the prior weighs as much as this many rows
+FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS = 0.05, 2.0
 
 
 class Order(Struct):
@@ -18,16 +19,18 @@ class Order(Struct):
 
     rows: Ints
     ends: Ints
+    sampled: Longs  # some of them, the same in every order
 
 
 def order_rows(time: Array | None, members: Array, seed: int) -> Order:
     """By time if there is one, so that rows of one time form a run. Otherwise a seeded permutation."""
+    sampled = members[sample_rows(len(members))]
     if time is None:
         rows = members[np.argsort(random_words(members, random_key(seed, Purpose.ORDER)))]
-        return Order(rows=rows.astype(np.int32), ends=np.arange(1, len(rows) + 1, dtype=np.int32))
+        return Order(rows=rows.astype(np.int32), ends=np.arange(1, len(rows) + 1, dtype=np.int32), sampled=sampled)
     rows = members[np.argsort(time[members], kind="stable")]
     ends = np.flatnonzero(np.diff(time[rows], append=-1)) + 1
-    return Order(rows=rows.astype(np.int32), ends=ends.astype(np.int32))
+    return Order(rows=rows.astype(np.int32), ends=ends.astype(np.int32), sampled=sampled)
 
 
 class Target(NamedTuple):
@@ -78,9 +81,26 @@ def _ordered_statistics(order: Order, job: _Pass) -> None:
         start = order.ends[run]
 
 
+def prior_rows(levels: Array, surplus: Array, exposures: Array) -> float:
+    """How many rows the prior weighs: the variance within levels over that between them, within limits.
+
+    Where a level nearly decides the label, a heavy prior would drag its early rows through other levels' bins.
+    """
+    sums, sizes = np.bincount(levels, surplus), np.bincount(levels, exposures)
+    n_spare, spread = len(levels) - int(np.count_nonzero(sizes)), exact_sum(surplus * surplus / exposures)
+    within = (spread - exact_sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])) / max(n_spare, 1)
+    between = spread / len(levels) - within
+    if n_spare < 20 or not between * MOST_PRIOR_ROWS > within:
+        return MOST_PRIOR_ROWS
+    return max(within / between, FEWEST_PRIOR_ROWS)
+
+
 def ordered_statistics(levels: Array, n_levels: int, target: Centred, order: Order) -> tuple[Array, Array]:
     """Each ordered row's value (the prior for other rows), and each level's from all of them (then the prior)."""
-    sums = np.tile([0.0, PRIOR_ROWS], n_levels + 1)
+    sums = np.tile(
+        [0.0, prior_rows(levels[order.sampled], target.surplus[order.sampled], target.exposures[order.sampled])],
+        n_levels + 1,
+    )
     values = np.full(len(levels), target.prior)
     job = _Pass(
         levels=levels, surplus=target.surplus, exposures=target.exposures, prior=target.prior, sums=sums, values=values

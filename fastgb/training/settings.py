@@ -58,7 +58,8 @@ def settle(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> P
 def mean_weight(dataset: Dataset, loss: Loss) -> float:
     """Weights that were normalised must not drown in the regularisation. Larger ones count as repeated rows."""
     weights = dataset.examples.take(dataset.is_member).weights
-    size = min(1.0, loss.hessian_unit) if loss.link == "log" else 1.0  # its hessians shrink with the labels
+    # Under a log link the hessians shrink with the labels, whose largest is some 16 times a usual one.
+    size = loss.hessian_unit / 16 if loss.link == "log" and loss.hessian_unit < 1 else 1.0
     return size * (1.0 if weights is None else min(1.0, exact_mean(weights, None)))
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from fastgb import Booster, Dataset
 from fastgb.features import encoding
-from fastgb.features.statistics import PRIOR_ROWS
+from fastgb.features.statistics import FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS, prior_rows
 from tests.mixed import LEVELS, LOSSES, labels_for, make_frame, splits_of, text
 from tests.support import POLICIES, assert_same_model, make_weights
 
@@ -50,7 +50,7 @@ def test_statistics_equal_a_row_by_row_reference(passes, task, extra):
     model.fit({"level": text(codes)}, y, sample_weight=weights, time=time, offset=offset)
     for seen, target in zip(passes, targets(task, y, offset), strict=True):
         amounts, exposures = (each * weights for each in target)
-        prior, pseudo = amounts.sum() / exposures.sum(), PRIOR_ROWS * exposures.mean()
+        prior, pseudo = amounts.sum() / exposures.sum(), MOST_PRIOR_ROWS * exposures.mean()
         assert sorted(seen.rows) == list(range(n_rows))
         place = np.argsort(seen.rows) if time is None else time
         masks = [(codes == codes[row]) & (place < place[row]) for row in range(n_rows)]
@@ -175,3 +175,11 @@ def test_the_widest_one_hot_column_tells_its_last_level_from_an_unseen_one():
     model.fit({"level": text(codes)}, codes == 253, eval_set=(new, [1, 0, 0, 0]))
     assert_array_equal(model.predict(new).round(6), [1, 0, 0, 0])
     assert model.history_.iloc[0, 0] < 1e-12
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(0, FEWEST_PRIOR_ROWS), (0.7, 0.49), (5, MOST_PRIOR_ROWS)])
+def test_the_prior_weighs_the_variance_within_levels_over_that_between(noise, expected):
+    generator = np.random.default_rng(0)
+    levels = generator.integers(0, 2000, 20_000)
+    labels = generator.normal(size=2000)[levels] + noise * generator.normal(size=len(levels))
+    assert prior_rows(levels, labels - labels.mean(), np.ones(len(levels))) == pytest.approx(expected, rel=0.1)
