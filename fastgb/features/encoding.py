@@ -77,9 +77,9 @@ class Encoding:
     def _combine(self, levels: dict[int, Array], targets: list[Centred]) -> tuple[Combination, ...]:
         sources: dict[tuple[int, ...], int] = {(j,): j for j in levels}
         size, combinations = self._params.max_combination_size, []
-        searched = hashlib.sha256(self._members)
+        searched = hashlib.sha256(self._members.data)
         for target in targets:
-            searched.update(target.surplus)
+            searched.update(target.surplus.data)
         key, known = (searched.digest(), size, *levels, *self._rules.sets), self._dataset.combinations
         if key not in known:
             known[key] = find_combinations(levels, targets, self._members, size, self._rules.allows, self._team)
