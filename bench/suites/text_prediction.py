@@ -23,6 +23,7 @@ def measure(job: str, options: Options) -> Seconds:
     split = next(tables.folds(frame, labels))
     X, n_trees = tables.as_text(split.X, "object"), options.rounds(N_TREES)
     settings = {"loss": "log_loss", "n_estimators": n_trees, "max_depth": DEPTH, "n_jobs": N_THREADS, "verbose": False}
+    settings["categorical_features"] = tables.categorical_columns(frame)  # some hold numbers as text
     predictors = {
         f"fastgb {shape}": Booster(grow_policy=shape, **settings).fit(X, split.y).predict_proba for shape in SHAPES
     }
