@@ -85,6 +85,7 @@ def report(results: dict[str, Result], options: Options) -> Section:
         f"`random_search`, and `RandomizedSearchCV` over LightGBM with a fit on each core: {N_TRIALS} trials of "
         f"{N_ROUNDS} leafwise trees on the same {FOLDS.n_splits} folds, and a refit of the best; one run each after a "
         f"warm-up. Both try the same draws from lists of {', '.join(f'`{name}`' for name in SPACE)}. The "
-        "loss is log loss on adult and RMSE on california_housing, on a fifth of the rows that neither search saw."
+        "loss is log loss on adult and RMSE on california_housing, on a fifth of the rows that neither search saw. "
+        "Some of LightGBM's quantised fits abort with an error, which shortens that search."
     )
     return Section("Random search", summary, [method, table(rows)])
