@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, padded
+from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, padded, place_of
 from fastgb.runtime.structs import Array, address_of, aligned
 
 PADDING = -1
@@ -79,7 +79,7 @@ class Binned:
             )
         assert self.codes is not None
         places = np.zeros(padded(len(rows)), np.int64)
-        places[: len(rows)] = rows + (rows & -TILE) * (LANES - 1)
+        places[: len(rows)] = place_of(rows)
         places = places.reshape(-1, 1, TILE) + np.arange(LANES)[:, None] * TILE
         return replace(self, codes=self.codes.reshape(len(self.codes), -1).take(places, axis=1), bands=())
 
@@ -98,6 +98,11 @@ def square(edges: Array, n_bins: Array) -> Array:
 def pad_group(values: Any, filler: float) -> Array:
     values = np.asarray(values)
     return np.concatenate([values, np.full(-len(values) % LANES, filler, values.dtype)])
+
+
+def first_cells(n_codes: Array) -> Array:
+    """Where each group starts in a histogram, then where the last ends."""
+    return np.append(0, np.cumsum(n_codes.reshape(-1, LANES).max(axis=1) * LANES))
 
 
 def empty_codes(n_columns: int, n_rows: int) -> Array:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastgb.features.binned import PADDING, Band, Binned, Entries
+from fastgb.features.binned import PADDING, Band, Binned, Entries, first_cells
 from fastgb.features.binning import bin_columns, recode, sample_columns
 from fastgb.features.sparse import bin_sparse, recode_sparse
 from fastgb.kernels.layout import LANES
@@ -27,7 +27,7 @@ CELLS_A_BAND, MAX_BANDS = 2**16, 8
 def _with_bands(part: Binned, entries: Entries, n_rows: int) -> Binned:
     from scipy.sparse import csc_array
 
-    group_starts = np.append(0, np.cumsum(part.n_codes.reshape(-1, LANES).max(axis=1) * LANES))
+    group_starts = first_cells(part.n_codes)
     n_bands = min(MAX_BANDS, -(-group_starts[-1] // CELLS_A_BAND))
     limits = np.unique(np.searchsorted(group_starts, np.linspace(0, group_starts[-1], n_bands + 1)))
     bands = []

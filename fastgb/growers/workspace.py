@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastgb.features.binned import first_cells
 from fastgb.growers.leafwise import SPLITS_PER_LEAF
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.histograms import CACHED_BYTES
@@ -41,7 +42,7 @@ def leaf_sums(tree: Tree, n_threads: int) -> Array:
 def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, width: int) -> Step:
     n_threads, n_blocks, n_groups = rows.team.n_threads, rows.n_blocks, len(rows.bins.groups)
     n_units, n_usable = len(rows.bins.bands), int(np.bitwise_count(lanes).sum())
-    starts = np.append(0, np.cumsum(rows.most_codes.reshape(-1, LANES).max(axis=1) * LANES))
+    starts = first_cells(rows.most_codes)
     n_words, max_jobs = int(starts[-1]) * width, tree.max_leaves
     mean_codes = int(starts[-1]) // (LANES * n_groups)
     n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_units))

@@ -38,6 +38,10 @@ class Forest:
             **{each.name: np.ascontiguousarray(arrays[each.name], each.metadata["dtype"]) for each in fields(cls)}
         )
 
+    @classmethod
+    def joined(cls, forests: list["Forest"]) -> "Forest":
+        return cls.of(**{each.name: np.concatenate([getattr(f, each.name) for f in forests]) for each in fields(cls)})
+
     def arrays(self) -> dict[str, Array]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 

@@ -42,8 +42,9 @@ class Model:
             feature=forest.feature + is_derived * len(self.derived.features),
             round=forest.round + self.forest.n_rounds,
         )
-        arrays = {name: np.concatenate([own, getattr(moved, name)]) for name, own in self.forest.arrays().items()}
-        return replace(self, derived=self.derived.followed_by(other.derived), forest=Forest.of(**arrays))
+        return replace(
+            self, derived=self.derived.followed_by(other.derived), forest=Forest.joined([self.forest, moved])
+        )
 
     def pruned(self) -> "Model":
         """Without the derived features that no tree uses."""

@@ -12,9 +12,7 @@ from fastgb.training.run import Outcome, Run, Task
 
 
 def _average(forests: list[Forest]) -> Forest:
-    both = Forest.of(
-        **{name: np.concatenate([each.arrays()[name] for each in forests]) for name in forests[0].arrays()}
-    )
+    both = Forest.joined(forests)
     trees, nodes = np.argsort(both.round, kind="stable"), np.argsort(both.round[both.tree], kind="stable")
     arrays = {
         name: array[trees if name in ("size", "output", "round") else nodes] for name, array in both.arrays().items()
