@@ -7,7 +7,7 @@ demo: $(VENV)/.has-fastgb
 	$(VENV)/bin/python -m fastgb demo
 
 test: $(VENV)/.has-test-tools
-	$(VENV)/bin/python -m pytest -q
+	$(VENV)/bin/python -m pytest -q -n 2 --dist loadfile
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -9,6 +9,7 @@ from fastgb.metrics import Metric
 
 if TYPE_CHECKING:
     from fastgb.estimators import FastGBClassifier, FastGBRanker, FastGBRegressor
+    from fastgb.profiling import profile
     from fastgb.report import classification_report
     from fastgb.selection.search import random_search
     from fastgb.selection.validation import cross_validate
@@ -23,6 +24,7 @@ __all__ = [
     "Metric",
     "classification_report",
     "cross_validate",
+    "profile",
     "random_search",
 ]
 
@@ -33,11 +35,14 @@ _MODULE_OF = {
     "FastGBRegressor": "estimators",
     "classification_report": "report",
     "cross_validate": "selection.validation",
+    "profile": "profiling",
     "random_search": "selection.search",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("dask", "plot"):  # they need extras
+        return import_module(f"fastgb.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'fastgb' has no attribute {name!r}")
     return getattr(import_module(f"fastgb.{_MODULE_OF[name]}"), name)

@@ -35,6 +35,11 @@ class Booster:
         given = (f"{name}={value!r}" for name, value in self._given.as_dict().items() if value != unset[name])
         return f"Booster({', '.join(given)})"
 
+    def _repr_html_(self) -> str | None:
+        from fastgb.model.summary import summary_html
+
+        return summary_html(self._state[0]) if self._state else None
+
     def _fitted(self) -> tuple[Fit, Predictor]:
         if self._state is None:
             raise NotFittedError("This Booster is not fitted yet. Call fit, or Booster.load.")
@@ -105,6 +110,16 @@ class Booster:
             offset = X.examples.take(X.is_member).offset
         return predictor.predict(table, self._given.n_jobs, link, predictor.model.checked(offset))
 
+    def shap_values(self, X: Any) -> Array:
+        """Each column's part in the raw score, then the base value: `(rows, columns + 1)`.
+
+        With several outputs it is `(rows, outputs, columns + 1)`.
+        """
+        from fastgb.inference.shap import explain
+
+        model = self._fitted()[0].model
+        return _squeezed(explain(model, _read(X, model.schema), self._given.n_jobs))
+
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> dict[str, float]:
@@ -124,6 +139,12 @@ class Booster:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model. If that fails, a file that was already there stays whole."""
         model_file.save(self._fitted()[0], path)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX graph from raw columns to values or probabilities. It needs the `onnx` extra."""
+        from fastgb.formats.onnx_file import write_onnx
+
+        write_onnx(self._fitted()[0].model, path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Self:

@@ -5,16 +5,6 @@ A suite has `JOBS`, the names of its jobs; `measure(job, options)`, which return
 named after it, with anything else behind a colon.
 """
 
-NAMES = (
-    "engine",
-    "startup",
-    "scaling",
-    "stopping",
-    "categories",
-    "levels",
-    "text_prediction",
-    "sparse",
-    "ordered",
-    "losses",
-    "search",
-)
+import pkgutil
+
+NAMES = tuple(module.name for module in pkgutil.iter_modules(__path__))
