@@ -1,6 +1,7 @@
 """A table that is read and binned once, to be fitted many times."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,10 @@ class Dataset:
     def whole_table(self) -> Table:
         """The values of all of `examples`, also for a subset."""
         return self.schema.read(self._X, self.source_rows)
+
+    def numeric_columns(self, positions: Iterable[int]) -> list[Array]:
+        """Some columns of `whole_table`, as floats that may share the user's memory."""
+        return list(map(self.whole_table().column, positions))
 
     def read_as(self, schema: Schema) -> Table:
         """The rows, in their first order, as another table's schema reads them."""
