@@ -14,7 +14,7 @@ from bench import tables
 from bench.options import Options
 from fastgb import Booster
 from fastgb.runtime.compiler import KERNEL_NAMES
-from fastgb.runtime.team import EVENT_LOG
+from fastgb.runtime.events import END, KERNEL, PROGRAM, START, logging_events
 
 OPTIONS = Options(scale=float(os.environ.get("BENCH_SCALE", "1")))
 FIT_STAGES = {
@@ -30,17 +30,12 @@ PREDICTION = {"score_tile"}
 
 
 def seconds_by_kernel(call: Callable[[], object]) -> Counter[str]:
-    log = []
-    token = EVENT_LOG.set(log)
-    try:
+    batches, seconds = [], Counter()
+    with logging_events(lambda events: batches.append(events[:, [KERNEL, START, END]])):
         call()
-    finally:
-        EVENT_LOG.reset(token)
-    seconds = Counter()
-    for team in log:
-        for thread in team:  # the number of events, then (kernel, start, end) in nanoseconds for each
-            for kernel, start, end in thread[1 : 1 + 3 * thread[0]].reshape(-1, 3).tolist():
-                seconds[KERNEL_NAMES[kernel]] += (end - start) / 1e9
+    for events in batches:
+        for kernel, start, end in events[events[:, 0] != PROGRAM].tolist():
+            seconds[KERNEL_NAMES[kernel]] += (end - start) / 1e9
     return seconds
 
 

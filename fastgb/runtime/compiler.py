@@ -21,6 +21,7 @@ from fastgb.runtime.structs import Struct, compiled_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_ARGUMENTS = 6
+RETURNED_NONE = -2  # Numba's status for a bare `return` in a function that returns a number elsewhere
 KERNEL_NAMES: dict[int, str] = {}  # by address
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
 _DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
@@ -136,14 +137,18 @@ class Kernel:
     """Compiled code that runs without the GIL. It is compiled, or loaded from the cache, on first use.
 
     Its parameters are structs, then optionally a task number, then optionally the number of the thread that runs it.
+    It may return the work that it did, as an int, for the profiler. None counts as 0.
     """
 
-    def __init__(self, function: Callable[..., None]) -> None:
+    def __init__(self, function: Callable[..., int | None]) -> None:
         self.function, self.name = function, function.__name__
 
     def _compile(self) -> bytes:
         parameters = inspect.signature(self.function).parameters.values()
         result = _translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
+        returned = result.signature.return_type
+        if not isinstance(getattr(returned, "type", returned), types.Integer | types.NoneType):
+            raise TypeError(f"the kernel {self.name} must return an int or None, not {returned}")
         return native.build(result.library.texts, result.fndesc.mangled_name)
 
     @functools.cached_property
@@ -163,7 +168,7 @@ class Kernel:
     def __call__(self, *arguments: Struct | int) -> None:
         """Run once on this thread."""
         words = [each if isinstance(each, int) else each.address for each in arguments]
-        if self._entry(_DISCARDED, _DISCARDED, *words, *[0] * (MAX_ARGUMENTS - len(words))):
+        if self._entry(_DISCARDED, _DISCARDED, *words, *[0] * (MAX_ARGUMENTS - len(words))) not in (0, RETURNED_NONE):
             raise IndexError(f"the kernel {self.name} reached outside an array")
 
 

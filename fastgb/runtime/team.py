@@ -7,28 +7,25 @@ takes what is left of the others' shares. Nobody waits for a thread that holds n
 import ctypes
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numba import int64
 
 from fastgb.runtime.atomics import atomic_add, atomic_load, atomic_store, call_at
-from fastgb.runtime.compiler import inline, kernel
+from fastgb.runtime.compiler import RETURNED_NONE, inline, kernel
+from fastgb.runtime.events import EVENT_LOG, NO_EVENTS, Events, record
 from fastgb.runtime.program import ARGUMENTS, COUNT, COUNT_ADDRESS, FUNCTION, LINE, N_STRUCTS, NEXT, Program
 from fastgb.runtime.spans import skip, span_at
-from fastgb.runtime.structs import Array, Longs, Struct, aligned
+from fastgb.runtime.structs import Longs, Struct, aligned
 
 SPACING = 16  # words between those that different threads write
 PUBLISHED, UNFINISHED, STOPPED, SHARES = range(0, 4 * SPACING, SPACING)
 SLICE_NS = 100_000_000  # the leader returns to Python this often, so that Ctrl-C is heard
 SPIN_NS = 1_000_000  # an idle thread waits this long for the next program before it sleeps
-
-MAX_EVENTS = 2**24  # for each thread
-EVENT_LOG: ContextVar[list[Array] | None] = ContextVar("event_log", default=None)  # set it to time every call
-_NO_EVENTS = np.empty((0, 0), np.int64)
 
 _CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounterWithInfo"
 if sys.platform == "win32":
@@ -39,7 +36,7 @@ else:
 
 class Board(Struct):
     words: Longs  # a share's word holds the end of its tasks in the high half, and the next one in the low half
-    events: Annotated[Array, np.int64, 2]  # [thread]: a count, then (kernel, start, end) for each call; or empty
+    events: Events
     n_threads: int
     clock: int
     yield_processor: int
@@ -67,24 +64,17 @@ def _argument(line: Longs, position: int, task: int, thread: int) -> int:
 
 
 @inline
-def _record(events: Longs, function: int, start: int, end: int) -> None:
-    at = 1 + 3 * events[0]
-    if at + 3 <= len(events):
-        events[0] += 1
-        events[at], events[at + 1], events[at + 2] = function, start, end
-
-
-@inline
 def _run_task(board: Board, task: int, thread: int) -> None:
     for number in range(board.line, _line(board, board.line)[NEXT]):
         line = _line(board, number)
         a, b, c = _argument(line, 0, task, thread), _argument(line, 1, task, thread), _argument(line, 2, task, thread)
         d, e, f = _argument(line, 3, task, thread), _argument(line, 4, task, thread), _argument(line, 5, task, thread)
-        start = _now(board) if len(board.events) else 0
-        if call_at(line[FUNCTION], (0, a, b, c, d, e, f))[0]:
+        start = _now(board) if len(board.events.rows) else 0
+        status, work = call_at(line[FUNCTION], (0, a, b, c, d, e, f))
+        if status and status != RETURNED_NONE:
             board.failed = True
         if start:
-            _record(board.events[thread], line[FUNCTION], start, _now(board))
+            record(board.events, line[FUNCTION], start, _now(board), work, thread, task)
 
 
 @inline
@@ -120,6 +110,8 @@ def lead(board: Board) -> None:
         line = _line(board, board.line)
         if not board.in_stage:
             count = span_at(line[COUNT_ADDRESS], int64, 1)[0] if line[COUNT_ADDRESS] else line[COUNT]
+            if len(board.events.rows):
+                board.events.stage += 1
             if not line[FUNCTION] or count <= 1:
                 if line[FUNCTION] and count:
                     _run_task(board, 0, 0)
@@ -172,10 +164,8 @@ class Team:
         self.n_threads = n_threads
         clock, give_way = (ctypes.cast(f, ctypes.c_void_p).value or 0 for f in (ctypes.pythonapi[_CLOCK], _yield))
         words = aligned(SHARES + SPACING * n_threads, np.int64)
-        log = EVENT_LOG.get()
-        events = _NO_EVENTS if log is None else aligned((n_threads, 1 + 3 * MAX_EVENTS), np.int64)
-        if log is not None:
-            log.append(events)
+        self._log = EVENT_LOG.get()
+        events = self._log.events if self._log else NO_EVENTS
         self._board = Board(words=words, events=events, n_threads=n_threads, clock=clock, yield_processor=give_way)
         self._followers: list[threading.Thread] = []
         self._sleepers: list[threading.Lock] = []
@@ -211,11 +201,14 @@ class Team:
         while len(self._followers) < self.n_threads - 1 and follow.address:
             self._followers.append(threading.Thread(target=self._follow, args=(len(self._followers) + 1,), daemon=True))
             self._followers[-1].start()
+        start = self._log and lead.address and time.perf_counter_ns()  # compiling is no part of the program
         while board.line < board.n_lines:
             self._wake()
             lead(board)
             if board.failed:
                 raise IndexError(f"a kernel on line {board.line} of a program reached outside an array")
+        if self._log and start:
+            self._log.close_program(start, self.n_threads)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """For NumPy calls that release the GIL."""
