@@ -1,4 +1,4 @@
-"""Features that are functions of a level.
+"""Features that are functions of a level, or of a pair of numeric columns.
 
 A *source* gives each row a level number, or -1 for an unseen level. The sources of a table of n columns are its
 categorical columns, then from n on the combinations. Likewise its features are its numeric columns, then from n on
@@ -18,6 +18,7 @@ from fastgb.runtime.structs import Array
 from fastgb.tables import Schema, Table
 
 KINDS = ("other_than", "rank", "count", "statistic")
+PAIR_KINDS = {"sum": np.add, "product": np.multiply, "ratio": np.divide}
 
 
 class Rules(NamedTuple):
@@ -46,10 +47,30 @@ class Combination:
 
 @dataclass(frozen=True, eq=False)
 class Feature:
+    """Of the `PAIR_KINDS`, `source` and `detail` are numeric columns, and `values` holds one factor on the second."""
+
     kind: str
     source: int
     detail: int  # the level of a one-hot test, which alone has the value 0; or the class of a statistic
     values: Array  # [level], then the value for unseen levels
+
+    @property
+    def is_pair(self) -> bool:
+        return self.kind in PAIR_KINDS
+
+    def column(self, table: Table, levels: dict[int, Array]) -> Array:
+        """Its value for each row. `levels` is `Derived.levels` of the table, which a pair does not need.
+
+        A pair is worked out in float64, unfused. It is missing if a part is, if it is undefined (as infinity less
+        infinity), or if it divides by zero, whose sign a sparse matrix does not keep.
+        """
+        if not self.is_pair:
+            return self.values[levels[self.source]]
+        with np.errstate(all="ignore"):
+            second = np.multiply(table.column(self.detail), self.values[0], dtype=np.float64)
+            if self.kind == "ratio":
+                second[second == 0] = np.nan
+            return PAIR_KINDS[self.kind](table.column(self.source), second, out=second)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +87,15 @@ class Derived:
 
     def columns_behind(self, feature: int) -> tuple[int, ...]:
         """The user's columns that a feature depends on."""
-        return (
-            (feature,) if feature < self.n_columns else self.columns_of(self.features[feature - self.n_columns].source)
-        )
+        if feature < self.n_columns:
+            return (feature,)
+        own = self.features[feature - self.n_columns]
+        return (own.source, own.detail) if own.is_pair else self.columns_of(own.source)
 
     def levels(self, table: Table) -> dict[int, Array]:
         """Each source's level numbers for the rows of a table."""
-        sources = {each.source for each in self.features}.union(*((c.first, c.second) for c in self.combinations))
+        sources = {each.source for each in self.features if not each.is_pair}
+        sources.update(*((each.first, each.second) for each in self.combinations))
         levels = {source: table.column(source) for source in sources if source < self.n_columns}
         for source, each in enumerate(self.combinations, self.n_columns):
             levels[source] = each.index.look_up(levels[each.first], levels[each.second])
@@ -141,6 +164,9 @@ class Derived:
             ):
                 raise ValueError("a combination has impossible levels")
         for feature in self.features:
+            if feature.is_pair:
+                _check_pair(feature, schema)
+                continue
             size = sizes.get(feature.source, -2) + 1
             if feature.kind not in KINDS or feature.values.dtype != np.float64 or len(feature.values) != size:
                 raise ValueError("a derived feature does not fit its column")
@@ -148,3 +174,11 @@ class Derived:
                 feature.source < self.n_columns and 0 <= feature.detail < size - 1
             ):
                 raise ValueError("a one-hot test names no level")
+
+
+def _check_pair(feature: Feature, schema: Schema) -> None:
+    columns, factor = {feature.source, feature.detail}, feature.values
+    if len(columns) < 2 or not all(0 <= j < schema.n_columns and j not in schema.categorical for j in columns):
+        raise ValueError("a pair is not made of two numeric columns")
+    if factor.dtype != np.float64 or factor.shape != (1,) or not np.isfinite(factor[0]):
+        raise ValueError("a pair has no finite factor")

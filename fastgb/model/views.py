@@ -9,7 +9,7 @@ from fastgb.model.model import Model
 
 
 def importances(model: Model) -> Array:
-    """Each column's share of the gain of all splits. The columns of a combination share its gain equally."""
+    """Each column's share of the gain of all splits. The columns of a combination or pair share its gain equally."""
     forest, n_columns = model.forest, model.schema.n_columns
     gains = np.bincount(
         forest.feature[forest.splits], forest.gain[forest.splits], n_columns + len(model.derived.features)
@@ -21,7 +21,7 @@ def importances(model: Model) -> Array:
 
 
 def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
-    """A feature's column name, or a tuple of them; its kind; and its level if it tests for one."""
+    """A feature's column name, or a tuple of them; its kind; and the level that it tests for, or a pair's factor."""
     if feature == LEAF:
         return None, None, None
     columns = [model.schema.column(j) for j in model.derived.columns_behind(feature)]
@@ -31,7 +31,7 @@ def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
     derived = model.derived.features[feature - model.schema.n_columns]
     if derived.kind == "other_than":
         return name, "level", columns[0].levels[derived.detail - 1] if derived.detail else None
-    return name, derived.kind, None
+    return name, derived.kind, float(derived.values[0]) if derived.is_pair else None
 
 
 def tree_frame(model: Model) -> Any:
