@@ -1,6 +1,6 @@
-"""fastgb and its peers at matched settings, for log loss. Each starts from raw arrays, so binning is timed too.
+"""fastgb and its peers at matched settings. `fit` starts from the raw table, so binning is timed too.
 
-All use depth 6, 255 bins, an L2 of 1, every row and column, and one Newton step for a leaf.
+All use 255 bins, an L2 of 1 and one Newton step for a leaf. A `Task` holds the other settings.
 """
 
 from collections.abc import Callable
@@ -11,158 +11,340 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
+import fastgb
 from bench.options import N_THREADS
-from fastgb import Booster
 
 DEPTH = 6
+QUANTILE = 0.9
 SHAPES = ("depthwise", "symmetric")
 LIGHTGBM_MODES = {"LightGBM": {}, "LightGBM quantised": {"use_quantized_grad": True}}
 
 
 @dataclass(frozen=True)
 class Task:
-    X: np.ndarray
+    X: Any
     y: np.ndarray
     n_rounds: int
     learning_rate: float = 0.1
     n_classes: int = 2
     validation: tuple[np.ndarray, np.ndarray] | None = None
     patience: int | None = None
+    loss: str = "log_loss"
+    depth: int = DEPTH
+    max_leaves: int | None = None  # for leafwise trees of any depth
+    weights: np.ndarray | None = None
+    queries: np.ndarray | None = None  # rising
+    subsample: float = 1.0
+    sampling: str = "uniform"
+    colsample: float = 1.0
+    monotone: list[int] | None = None
+    interactions: list[list[int]] | None = None
+    categorical: list[str] | None = None
+    is_ordered: bool = False
+    is_binned: bool = False  # `read` must do the binning
+    as_estimator: bool = False  # for fastgb; the peers keep their native calls, which are no slower
+    n_threads: int = N_THREADS
+
+    @property
+    def objective(self) -> str:
+        return "classes" if self.loss == "log_loss" and self.n_classes > 2 else self.loss
 
 
 class Fitted(NamedTuple):
-    predict: Callable[[np.ndarray], np.ndarray]  # probabilities, from the rounds that were kept
+    predict: Callable[[Any], np.ndarray]  # probabilities or values, from the rounds that were kept
     n_rounds: int
 
 
 class Entrant(NamedTuple):
     library: str
     shape: str
-    fit: Callable[[Task], Fitted]
+    read: Callable[[Task], Any]  # into the library's own container
+    train: Callable[[Task, Any], Fitted]
+    can: Callable[[Task], bool] = lambda task: True
+
+    def fit(self, task: Task) -> Fitted:
+        return self.train(task, self.read(task))
 
 
-def _fastgb(task: Task, grow_policy: str) -> Fitted:
-    model = Booster(
-        loss="log_loss",
+def _given(**settings: Any) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _fastgb_rows(task: Task) -> dict[str, Any]:
+    rows = {"X": task.X, "y": task.y, "sample_weight": task.weights, "groups": task.queries}
+    return {"X": fastgb.Dataset(**rows, n_jobs=task.n_threads)} if task.is_binned else rows
+
+
+def _fastgb(task: Task, rows: dict[str, Any], grow_policy: str) -> Fitted:
+    estimator = {"log_loss": "FastGBClassifier", "lambdarank": "FastGBRanker"}.get(task.loss, "FastGBRegressor")
+    model = getattr(fastgb, estimator if task.as_estimator else "Booster")(
+        loss=task.loss,
+        quantiles=QUANTILE if task.loss == "quantile" else None,
         grow_policy=grow_policy,
         n_estimators=task.n_rounds,
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
-        max_depth=DEPTH,
+        max_depth=None if task.max_leaves else task.depth,
+        max_leaves=task.max_leaves,
         max_bins=255,
         reg_lambda=1,
-        n_jobs=N_THREADS,
+        subsample=task.subsample,
+        sampling=task.sampling if task.subsample < 1 else None,
+        colsample=task.colsample,
+        monotone_constraints=task.monotone,
+        interaction_constraints=task.interactions,
+        max_combination_size=1 if task.categorical else None,
+        boosting="ordered" if task.is_ordered else "plain",
+        n_jobs=task.n_threads,
         verbose=False,
-    ).fit(task.X, task.y, eval_set=task.validation)
-    return Fitted(model.predict_proba, model.n_rounds_)
+    ).fit(**rows, eval_set=task.validation)
+    return Fitted(model.predict_proba if task.loss == "log_loss" else model.predict, model.n_rounds_)
 
 
-def _lightgbm(task: Task, **mode: Any) -> Fitted:
+def _lightgbm_rows(task: Task) -> Any:
     import lightgbm
 
-    params = {
-        **({"objective": "multiclass", "num_class": task.n_classes} if task.n_classes > 2 else {"objective": "binary"}),
-        "learning_rate": task.learning_rate,
-        "max_depth": DEPTH,
-        "num_leaves": 2**DEPTH,
-        "lambda_l2": 1,
-        "min_data_in_leaf": 1,
-        "early_stopping_round": task.patience or 0,
-        "num_threads": N_THREADS,
-        "verbose": -1,
+    sizes = None if task.queries is None else np.unique(task.queries, return_counts=True)[1]
+    params = {"min_data_in_leaf": 1, "num_threads": task.n_threads, "verbose": -1}
+    rows = lightgbm.Dataset(task.X, task.y, weight=task.weights, group=sizes, params=params)
+    return rows.construct() if task.is_binned else rows
+
+
+def _lightgbm(task: Task, rows: Any, **mode: Any) -> Fitted:
+    import lightgbm
+
+    objective = {
+        "log_loss": {"objective": "binary"},
+        "classes": {"objective": "multiclass", "num_class": task.n_classes},
+        "squared_error": {"objective": "l2"},
+        "quantile": {"objective": "quantile", "alpha": QUANTILE},
+        "poisson": {"objective": "poisson", "poisson_max_delta_step": 1e-9},
+        "lambdarank": {"objective": "lambdarank"},
     }
-    rows = lightgbm.Dataset(task.X, task.y)
+    third = task.subsample / 3
+    sampling = {
+        "uniform": {"bagging_fraction": task.subsample, "bagging_freq": int(task.subsample < 1)},
+        "gradient": {"data_sample_strategy": "goss", "top_rate": third, "other_rate": 2 * third},
+    }
+    params = _given(
+        **objective[task.objective],
+        **sampling[task.sampling],
+        learning_rate=task.learning_rate,
+        max_depth=-1 if task.max_leaves else task.depth,
+        num_leaves=task.max_leaves or 2**task.depth,
+        lambda_l2=1,
+        min_data_in_leaf=1,
+        feature_fraction=task.colsample,
+        monotone_constraints=task.monotone,
+        interaction_constraints=task.interactions,
+        early_stopping_round=task.patience or 0,
+        num_threads=task.n_threads,
+        verbose=-1,
+    )
     watched = [rows.create_valid(*task.validation)] if task.validation else []
     model = lightgbm.train(params | mode, rows, task.n_rounds, watched)
-    return Fitted(partial(model.predict, num_threads=N_THREADS), model.best_iteration or model.current_iteration())
+    return Fitted(partial(model.predict, num_threads=task.n_threads), model.best_iteration or model.current_iteration())
 
 
 def _train_like_xgboost(library: str, task: Task, rows: Any, held: Any, **mode: Any) -> tuple[Any, int]:
-    many = {"objective": "multi:softprob", "num_class": task.n_classes, "eval_metric": "mlogloss"}
-    params = {
-        **(many if task.n_classes > 2 else {"objective": "binary:logistic", "eval_metric": "logloss"}),
-        "tree_method": "hist",
-        "eta": task.learning_rate,
-        "max_depth": DEPTH,
-        "min_child_weight": 1e-3,
-        "nthread": N_THREADS,
+    objective = {
+        "log_loss": {"objective": "binary:logistic", "eval_metric": "logloss"},
+        "classes": {"objective": "multi:softprob", "num_class": task.n_classes, "eval_metric": "mlogloss"},
+        "squared_error": {"objective": "reg:squarederror"},
+        "quantile": {"objective": "reg:quantileerror", "quantile_alpha": QUANTILE},
+        "poisson": {"objective": "count:poisson", "max_delta_step": 0},
+        "lambdarank": {"objective": "rank:ndcg"},
     }
+    leafwise = {"grow_policy": "lossguide", "max_leaves": task.max_leaves, "max_depth": 0}
+    params = _given(
+        **objective[task.objective],
+        **(leafwise if task.max_leaves else {"max_depth": task.depth}),
+        tree_method="hist",
+        eta=task.learning_rate,
+        min_child_weight=1e-3,
+        subsample=task.subsample,
+        sampling_method="gradient_based" if task.sampling == "gradient" else None,
+        colsample_bytree=task.colsample,
+        monotone_constraints=task.monotone and tuple(task.monotone),
+        interaction_constraints=task.interactions and str(task.interactions),
+        nthread=task.n_threads,
+    )
     stopping = {"evals": [(held, "validation")], "early_stopping_rounds": task.patience} if task.validation else {}
     model = import_module(library).train(params | mode, rows, task.n_rounds, verbose_eval=False, **stopping)
     return model, model.best_iteration + 1 if stopping else task.n_rounds
 
 
-def _xgboost(task: Task) -> Fitted:
+def _xgboost_rows(task: Task) -> Any:
     from xgboost import QuantileDMatrix
 
-    rows = QuantileDMatrix(task.X, task.y, nthread=N_THREADS)
-    held = task.validation and QuantileDMatrix(*task.validation, ref=rows, nthread=N_THREADS)
-    model, n_rounds = _train_like_xgboost("xgboost", task, rows, held)
+    return QuantileDMatrix(
+        task.X, task.y, weight=task.weights, qid=task.queries, enable_categorical=True, nthread=task.n_threads
+    )
+
+
+def _xgboost(task: Task, rows: Any, **mode: Any) -> Fitted:
+    held = task.validation and type(rows)(*task.validation, ref=rows, nthread=task.n_threads)
+    model, n_rounds = _train_like_xgboost("xgboost", task, rows, held, **mode)
     return Fitted(partial(model.inplace_predict, iteration_range=(0, n_rounds)), n_rounds)
 
 
-def _hessboost(task: Task, **mode: Any) -> Fitted:
+def _hessboost_rows(task: Task) -> Any:
+    from hessboost import BinnedMatrix, DMatrix
+
+    X = task.X
+    can_borrow = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.flags.c_contiguous and not X.flags.writeable
+    rows = DMatrix(X, label=task.y, weight=task.weights, qid=task.queries, copy=not can_borrow)
+    return BinnedMatrix(rows) if task.is_binned else rows
+
+
+def _hessboost(task: Task, rows: Any, **mode: Any) -> Fitted:
     from hessboost import DMatrix
 
     held = task.validation and DMatrix(task.validation[0], label=task.validation[1])
-    model, n_rounds = _train_like_xgboost("hessboost", task, DMatrix(task.X, label=task.y), held, **mode)
+    model, n_rounds = _train_like_xgboost("hessboost", task, rows, held, **mode)
     return Fitted(model.predict, n_rounds)
 
 
-def _catboost(task: Task) -> Fitted:
-    from catboost import CatBoostClassifier
+def _catboost_rows(task: Task) -> Any:
+    from catboost import Pool
 
-    model = CatBoostClassifier(
+    rows = Pool(
+        task.X, task.y, task.categorical, weight=task.weights, group_id=task.queries, thread_count=task.n_threads
+    )
+    if task.is_binned:
+        rows.quantize(border_count=254)
+    return rows
+
+
+def _catboost(task: Task, rows: Any) -> Fitted:
+    from catboost import CatBoost
+
+    objective = {
+        "log_loss": "Logloss",
+        "classes": "MultiClass",
+        "squared_error": "RMSE",
+        "quantile": f"Quantile:alpha={QUANTILE}",
+        "poisson": "Poisson",
+        "lambdarank": "LambdaMart",
+    }
+    leafwise = {"grow_policy": "Lossguide", "max_leaves": task.max_leaves, "depth": 16}
+    sampled = {"bootstrap_type": "MVS" if task.sampling == "gradient" else "Bernoulli", "subsample": task.subsample}
+    params = _given(
+        **(leafwise if task.max_leaves else {"depth": task.depth}),
+        **(sampled if task.subsample < 1 else {"bootstrap_type": "No"}),
+        loss_function=objective[task.objective],
         iterations=task.n_rounds,
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
-        depth=DEPTH,
         border_count=254,
         l2_leaf_reg=1,
-        boosting_type="Plain",
-        bootstrap_type="No",
+        rsm=task.colsample,
+        monotone_constraints=task.monotone,
+        max_ctr_complexity=1,
+        boost_from_average=task.objective == "log_loss" or None,
+        boosting_type="Ordered" if task.is_ordered else "Plain",
         random_strength=0,
         leaf_estimation_iterations=1,
-        thread_count=N_THREADS,
+        thread_count=task.n_threads,
         verbose=0,
         allow_writing_files=False,
-    ).fit(task.X, task.y, eval_set=task.validation)
-    return Fitted(partial(model.predict_proba, thread_count=N_THREADS), model.tree_count_)
+    )
+    model = CatBoost(params).fit(rows, eval_set=task.validation)
+    scale = {"log_loss": "Probability", "poisson": "Exponent"}.get(task.loss, "RawFormulaVal")
+    return Fitted(partial(model.predict, prediction_type=scale, thread_count=task.n_threads), model.tree_count_)
 
 
-def _chimeraboost(task: Task) -> Fitted:
-    from chimeraboost import ChimeraBoostClassifier
+def _chimeraboost(task: Task, _: None) -> Fitted:
+    from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
 
-    model = ChimeraBoostClassifier(
+    kind = {
+        "log_loss": ChimeraBoostClassifier,
+        "squared_error": ChimeraBoostRegressor,
+        "quantile": partial(ChimeraBoostRegressor, loss="Quantile", alpha=QUANTILE),
+        "poisson": partial(ChimeraBoostRegressor, loss="Poisson"),
+    }
+    model = kind[task.loss](
         n_estimators=task.n_rounds,
         early_stopping=task.validation is not None,
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
-        depth=DEPTH,
+        depth=task.depth,
         max_bins=255,
+        subsample=task.subsample,
+        colsample=task.colsample,
+        ordered_boosting=task.is_ordered,
+        cat_combinations=False,
         linear_leaves=False,
         cross_features=False,
         leaf_estimation_iterations=1,
-        thread_count=N_THREADS,
+        thread_count=task.n_threads,
         random_state=0,
-    ).fit(task.X, task.y, eval_set=task.validation)
-    return Fitted(model.predict_proba, len(model.model_.trees_))
+    ).fit(task.X, task.y, task.categorical, eval_set=task.validation, sample_weight=task.weights)
+    return Fitted(model.predict_proba if task.loss == "log_loss" else model.predict, len(model.model_.trees_))
 
 
-_ALL = {
-    **{f"fastgb {shape}": Entrant("fastgb", shape, partial(_fastgb, grow_policy=shape)) for shape in SHAPES},
-    **{name: Entrant("lightgbm", "depthwise", partial(_lightgbm, **mode)) for name, mode in LIGHTGBM_MODES.items()},
-    "XGBoost": Entrant("xgboost", "depthwise", _xgboost),
-    "hessboost": Entrant("hessboost", "depthwise", _hessboost),
-    "hessboost quantised": Entrant("hessboost", "depthwise", partial(_hessboost, use_quantized_grad=True)),
-    "hessboost symmetric": Entrant("hessboost", "symmetric", partial(_hessboost, grow_policy="symmetric")),
-    "CatBoost": Entrant("catboost", "symmetric", _catboost),
-    "ChimeraBoost": Entrant("chimeraboost", "symmetric", _chimeraboost),
+def _is_plain(task: Task) -> bool:
+    return not task.is_ordered
+
+
+def _has_many_classes(task: Task) -> bool:
+    return task.objective == "classes"
+
+
+def _suits_symmetric_hessboost(task: Task) -> bool:
+    return not (task.is_ordered or task.max_leaves or task.categorical)
+
+
+def _suits_chimeraboost(task: Task) -> bool:
+    is_constrained = task.monotone or task.interactions
+    return not (task.max_leaves or is_constrained or task.is_binned or issparse(task.X) or task.loss == "lambdarank")
+
+
+def ours(shape: str) -> Entrant:
+    return Entrant("fastgb", shape, _fastgb_rows, partial(_fastgb, grow_policy=shape))
+
+
+def _hessboost_in(shape: str, can: Callable[[Task], bool] = _is_plain, **mode: Any) -> Entrant:
+    return Entrant("hessboost", shape, _hessboost_rows, partial(_hessboost, **mode), can)
+
+
+def _installed(entrants: dict[str, Entrant]) -> dict[str, Entrant]:
+    return {name: entrant for name, entrant in entrants.items() if find_spec(entrant.library)}
+
+
+_PEERS = {
+    **{
+        name: Entrant("lightgbm", "depthwise", _lightgbm_rows, partial(_lightgbm, **mode), _is_plain)
+        for name, mode in LIGHTGBM_MODES.items()
+    },
+    "XGBoost": Entrant("xgboost", "depthwise", _xgboost_rows, _xgboost, _is_plain),
+    "hessboost": _hessboost_in("depthwise"),
+    "hessboost quantised": _hessboost_in("depthwise", use_quantized_grad=True),
+    "hessboost symmetric": _hessboost_in("symmetric", _suits_symmetric_hessboost, grow_policy="symmetric"),
+    "CatBoost": Entrant("catboost", "symmetric", _catboost_rows, _catboost, lambda task: not task.interactions),
+    "ChimeraBoost": Entrant("chimeraboost", "symmetric", lambda task: None, _chimeraboost, _suits_chimeraboost),
 }
-ENTRANTS = {name: entrant for name, entrant in _ALL.items() if find_spec(entrant.library)}
+_VECTOR_LEAVES = {"multi_strategy": "multi_output_tree"}
+_SPECIAL_MODES = {
+    "XGBoost vector leaves": Entrant(
+        "xgboost", "vector", _xgboost_rows, partial(_xgboost, **_VECTOR_LEAVES), _has_many_classes
+    ),
+    "hessboost vector leaves": _hessboost_in("vector", _has_many_classes, **_VECTOR_LEAVES),
+    "hessboost exact leaves": _hessboost_in(
+        "depthwise", lambda task: task.loss == "quantile", leaf_estimation_method="exact"
+    ),
+}
+ENTRANTS = {f"fastgb {shape}": ours(shape) for shape in SHAPES} | _installed(_PEERS)
 HAS_CATBOOST = "CatBoost" in ENTRANTS
 INSTALLED_LIGHTGBM_MODES = LIGHTGBM_MODES if "LightGBM" in ENTRANTS else {}
+
+
+def peers_for(task: Task) -> dict[str, Entrant]:
+    """Every installed peer that can do the task, in each of its modes. Given `max_leaves`, all grow leafwise."""
+    able = {name: peer for name, peer in _installed(_PEERS | _SPECIAL_MODES).items() if peer.can(task)}
+    return {name: peer._replace(shape="leafwise") for name, peer in able.items()} if task.max_leaves else able
 
 
 def default_catboost(loss: str, categorical: list[str], **settings: Any) -> Any:

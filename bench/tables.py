@@ -5,22 +5,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from bench.options import Options
 
 ROW_CAP = 100_000
 N_FOLDS = 5
+ENTRIES_A_ROW = 20
 CLASSIFICATION = {
     "adult",
     "airline_3m",
     "amazon_access",
     "bank_marketing",
+    "connect4",
     "covertype",
     "diabetes130",
     "fashion_mnist",
     "higgs_7k",
+    "kdd99",
     "kick",
+    "letter",
 }
 REAL = CLASSIFICATION | {"ames", "bike_sharing", "california_housing", "fremtpl2", "lightgbm_rank", "nyc_flights"}
 
@@ -37,12 +42,26 @@ def is_absent(job: str, options: Options) -> bool:
     return name in REAL and not (options.data and (options.data / f"{name}.parquet").exists())
 
 
+def signal(X: np.ndarray) -> np.ndarray:
+    return (X[:, 0] + 1) * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * X[:, 3] ** 2 + 0.3 * X[:, 4:12].sum(axis=1)
+
+
 def synthetic(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     """Normal float32 columns, and two classes whose odds depend on the first twelve."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
-    odds = (X[:, 0] + 1) * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * X[:, 3] ** 2 + 0.3 * X[:, 4:12].sum(axis=1)
-    return X, (rng.logistic(size=n_rows) < odds).astype(np.float32)
+    return X, (rng.logistic(size=n_rows) < signal(X)).astype(np.float32)
+
+
+def sparse(n_rows: int, n_columns: int) -> tuple[csr_matrix, np.ndarray]:
+    """A row has one entry in each of twenty bands of columns. As with words, a band's first columns are commonest."""
+    rng = np.random.default_rng(0)
+    shape, band = (n_rows, ENTRIES_A_ROW), n_columns // ENTRIES_A_ROW
+    columns = (band * rng.random(shape) ** 3).astype(np.int32) + band * np.arange(ENTRIES_A_ROW, dtype=np.int32)
+    values = 0.5 + rng.random(shape, np.float32)
+    y = rng.logistic(size=n_rows) < (values * rng.standard_normal(n_columns)[columns]).sum(axis=1)
+    starts = np.arange(0, values.size + 1, ENTRIES_A_ROW)
+    return csr_matrix((values.ravel(), columns.ravel(), starts), (n_rows, n_columns)), y
 
 
 def read(name: str, options: Options) -> pd.DataFrame:

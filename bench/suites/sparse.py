@@ -1,34 +1,21 @@
 """A sparse matrix that would take 100 GB at a byte a cell."""
 
-import numpy as np
-from scipy.sparse import csr_matrix
-
-from bench import memory
+from bench import memory, tables
 from bench.options import N_THREADS, Options
 from bench.page import Section, figure, table, verdict
+from bench.tables import ENTRIES_A_ROW
 from fastgb import Booster
 
 JOBS = ("1Mx100k",)
-N_ROWS, N_COLUMNS, ENTRIES_A_ROW = 1_000_000, 100_000, 20
+N_ROWS, N_COLUMNS = 1_000_000, 100_000
 BYTES_AN_ENTRY = 100  # a byte a cell would be 5,000
 
 Costs = dict[str, memory.Cost]  # by step
 
 
-def _matrix(n_rows: int, n_columns: int) -> tuple[csr_matrix, np.ndarray]:
-    """A row has one entry in each of twenty bands of columns. As with words, a band's first columns are commonest."""
-    rng = np.random.default_rng(0)
-    shape, band = (n_rows, ENTRIES_A_ROW), n_columns // ENTRIES_A_ROW
-    columns = (band * rng.random(shape) ** 3).astype(np.int32) + band * np.arange(ENTRIES_A_ROW, dtype=np.int32)
-    values = 0.5 + rng.random(shape, np.float32)
-    y = rng.logistic(size=n_rows) < (values * rng.standard_normal(n_columns)[columns]).sum(axis=1)
-    starts = np.arange(0, values.size + 1, ENTRIES_A_ROW)
-    return csr_matrix((values.ravel(), columns.ravel(), starts), (n_rows, n_columns)), y
-
-
 def _steps(options: Options) -> Costs:
     settings = {"loss": "log_loss", "max_depth": 6, "n_jobs": N_THREADS, "verbose": False}
-    X, y = _matrix(options.rows(N_ROWS), options.rows(N_COLUMNS))
+    X, y = tables.sparse(options.rows(N_ROWS), options.rows(N_COLUMNS))
     Booster(n_estimators=2, **settings).fit(X[:20_000], y[:20_000]).predict_proba(X[:20_000])
     model = Booster(n_estimators=options.rounds(100), **settings)
     return {"fit": memory.cost(lambda: model.fit(X, y)), "predict": memory.cost(lambda: model.predict_proba(X))}
