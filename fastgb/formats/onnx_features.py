@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.features.derived import Feature
 from fastgb.formats.onnx_graph import ML, Graph
 from fastgb.model.forest import Array
 from fastgb.model.model import Model
@@ -12,6 +13,7 @@ from fastgb.tables.column import NULL, UNSEEN
 
 NULL_TEXT = "__null__"
 LARGEST_EXACT = 2**53  # of the whole numbers in a float64
+_PAIR_OPERATORS = {"sum": "Add", "product": "Mul", "ratio": "Div"}
 
 
 def _is_text(column: Column) -> bool:
@@ -56,9 +58,12 @@ class Features:
             order = [feature for feature in used if feature < n_columns]
             parts = [self._column(j) for j in order]
         by_source: dict[int, dict[int, Array]] = {}
-        for feature in used:
-            if feature >= n_columns:
-                derived = self._derived.features[feature - n_columns]
+        for feature in (each for each in used if each >= n_columns):
+            derived = self._derived.features[feature - n_columns]
+            if derived.is_pair:
+                parts.append(self._pair(derived))
+                order.append(feature)
+            else:
                 by_source.setdefault(derived.source, {})[feature] = derived.values
         for source, values in by_source.items():
             table = graph.constant(np.column_stack(list(values.values())))
@@ -73,6 +78,15 @@ class Features:
         if self._matrix and j not in self._columns:
             self._columns[j] = self._graph.apply("Gather", self._matrix, self._graph.constant([j]), axis=1)
         return self._columns[j]
+
+    def _pair(self, pair: Feature) -> str:
+        """The steps of `Feature.column`, which give the same bits."""
+        graph = self._graph
+        second = graph.apply("Mul", self._column(pair.detail), graph.constant(pair.values))
+        if pair.kind == "ratio":
+            is_zero = graph.apply("Equal", second, graph.constant(0.0))
+            second = graph.apply("Where", is_zero, graph.constant(np.nan), second)
+        return graph.apply(_PAIR_OPERATORS[pair.kind], self._column(pair.source), second)
 
     def _level(self, source: int) -> str:
         if source not in self._levels:

@@ -13,8 +13,8 @@ from onnx.reference import ReferenceEvaluator
 from scipy import sparse
 
 from fastgb import Booster, FastGBClassifier
-from fastgb.inference.predictor import Predictor
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
+from tests.paired import fit_with_pairs, with_model
 
 FRAME, SIGNAL = make_frame(1500)
 X = np.random.default_rng(0).normal(size=(400, 3))
@@ -67,13 +67,6 @@ def new_rows():
     for start, (name, cell) in enumerate([("city", "new"), ("shop", "new"), ("colour", "new"), ("size", "tiny")]):
         frame.loc[start :: 7 + start, name] = cell
     return frame.mask(np.random.default_rng(2).random(frame.shape) < 0.1)
-
-
-def with_trees(booster, **arrays):
-    fit = booster._fitted()[0]
-    model = replace(fit.model, forest=replace(fit.model.forest, **arrays))
-    booster._state = replace(fit, model=model), Predictor(model)
-    return booster
 
 
 @pytest.mark.parametrize(
@@ -134,10 +127,21 @@ def test_values_at_and_beside_every_threshold(serve):
 @pytest.mark.parametrize("threshold", [np.inf, -np.inf])
 def test_infinite_thresholds(threshold, serve):
     model = Booster(n_estimators=3, max_depth=2).fit(X, Y)
-    n_nodes = len(model.trees_to_frame())
-    with_trees(model, threshold=np.full(n_nodes, threshold), missing_left=np.arange(n_nodes) % 2 == 1)
+    inner = model._fitted()[0].model
+    nodes = np.arange(len(inner.forest.feature))
+    forest = replace(inner.forest, threshold=np.full(len(nodes), threshold), missing_left=nodes % 2 == 1)
+    model = with_model(model, replace(inner, forest=forest))
     served = assert_agrees(serve(model), model, np.random.default_rng(0).choice([np.nan, np.inf, -np.inf, 0], (99, 3)))
     assert len(np.unique(served)) > 1
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_pairs_of_numeric_columns(form, serve):
+    cells = [0, -0.0, np.nan, np.inf, -np.inf, 1e300, 1e-300, *X[:12, 0]]
+    table = form(np.random.default_rng(0).choice(cells, (2000, 2)))
+    model, expected = fit_with_pairs(table)
+    session = serve(model)
+    assert_allclose(session.run(None, feeds(session, table))[0], expected, rtol=1e-11, atol=1e-13)
 
 
 def test_quantiles_that_cross_are_sorted(serve):
