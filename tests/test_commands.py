@@ -1,9 +1,11 @@
+import json
 import re
 
+import pandas as pd
 import pytest
 
 from fastgb.__main__ import main
-from tests.support import run_python
+from tests.support import make_table, run_python
 
 
 def test_the_demo_reports_a_good_model(capsys):
@@ -17,7 +19,38 @@ def test_the_demo_reports_a_good_model(capsys):
 def test_a_wrong_command_shows_the_right_ones(capsys, arguments):
     with pytest.raises(SystemExit, match="2"):
         main(arguments)
-    assert "{demo,warmup,parameters}" in capsys.readouterr().err
+    assert "{demo,warmup,parameters,profile}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("classes", ["0", "3"])
+def test_profile_fits_a_synthetic_table_with_the_given_settings(capsys, tmp_path, classes):
+    table = ["--rows", "2000", "--columns", "5", "--classes", classes]
+    main(["profile", "n_estimators=4", "grow_policy=leafwise", *table, "--trace", str(tmp_path / "trace.json")])
+    report = capsys.readouterr().out
+    assert report.startswith("2,000 x 5, 4 rounds")
+    assert "leafwise" in report
+    assert ("softmax" in report) == (classes == "3")
+    assert "compiling" not in report
+    assert sum(map(float, re.findall(r"(\d+\.\d)%", report))) == pytest.approx(100, abs=1.5)  # each is rounded
+    assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+
+
+def test_profile_reads_a_parquet_file(capsys, tmp_path):
+    X, y = make_table(300, 4)
+    pd.DataFrame(X, columns=list("abcd")).assign(price=y).to_parquet(path := str(tmp_path / "table.parquet"))
+    main(["profile", "n_estimators=3", "--parquet", path, "--target", "price"])
+    assert capsys.readouterr().out.startswith("300 x 4, 3 rounds")
+    with pytest.raises(SystemExit, match="no column 'target'"):
+        main(["profile", "--parquet", path])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["max_depth"], "NAME=VALUE"), (["num_leaves=3"], "max_leaves"), (["--rows", "0"], "at least 1")],
+)
+def test_profile_explains_a_wrong_argument(arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        main(["profile", *arguments])
 
 
 def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():

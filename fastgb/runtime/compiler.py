@@ -8,6 +8,7 @@ import ctypes
 import functools
 import inspect
 import os
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_ARGUMENTS = 6
 RETURNED_NONE = -2  # Numba's status for a bare `return` in a function that returns a number elsewhere
 KERNEL_NAMES: dict[int, str] = {}  # by address
+COMPILE_SECONDS: dict[int, float] = {}  # by address; loading from the cache counts too
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
 _DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
 
@@ -154,10 +156,12 @@ class Kernel:
     @functools.cached_property
     def address(self) -> int:
         with compiler_lock.global_compiler_lock:
+            started = time.perf_counter()
             if not self.function.__module__.startswith("fastgb."):  # the cache cannot see edits to other code
                 address = native.load(self._compile())
             else:
                 address = native.load(native.cached(self.name, _describe(self.function), self._compile))
+            COMPILE_SECONDS[address] = time.perf_counter() - started
         KERNEL_NAMES[address] = self.name.lstrip("_")
         return address
 
