@@ -157,12 +157,14 @@ def _train_like_xgboost(library: str, task: Task, rows: Any, held: Any, **mode: 
         "poisson": {"objective": "count:poisson", "max_delta_step": 0},
         "lambdarank": {"objective": "rank:ndcg"},
     }
+    doubling = 2 if task.objective == "classes" else 1  # their softmax hessian is twice the true one
     leafwise = {"grow_policy": "lossguide", "max_leaves": task.max_leaves, "max_depth": 0}
     params = _given(
         **objective[task.objective],
         **(leafwise if task.max_leaves else {"max_depth": task.depth}),
         tree_method="hist",
-        eta=task.learning_rate,
+        eta=doubling * task.learning_rate,
+        reg_lambda=doubling,
         min_child_weight=1e-3,
         subsample=task.subsample,
         sampling_method="gradient_based" if task.sampling == "gradient" else None,
