@@ -1,154 +1,188 @@
-"""Bin columns a byte a cell."""
+"""Bin columns a byte a cell.
+
+A sample of rows gives the edges, and `fill` codes any run of rows under them. It also finds the *rare* cells, whose
+values the sample missed in a column of few values. Such a column is cut again, and its codes are mended in place.
+"""
 
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
 import numpy as np
-from numba import float64
+from numba import float64, uint8
 
-from fastgb.features.binned import PADDING, Binned, empty_codes, pad_group, ragged, square
+from fastgb.features.binned import PADDING, Binned, pad_group, ragged, square
 from fastgb.features.coding import Edges, Sources, code_values, edges_from, read_column, sources_of
-from fastgb.features.edges import VALUES_A_TASK, Grid, bins_for_rare_values, find_cuts, sample_rows
-from fastgb.kernels.layout import LANES, TILE
+from fastgb.features.edges import Grid, bins_for_rare_values, find_cuts
+from fastgb.features.memory import Folder, zeros
+from fastgb.features.sampled import Sample, Sampled, sample_columns
+from fastgb.kernels.layout import LANES, TILE, padded
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Program, Stage
-from fastgb.runtime.spans import on_stack, skip
-from fastgb.runtime.structs import Array, Bytes, Longs, Struct
+from fastgb.runtime.spans import copy, on_stack, skip
+from fastgb.runtime.structs import Array, Bytes, Struct
 from fastgb.runtime.team import Team
 from fastgb.runtime.vectors import load, to_bits
-from fastgb.tables import Columns, Sparse, Table
+from fastgb.tables import Columns, Sparse, Streamed, Table
+
+COLUMNS_A_TASK = 64
+
+
+class Rare(NamedTuple):
+    rows: Array
+    values: Array
 
 
 class _Filling(Struct):
     sources: Sources
-    columns: Longs
+    first_column: int
     edges: Edges
     known: Grid
+    is_watched: Bytes
+    first_row: int
     n_rows: int
     codes: Annotated[Array, np.uint8, 3]
     has_missing: Bytes
-    has_new: Annotated[Array, np.uint8, 2]  # [tile][index into `columns`]
+    has_rare: Annotated[Array, np.uint8, 2]  # [tile, from that of the first row][source]
 
 
 @kernel
-def _fill_tile(job: _Filling, tile: int) -> None:
-    first, count = tile * TILE, min(TILE, job.n_rows - tile * TILE)
-    values = on_stack(float64, TILE)
-    for index in range(len(job.columns)):
-        column = job.columns[index]
-        out = skip(job.codes[column >> 3][tile], (column & 7) * TILE)
-        read_column(job.sources[index], first, count, values)
-        code_values(values, count, job.edges, index, out)
-        known, any_missing, any_new = job.known[index], False, False
+def _fill_tile(job: _Filling, task: int) -> None:
+    n_runs = -(-len(job.sources) // COLUMNS_A_TASK)
+    tile, run = job.first_row // TILE + task // n_runs, task % n_runs
+    first = max(tile * TILE, job.first_row)
+    count = min((tile + 1) * TILE, job.first_row + job.n_rows) - first
+    values, out = on_stack(float64, TILE), on_stack(uint8, TILE)
+    for index in range(run * COLUMNS_A_TASK, min((run + 1) * COLUMNS_A_TASK, len(job.sources))):
+        column = job.first_column + index
+        read_column(job.sources[index], first - job.first_row, count, values)
+        code_values(values, count, job.edges, column, out)
+        copy(out, skip(job.codes[column >> 3][tile], (column & 7) * TILE + first % TILE), count)
+        known, any_missing, any_rare = job.known[column], False, False
         for row in range(0, count, 64):
             any_missing |= to_bits(load(out, row, 64) == 0) << max(0, row + 64 - count) != 0
-        for row in range(count):
-            if out[row] and known[out[row] - 1] != values[row]:
-                any_new = True
-                break
         if any_missing and not job.has_missing[column]:  # looking first keeps the line shared
             job.has_missing[column] = 1
-        job.has_new[tile][index] = any_new
+        if job.is_watched[column]:
+            for row in range(count):
+                any_rare |= (out[row] != 0) & (known[max(out[row], 1) - 1] != values[row])
+            job.has_rare[task // n_runs][index] = any_rare
 
 
-def _fill(
-    binned: Binned, columns: Array, table: Table, sources: Array, edges: Array, known: Array, team: Team
-) -> Array:
-    """Code `columns` from the table's `sources`. Return which tiles of each held values that are not `known`."""
-    if isinstance(table, Sparse):
-        found = []
-        for first in range(0, len(columns), LANES):
-            some = slice(first, first + LANES)
-            dense = Columns([table.column(j) for j in sources[some]])
-            found.append(
-                _fill(binned, columns[some], dense, np.arange(dense.n_columns), edges[some], known[some], team)
-            )
-        return np.hstack(found)
-    assert binned.codes is not None
-    n_groups, n_tiles = binned.codes.shape[:2]
-    job = _Filling(
-        sources=sources_of(table, sources),
-        columns=columns,
-        edges=edges_from(edges),
-        known=known,
-        n_rows=table.n_rows,
-        codes=binned.codes.reshape(n_groups, n_tiles, LANES * TILE),
-        has_missing=binned.has_missing,
-        has_new=np.empty((n_tiles, len(columns)), np.uint8),
-    )
-    team.run(Program(Stage(n_tiles, (_fill_tile, job))))
-    return job.has_new
+class Filler:
+    """The codes of `n_rows` rows, filled a run at a time and in any order."""
+
+    def __init__(self, sampled: Sampled, n_rows: int, folder: Folder = None) -> None:
+        self.sampled, self._edges = sampled, edges_from(sampled.edges)
+        n_groups = -(-len(sampled.features) // LANES)
+        self._codes = zeros((n_groups, padded(n_rows) // TILE, LANES, TILE), np.uint8, folder)
+        self._has_missing = np.zeros(n_groups * LANES, np.uint8)
+        self._rare: dict[int, list[Rare]] = {}
+
+    def fill(self, table: Table, first_row: int, team: Team) -> None:
+        features = self.sampled.features
+        if not isinstance(table, Sparse):
+            self._fill(table, features, 0, first_row, team)
+            return
+        for first in range(0, len(features), LANES):
+            dense = Columns(table.columns(features[first : first + LANES]))
+            self._fill(dense, np.arange(dense.n_columns), first, first_row, team)
+
+    def _fill(self, table: Table, sources: Array, first_column: int, first_row: int, team: Team) -> None:
+        n_tiles, tops = padded(first_row % TILE + table.n_rows) // TILE, self.sampled.tops
+        job = _Filling(
+            sources=sources_of(table, sources),
+            first_column=first_column,
+            edges=self._edges,
+            known=tops,
+            is_watched=self.sampled.may_have_rare.view(np.uint8),
+            first_row=first_row,
+            n_rows=table.n_rows,
+            codes=self._codes.reshape(*self._codes.shape[:2], -1),
+            has_missing=self._has_missing,
+            has_rare=np.zeros((n_tiles, len(sources)), np.uint8),
+        )
+        team.run(Program(Stage(n_tiles * -(-len(sources) // COLUMNS_A_TASK), (_fill_tile, job))))
+
+        def find_rare(index: int) -> None:
+            column, tiles = first_column + index, np.flatnonzero(job.has_rare[:, index]) + first_row // TILE
+            rows = (tiles[:, None] * TILE + np.arange(TILE)).ravel()
+            inside = slice(*np.searchsorted(rows, [first_row, first_row + table.n_rows]))
+            rows, codes = rows[inside], self._codes[column >> 3, tiles, column & 7].ravel()[inside]
+            values = table.column(sources[index])[rows - first_row]
+            is_rare = (codes > 0) & (np.roll(tops[column], 1)[codes] != values)
+            self._rare.setdefault(column, []).append(Rare(rows[is_rare], values[is_rare]))
+
+        team.map(find_rare, np.flatnonzero(job.has_rare.any(axis=0)).tolist())
+
+    def rare_values(self) -> dict[int, Array]:
+        """By column. Those of several fillers merge by concatenation."""
+        return {
+            column: np.unique(np.concatenate([each.values for each in runs])) for column, runs in self._rare.items()
+        }
+
+    def finish(self, final: Sampled, team: Team) -> Binned:
+        """`final` comes from `cut_again`. Each first code stood for one value, so no row is read again."""
+
+        def mend(column: int) -> None:
+            edges, codes = final.edges[column], self._codes[column >> 3, :, column & 7]
+            tops = self.sampled.tops[column, : self.sampled.n_distinct[column]]
+            new_codes = np.pad(np.searchsorted(edges, tops) + 1, (1, 255 - len(tops))).astype(np.uint8)
+            for tiles in np.array_split(codes, len(codes) // 256 + 1):
+                tiles[:] = new_codes.take(tiles)
+            for rows, values in self._rare.get(column, ()):
+                codes[rows // TILE, rows % TILE] = np.searchsorted(edges, values) + 1
+
+        if final is not self.sampled:
+            team.map(mend, np.flatnonzero((final.edges != self.sampled.edges).any(axis=1)).tolist())
+        return Binned(
+            features=pad_group(final.features, PADDING),
+            n_codes=pad_group(final.n_bins + 1, 0),
+            edges=ragged(final.edges, final.n_bins),
+            has_missing=self._has_missing,
+            codes=self._codes,
+        )
+
+
+def cut_again(sampled: Sampled, sample: Sample, rare_values: dict[int, Array], max_bins: int, team: Team) -> Sampled:
+    """Rare values may well matter. Each value of a column that has some joins the sample once."""
+    if not rare_values:
+        return sampled
+    edges, n_bins = sampled.edges.copy(), sampled.n_bins.copy()
+    most_bins = bins_for_rare_values(sampled.n_distinct, max_bins, sample.table.n_columns)
+
+    def cut(column: int) -> None:
+        values = sample.table.column(sampled.features[column])[sample.rows]
+        distinct = np.union1d(sampled.tops[column, : sampled.n_distinct[column]], rare_values[column])
+        cuts = find_cuts(np.append(values, distinct)[None], most_bins[column])
+        edges[column], n_bins[column] = cuts.edges[0], cuts.n_bins[0]
+
+    team.map(cut, rare_values)
+    return sampled._replace(edges=edges, n_bins=n_bins)
+
+
+def folder_of(table: Table) -> Folder:
+    return table.folder if isinstance(table, Streamed) else None
+
+
+def _coded(table: Table, sampled: Sampled, team: Team) -> Binned:
+    filler = Filler(sampled._replace(may_have_rare=np.zeros(len(sampled.edges), bool)), table.n_rows, folder_of(table))
+    for rows, piece in table.pieces():
+        filler.fill(piece, rows.start, team)
+    return filler.finish(filler.sampled, team)
 
 
 def recode(binned: Binned, table: Table, team: Team, sources: Array | None = None) -> Binned:
     """Other rows under the same edges. `sources` are the table's columns, if they are not the features."""
-    columns, codes = np.flatnonzero(binned.features != PADDING), empty_codes(len(binned.features), table.n_rows)
-    other = replace(binned, codes=codes, entries=None, bands=(), has_missing=binned.has_missing.copy())
-    edges = square(binned.edges, binned.n_bins[columns])
-    _fill(other, columns, table, binned.features[columns] if sources is None else sources, edges, edges, team)
-    return other
-
-
-class Sampled(NamedTuple):
-    """What a sample of rows says of each column."""
-
-    features: Array
-    edges: Array
-    tops: Array
-    n_bins: Array
-    n_distinct: Array
-    commonest: Array  # the share of the commonest value
-
-    def take(self, columns: Array) -> "Sampled":
-        return Sampled(*(each[columns] for each in self))
-
-
-def _sampled_rows(table: Table) -> Array | slice:
-    rows = sample_rows(table.n_rows)
-    return rows if len(rows) < table.n_rows else slice(None)
-
-
-def sample_columns(table: Table, features: Array, max_bins: int | Array, team: Team) -> Sampled:
-    rows, most_bins = _sampled_rows(table), np.broadcast_to(max_bins, table.n_columns)
-
-    def cut(chunk: Array) -> tuple[Array, ...]:
-        cuts = find_cuts(np.stack([table.column(j)[rows] for j in chunk.tolist()]), most_bins[chunk])
-        return cuts.edges, cuts.tops, cuts.n_bins, cuts.n_distinct, cuts.commonest
-
-    n_values = len(features) * (table.n_rows if isinstance(rows, slice) else len(rows))
-    chunks = np.array_split(features, min(len(features), -(-n_values // VALUES_A_TASK)))
-    return Sampled(features, *map(np.concatenate, zip(*team.map(cut, chunks), strict=True)))
-
-
-def bin_columns(table: Table, sampled: Sampled, max_bins: int, team: Team) -> Binned:
-    """A column that showed at most `max_bins` values in the sample is cut again if it has others."""
-    features, edges, tops, n_bins, n_distinct, _ = sampled
-    binned = Binned(
-        features=pad_group(features, PADDING),
-        n_codes=n_bins,
-        edges=edges,
-        has_missing=pad_group(np.zeros(len(features), np.uint8), 0),
-        codes=empty_codes(len(features), table.n_rows),
+    features, n_bins = (each[binned.features != PADDING] for each in (binned.features, binned.n_bins))
+    edges = square(binned.edges, n_bins)
+    given = Sampled(features if sources is None else sources, edges, edges, n_bins, n_bins, n_bins, n_bins)
+    other = _coded(table, given, team)
+    return replace(
+        binned, codes=other.codes, entries=None, bands=(), has_missing=binned.has_missing | other.has_missing
     )
-    has_new = _fill(binned, np.arange(len(features)), table, features, edges, tops, team)
-    incomplete = np.flatnonzero(has_new.any(axis=0) & (n_distinct <= max_bins) & (max_bins > 0))
-    if len(incomplete):
-        rows, most_bins = _sampled_rows(table), bins_for_rare_values(n_distinct, max_bins, table.n_columns)
-
-        def cut_again(column: int) -> None:
-            """Rare values may well matter. Each value of the column joins the sample once."""
-            values = table.column(features[column])
-            suspects = (np.flatnonzero(has_new[:, column])[:, None] * TILE + np.arange(TILE)).ravel()
-            distinct = np.unique(np.append(values[rows], values[suspects[suspects < len(values)]]))
-            cuts = find_cuts(np.append(values[rows], distinct)[None], most_bins[column])
-            edges[column], n_bins[column] = cuts.edges[0], cuts.n_bins[0]
-
-        team.map(cut_again, incomplete)
-        _fill(binned, incomplete, table, features[incomplete], edges[incomplete], edges[incomplete], team)
-    return replace(binned, n_codes=pad_group(n_bins + 1, 0), edges=ragged(edges, n_bins))
 
 
 def bin_arrays(arrays: list[Array], samples: list[Array], max_bins: int | Array, team: Team) -> Binned:
     """Derived columns, in their order, at the edges of `samples`."""
-    sampled = sample_columns(Columns(samples), np.arange(len(arrays)), max_bins, team)
-    return bin_columns(Columns(arrays), sampled, 0, team)
+    sampled = sample_columns(Sample.of(Columns(samples)), np.arange(len(arrays)), max_bins, team)
+    return _coded(Columns(arrays), sampled, team)

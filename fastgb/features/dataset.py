@@ -1,17 +1,20 @@
 """A table that is read and binned once, to be fitted many times."""
 
 import copy
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+from fastgb.features.batches import Batches
 from fastgb.features.examples import read_examples
-from fastgb.features.storage import bin_numeric
+from fastgb.features.memory import Folder
+from fastgb.features.sampled import Sample
+from fastgb.features.storage import bin_table
 from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
-from fastgb.tables import Schema, Table
+from fastgb.tables import Schema, Source, Sparse, Table, parquet_batches
 
 _CELLS_PER_THREAD = 100_000
 
@@ -35,20 +38,79 @@ class Dataset:
         max_bins: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
+        self._configure(categorical_features, max_bins, n_jobs)
+        self._X = X
+        self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
+        self._bin(*Schema.infer(X, self.categorical_features, self.source_rows))
+
+    @classmethod
+    def from_batches(
+        cls,
+        make_batches: Callable[[], Iterable[Any]],
+        *,
+        categorical_features: Any = None,
+        max_bins: int | None = None,
+        n_jobs: int | None = None,
+        cache_dir: Folder = None,
+    ) -> Self:
+        """Bin a table that need not fit in memory. The model has the same bits as if it did.
+
+        `make_batches()` yields `(X, y)` or `(X, y, sample_weight)`, the same at every call. It is called twice here,
+        and again when real values are needed, as to validate or predict. With `cache_dir`, the bins are in files there.
+        """
+        self = cls.__new__(cls)
+        self._configure(categorical_features, max_bins, n_jobs)
+        self._X, self.source_rows = Batches(make_batches, self.categorical_features, cache_dir), None
+        summary, self.examples = self._X.first_pass()
+        schema = summary.schema(self.categorical_features)
+        self._bin(schema, self._read(schema), summary.sample)
+        return self
+
+    @classmethod
+    def from_parquet(
+        cls,
+        paths: Any,
+        *,
+        label: str,
+        weight: str | None = None,
+        columns: Sequence[str] | None = None,
+        categorical_features: Any = None,
+        max_bins: int | None = None,
+        n_jobs: int | None = None,
+        cache_dir: Folder = None,
+    ) -> Self:
+        """`from_batches` on a file, a folder or a list of those. `columns` defaults to all but `label` and `weight`."""
+        batches = parquet_batches(paths, [label] if weight is None else [label, weight], columns)
+        return cls.from_batches(
+            batches, categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs, cache_dir=cache_dir
+        )
+
+    def _configure(self, categorical_features: Any, max_bins: int | None, n_jobs: int | None) -> None:
         params = Params(categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs)
         self.max_bins: int = params.max_bins or MAX_BINS
-        self.categorical_features = params.categorical_features
-        self._X, self._n_jobs = X, params.n_jobs
-        self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
+        self.categorical_features, self._n_jobs = params.categorical_features, params.n_jobs
         self.is_member: Array | None = None  # see `subset`
-        self._bin(*Schema.infer(X, params.categorical_features, self.source_rows))
 
-    def _bin(self, schema: Schema, table: Table) -> None:
-        self.schema, self.levels = schema, {j: np.ascontiguousarray(table.column(j)) for j in schema.categorical}
+    def _bin(self, schema: Schema, table: Table, sampled_rows: Source | None = None) -> None:
+        """Batches come with their `sampled_rows`."""
+        if sampled_rows is None:
+            sample, n_entries = Sample.of(table), np.diff(table.by_column.indptr) if isinstance(table, Sparse) else None
+        else:
+            sample = Sample(schema.read(sampled_rows), np.arange(sampled_rows.shape[0]), table.n_rows)
+            n_entries = self._X.n_entries
+        self.schema = schema
         self.combinations: dict[Any, list[tuple[int, ...]]] = {}  # what fits have found, by what they searched
-        numeric = np.delete(np.arange(table.n_columns), schema.categorical)
-        with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            self.parts = bin_numeric(table, numeric, self.max_bins, team)
+        n_cells = table.n_rows * (table.n_columns - len(schema.categorical))
+        with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
+            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team)
+
+    def _read(self, schema: Schema, is_member: Array | None = None) -> Table:
+        rows = self.source_rows
+        if is_member is not None:
+            rows = np.flatnonzero(is_member) if rows is None else rows[is_member]
+        if not isinstance(self._X, Batches):
+            return schema.read(self._X, rows)
+        return self._X.read_as(schema, rows)
 
     @staticmethod
     def refuse_beside(**row_arguments: Any) -> None:
@@ -59,8 +121,12 @@ class Dataset:
         """The same rows under an earlier table's schema, with their new levels added to it."""
         if earlier == self.schema:
             return self
-        other, schema = copy.copy(self), earlier.extended(self._X, self.source_rows)
-        other._bin(schema, schema.read(self._X, self.source_rows))
+        if isinstance(self._X, Batches):
+            schema, sampled_rows = self._X.extending(earlier)
+        else:
+            schema, sampled_rows = earlier.extended(self._X, self.source_rows), None
+        other = copy.copy(self)
+        other._bin(schema, self._read(schema), sampled_rows)
         return other
 
     def __len__(self) -> int:
@@ -77,16 +143,13 @@ class Dataset:
         return view
 
     def whole_table(self) -> Table:
-        """The values of all of `examples`, also for a subset."""
-        return self.schema.read(self._X, self.source_rows)
+        """The values of all of `examples`, also for a subset. Those of batches are `Streamed`."""
+        return self._read(self.schema)
 
     def numeric_columns(self, positions: Iterable[int]) -> list[Array]:
         """Some columns of `whole_table`, as floats that may share the user's memory."""
-        return list(map(self.whole_table().column, positions))
+        return self.whole_table().columns(positions)
 
     def read_as(self, schema: Schema) -> Table:
         """The rows, in their first order, as another table's schema reads them."""
-        rows = self.source_rows
-        if self.is_member is not None:
-            rows = np.flatnonzero(self.is_member) if rows is None else rows[self.is_member]
-        return schema.read(self._X, rows)
+        return self._read(schema, self.is_member)

@@ -14,13 +14,16 @@ VALUES_A_TASK = 2**17
 Grid = Annotated[Array, np.float64, 2]
 
 
-def sample_rows(n_rows: int, bits: int = SAMPLE_BITS) -> Array:
-    """At most 2**bits rows: the winners of a knockout between neighbours, judged by a hash of their numbers."""
+def sample_rows(n_rows: int, bits: int = SAMPLE_BITS, first: int = 0) -> Array:
+    """At most 2**bits rows: the winners of a knockout between neighbours, judged by a hash of their numbers.
+
+    Those before `first` are left out. More rows only ever knock out earlier winners, so batches can be sampled.
+    """
     n_levels = max(0, (n_rows - 1).bit_length() - bits)
-    rows = np.arange(((n_rows - 1) >> n_levels) + 1)
+    rows = np.arange(first >> n_levels, ((n_rows - 1) >> n_levels) + 1)
     for level in range(n_levels, 0, -1):
         rows = 2 * rows + (random_words(rows, random_key(Purpose.EDGES, level)) >> 63).astype(np.int64)
-    return rows[rows < n_rows]
+    return rows[(rows >= first) & (rows < n_rows)]
 
 
 def bins_for_rare_values(n_distinct: Array, max_bins: int, n_columns: int) -> Array:

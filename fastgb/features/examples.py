@@ -7,7 +7,7 @@ import numpy as np
 
 from fastgb.kernels.layout import MAX_ROWS
 from fastgb.runtime.structs import Array
-from fastgb.tables import count_rows, is_categorical, read_keys, read_labels, read_numbers
+from fastgb.tables import count_rows, is_categorical, join_values, read_keys, read_labels, read_numbers
 
 MAX_WEIGHT = MAX_OFFSET = 1e100
 
@@ -35,32 +35,42 @@ class Examples:
         return replace(self, **taken)
 
 
-def _read_weights(sample_weight: Any, n_rows: int) -> Array:
+def _read_weights(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array | None]:
+    """The weights above zero, and which rows have them if not all."""
+    if sample_weight is None:
+        return None, None
     weights = read_numbers(sample_weight, n_rows, "sample_weight")
     if n_negative := np.count_nonzero(weights < 0):
         raise ValueError(f"sample_weight is negative in {n_negative} row(s). Weights must be 0 or more.")
-    if n_rows and not weights.any():
-        raise ValueError("sample_weight is zero in every row. At least one weight must be above zero.")
-    if n_rows and not 1 / MAX_WEIGHT < weights.max() < MAX_WEIGHT:
+    rows = None if weights.all() else np.flatnonzero(weights)
+    return weights if rows is None else weights[rows], rows
+
+
+def _checked(weights: Array | None) -> Array | None:
+    """The weights of all rows, or None if they are all 1."""
+    if weights is None or (weights == 1).all():
+        return None
+    if not 1 / MAX_WEIGHT < weights.max() < MAX_WEIGHT:
         raise ValueError(f"The largest sample_weight is {weights.max():g}. Rescale it to between 1e-100 and 1e100.")
     return weights
+
+
+def _refuse_too_many(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"X has {n_rows:,} rows, but one process trains on at most {MAX_ROWS:,}.")
 
 
 def read_examples(
     X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None, time: Any = None
 ) -> tuple[Examples, Array | None]:
     """The examples, and which rows of `X` they are if not all."""
-    n_rows, rows, weights = count_rows(X), None, None
-    if n_rows > MAX_ROWS:
-        raise ValueError(f"X has {n_rows:,} rows, but one process trains on at most {MAX_ROWS:,}.")
-    if sample_weight is not None:
-        weights = _read_weights(sample_weight, n_rows)
-        if not weights.all():
-            rows = np.flatnonzero(weights)
-            weights = weights[rows]
+    _refuse_too_many(n_rows := count_rows(X))
+    weights, rows = _read_weights(sample_weight, n_rows)
+    if rows is not None and not len(rows):
+        raise ValueError("sample_weight is zero in every row. At least one weight must be above zero.")
     examples = Examples(
+        weights=_checked(weights),
         labels=read_labels(y, n_rows, rows),
-        weights=None if weights is None or (weights == 1).all() else weights,
         offset=None if offset is None else read_numbers(offset, n_rows, "offset", rows),
         groups=None if groups is None else read_keys(groups, n_rows, "groups", rows),
         time=None if time is None else read_keys(time, n_rows, "time", rows),
@@ -69,3 +79,21 @@ def read_examples(
     if examples.offset is not None and (size := np.abs(examples.offset).max(initial=0)) > MAX_OFFSET:
         raise ValueError(f"offset reaches a size of {size:g}, but the limit is {MAX_OFFSET:g}. Rescale it.")
     return examples, rows
+
+
+def read_batch_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Array | None]:
+    """The same for one batch of several. What only the whole can tell is left to `join_examples`."""
+    weights, rows = _read_weights(sample_weight, n_rows := count_rows(X))
+    return Examples(read_labels(y, n_rows, rows), weights, has_categorical_labels=is_categorical(y)), rows
+
+
+def join_examples(batches: list[Examples]) -> Examples:
+    _refuse_too_many(sum(map(len, batches)))
+    weights = [each.weights for each in batches if each.weights is not None]
+    if 0 < len(weights) < len(batches):
+        raise ValueError(f"Only {len(weights)} of {len(batches)} batches have a sample_weight. Give it in all or none.")
+    return Examples(
+        labels=join_values([each.labels for each in batches], "y"),
+        weights=_checked(np.concatenate(weights) if weights else None),
+        has_categorical_labels=any(each.has_categorical_labels for each in batches),
+    )

@@ -15,6 +15,20 @@ from fastgb.runtime.team import Team
 from fastgb.tables import Sparse
 
 
+def only_columns(table: Any, features: Array) -> Sparse:
+    """A copy of a sparse table with zeros in its other columns."""
+    matrix = table.matrix
+    kept = np.flatnonzero(np.isin(matrix.indices, features))
+    starts = np.searchsorted(kept, matrix.indptr).astype(matrix.indptr.dtype)
+    return Sparse(type(matrix)((matrix.data[kept], matrix.indices[kept], starts), matrix.shape))
+
+
+def stacked(tables: list[Sparse]) -> Sparse:
+    from scipy.sparse import vstack
+
+    return tables[0] if len(tables) == 1 else Sparse(vstack([each.matrix for each in tables], "csr"))
+
+
 def _chunks(counts: Array) -> Iterator[slice]:
     """Of columns whose counts of entries never rise, so that padding a chunk to its first wastes little."""
     first = 0

@@ -4,84 +4,82 @@ Columns that are mostly one value are added up from their other entries alone, r
 are what is left of the node's. Those of a sparse matrix with very few entries get no byte a cell at all.
 """
 
-from dataclasses import replace
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from fastgb.features.binned import PADDING, Band, Binned, Entries, first_cells
-from fastgb.features.binning import bin_columns, recode, sample_columns
-from fastgb.features.sparse import bin_sparse, recode_sparse
-from fastgb.kernels.layout import LANES
+from fastgb.features.bands import bands_from_codes, bands_from_entries
+from fastgb.features.binned import Binned
+from fastgb.features.binning import Filler, cut_again, folder_of, recode
+from fastgb.features.memory import zeros
+from fastgb.features.sampled import Sample, Sampled, sample_columns
+from fastgb.features.sparse import bin_sparse, only_columns, recode_sparse, stacked
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
-from fastgb.tables import Sparse, Table
+from fastgb.tables import Schema, Sparse, Streamed, Table
 
 MOST_DENSITY_WITHOUT_BYTES = 1 / 32
 MOST_DENSITY_IN_BANDS = 0.2
 ENTRY_COST, ROW_COST = 3, 12  # of adding by entries, in adds of a dense column
 FEWEST_ROWS_FOR_BANDS = 20_000
-CELLS_A_BAND, MAX_BANDS = 2**16, 8
 
 
-def _with_bands(part: Binned, entries: Entries, n_rows: int) -> Binned:
-    from scipy.sparse import csc_array
-
-    group_starts = first_cells(part.n_codes)
-    n_bands = min(MAX_BANDS, -(-group_starts[-1] // CELLS_A_BAND))
-    limits = np.unique(np.searchsorted(group_starts, np.linspace(0, group_starts[-1], n_bands + 1)))
-    bands = []
-    for first, end in pairwise(limits):
-        starts, columns = entries.starts[first * LANES : end * LANES + 1], np.arange(first * LANES, end * LANES)
-        cells = np.repeat(
-            (group_starts[columns >> 3] - group_starts[first] + (columns & 7)).astype(np.int32), np.diff(starts)
-        )
-        cells += entries.codes[starts[0] : starts[-1]] * np.int32(LANES)
-        by_row = csc_array(
-            (cells, entries.rows[starts[0] : starts[-1]], starts - starts[0]), (n_rows, len(columns))
-        ).tocsr()
-        if by_row.nnz >= 2**31:
-            raise ValueError(f"X has {len(entries.rows):,} stored entries, too many for one process.")
-        bands.append(Band(end - first, by_row.indptr.astype(np.int32, copy=False), by_row.data))
-    return replace(part, bands=tuple(bands))
+def _by_density(features: Array, n_entries: Array | None, n_rows: int) -> tuple[Array, Array]:
+    """The features to keep as entries alone, and those to keep as bytes."""
+    if n_entries is None:
+        return features[:0], features
+    counts = n_entries[features]
+    is_scarce = (counts > 0) & (counts <= MOST_DENSITY_WITHOUT_BYTES * n_rows)
+    return features[is_scarce], features[(counts > 0) & ~is_scarce] if counts.any() else features[:1]
 
 
-def _banded(part: Binned, n_rows: int, team: Team) -> Binned:
-    def uncommon(column: int) -> tuple[int, Array, Array]:
-        codes = part.column(column)[: 0 if part.features[column] == PADDING else n_rows]
-        default = int(np.bincount(codes[::16], minlength=1).argmax())
-        rows = np.flatnonzero(codes != default).astype(np.int32)
-        return default, rows, codes[rows]
-
-    defaults, rows, codes = zip(*team.map(uncommon, range(len(part.features))), strict=True)
-    entries = Entries(np.cumsum([0, *map(len, rows)]), np.concatenate(rows), np.concatenate(codes))
-    return _with_bands(replace(part, defaults=np.array(defaults, np.uint8)), entries, n_rows)
-
-
-def bin_numeric(table: Table, features: Array, max_bins: int, team: Team) -> list[Binned]:
-    parts = []
-    if isinstance(table, Sparse):
-        counts = np.diff(table.by_column.indptr)[features]
-        is_rare = (counts > 0) & (counts <= MOST_DENSITY_WITHOUT_BYTES * table.n_rows)
-        if is_rare.any():
-            part = bin_sparse(table, features[is_rare], max_bins, team)
-            assert part.entries is not None
-            parts.append(_with_bands(part, part.entries, table.n_rows))
-        features = features[(counts > 0) & ~is_rare] if counts.any() else features[:1]
+def plan_bytes(sample: Sample, features: Array, max_bins: int, team: Team) -> list[tuple[Sampled, bool]]:
+    """The columns of each part with their first edges, and whether it is to have bands."""
     if not len(features):
-        return parts
-    sampled = sample_columns(table, features, max_bins, team)
+        return []
+    sampled = sample_columns(sample, features, max_bins, team)
     # Groups of few-valued columns are quick to scan, so like goes with like.
-    sampled = sampled.take(np.argsort(-sampled.n_bins, kind="stable"))
-    density = 1 - sampled.commonest
+    order = np.argsort(-sampled.n_bins, kind="stable")
+    density = 1 - sampled.commonest[order]
     is_banded = density < MOST_DENSITY_IN_BANDS
-    is_banded &= table.n_rows >= FEWEST_ROWS_FOR_BANDS and (1 - ENTRY_COST * density[is_banded]).sum() > ROW_COST
-    if not is_banded.all():
-        parts.append(bin_columns(table, sampled.take(~is_banded), max_bins, team))
-    if is_banded.any():
-        parts.append(_banded(bin_columns(table, sampled.take(is_banded), max_bins, team), table.n_rows, team))
-    return parts
+    is_banded &= sample.n_rows >= FEWEST_ROWS_FOR_BANDS and (1 - ENTRY_COST * density[is_banded]).sum() > ROW_COST
+    return [(sampled.take(order[is_banded == each]), each) for each in (False, True) if (is_banded == each).any()]
+
+
+def bin_table(
+    table: Table, schema: Schema, sample: Sample, n_entries: Array | None, max_bins: int, team: Team
+) -> tuple[list[Binned], dict[int, Array]]:
+    """The numeric columns' bins and the others' level codes, in one pass. A sparse table gives `n_entries`."""
+    n_rows, folder, numeric = table.n_rows, folder_of(table), np.delete(np.arange(table.n_columns), schema.categorical)
+    scarce, dense = _by_density(numeric, n_entries, n_rows)
+    fillers = [(Filler(each, n_rows, folder), bands) for each, bands in plan_bytes(sample, dense, max_bins, team)]
+    levels = dict(zip(schema.categorical, zeros((len(schema.categorical), n_rows), np.int32, folder), strict=True))
+    entries: list[Any] = []
+    for rows, piece in table.pieces():
+        for filler, _ in fillers:
+            filler.fill(piece, rows.start, team)
+        for j, codes in levels.items():
+            codes[rows] = piece.column(j)
+        if len(scarce):  # their bins take as much memory as their values, so those may wait for the edges
+            entries.append(piece if piece is table else only_columns(piece, scarce))
+    parts = []
+    if entries:
+        part = bin_sparse(stacked(entries), scarce, max_bins, team)
+        assert part.entries is not None
+        parts.append(bands_from_entries(part, part.entries, n_rows))
+    for filler, has_bands in fillers:
+        part = filler.finish(cut_again(filler.sampled, sample, filler.rare_values(), max_bins, team), team)
+        parts.append(bands_from_codes(part, n_rows, folder, team) if has_bands else part)
+    return parts, levels
 
 
 def recode_numeric(part: Binned, table: Table, team: Team) -> Binned:
-    return recode_sparse(part, table) if part.entries and isinstance(table, Sparse) else recode(part, table, team)
+    if not isinstance(table, Streamed):
+        return recode_sparse(part, table) if part.entries and isinstance(table, Sparse) else recode(part, table, team)
+    if id(part) not in table.made:  # every run of a fit asks
+        if part.entries and table.is_sparse:
+            other = recode_sparse(part, stacked([only_columns(piece, part.features) for _, piece in table.pieces()]))
+        else:
+            other = recode(part, table, team)
+        table.made[id(part)] = part, other
+    return table.made[id(part)][1]

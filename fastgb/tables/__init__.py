@@ -1,10 +1,13 @@
 """The only code that reads users' data. Past this layer, nothing asks what type something is."""
 
+from fastgb.tables.batch import Summary, checksum, checksum_of, read_batch
+from fastgb.tables.cells import join_values
 from fastgb.tables.column import Column
+from fastgb.tables.parquet import parquet_batches
 from fastgb.tables.schema import Schema
-from fastgb.tables.sources import count_rows
+from fastgb.tables.sources import Source, count_rows
 from fastgb.tables.storage import plain_name, values_from_parts, values_to_parts
-from fastgb.tables.table import Columns, Matrix, Sparse, Table
+from fastgb.tables.table import Columns, Matrix, Sparse, Streamed, Table
 from fastgb.tables.vectors import is_categorical, read_keys, read_labels, read_numbers
 
 __all__ = [
@@ -12,11 +15,19 @@ __all__ = [
     "Columns",
     "Matrix",
     "Schema",
+    "Source",
     "Sparse",
+    "Streamed",
+    "Summary",
     "Table",
+    "checksum",
+    "checksum_of",
     "count_rows",
     "is_categorical",
+    "join_values",
+    "parquet_batches",
     "plain_name",
+    "read_batch",
     "read_keys",
     "read_labels",
     "read_numbers",

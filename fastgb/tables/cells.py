@@ -28,7 +28,18 @@ class Cells:
     values: np.ndarray
     index: np.ndarray | None = None
     categorical: bool = False  # the column had a category dtype
-    ordered: bool = False  # and `values` are in its order
+    places: np.ndarray | None = None  # if that is ordered: where `values` stand in it, rising
+    counts: np.ndarray | None = None  # in a tally, how many rows of the table each row stands for
+
+    @property
+    def ordered(self) -> bool:
+        return self.places is not None
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        if self.index is None:
+            return Cells(self.values[rows], None, self.categorical)
+        used, index = _drop_unused(self.index[rows], len(self.values))
+        return Cells(self.values[used], index, self.categorical, None if self.places is None else self.places[used])
 
     def spread(self, per_value: np.ndarray, null: float) -> np.ndarray:
         """Turn a result for each value into one for each row."""
@@ -70,6 +81,15 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(values, return_inverse=True)
 
 
+def join_values(parts: list[np.ndarray], what: str) -> np.ndarray:
+    """Values that are not null, in the one dtype that holds them all."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    kinds = {part.dtype.kind for part in parts}
+    if len(kinds) == 1 or (kinds <= set("biuf") and ("f" in kinds or np.result_type(*parts).kind != "f")):
+        return np.concatenate(parts)
+    return _narrow(np.array([value for part in parts for value in part], object), what)
+
+
 def as_array(data: Any, exact: bool = False) -> np.ndarray:
     """Like `np.asanyarray`, but a list's numbers never become text, nor (if `exact`) its integers floats."""
     if not isinstance(data, list | tuple):
@@ -90,6 +110,8 @@ def read_cells(column: Any, what: str, rows: np.ndarray | None = None) -> Cells:
     """Read a 1-D array or any library's column. Rows other than `rows` are never looked at."""
     if isinstance(column, np.ndarray):
         return _from_numpy(column if rows is None else column[rows], what)
+    if isinstance(column, Cells):
+        return column if rows is None else column.take(rows)
     pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
     if pandas and isinstance(column, pandas.Series | pandas.Index):
         column = column.array
@@ -126,7 +148,7 @@ def _from_pandas(array: Any, what: str, pandas: Any) -> Cells:
             values = np.array([categories[i] for i in used.tolist()], object)
         else:
             values = _narrow(np.asarray(categories.take(used)), what)
-        return Cells(values, index, True, bool(dtype.ordered))
+        return Cells(values, index, True, used if dtype.ordered else None)
     if isinstance(dtype, pandas.StringDtype):
         if len(array) <= FEW_ROWS:
             return _from_objects(np.array([array[i] for i in range(len(array))], object), what)
@@ -159,7 +181,7 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
         index = coded.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
         used, index = _drop_unused(np.where(np.append(null, True)[index], -1, index), len(null))
         values = coded.dictionary.take(used).to_numpy(zero_copy_only=False)
-        return Cells(_narrow(values, what), index, categorical, coded.type.ordered)
+        return Cells(_narrow(values, what), index, categorical, used if coded.type.ordered else None)
     if array.null_count and not types.is_floating(array.type):  # or integers would be rounded to floats
         null = array.is_null().to_numpy(zero_copy_only=False)
         return _with_nulls(_from_arrow(array.drop_null(), what, None, arrow), null)

@@ -52,7 +52,7 @@ class Column:
         if listed or cells.categorical or (kind == "text" and not empty):
             levels, codes = cells.rank()
             if not (listed or cells.categorical):
-                kind = text_kind(levels.tolist(), np.bincount(codes)[1:], f"Column {name!r}")
+                kind = text_kind(levels.tolist(), np.bincount(codes, cells.counts)[1:], f"Column {name!r}")
             if listed or cells.categorical or kind == "category":
                 return cls(name, "category", levels, cells.ordered, empty), codes
         column = cls(name, "number" if kind == "text" else kind, empty=empty)
@@ -74,7 +74,7 @@ class Column:
             return self
         if self.empty:
             return replace(self, levels=levels, ordered=cells.ordered, empty=False)
-        if self.ordered or _family(new) != _family(self.levels):
+        if self.ordered or family_of(new) != family_of(self.levels):
             fault = "have no place in its order" if self.ordered else "are of another type than its old ones"
             raise ValueError(f"Column {self.name!r} has new levels that {fault}: {show(new)}. Fit a new model.")
         return replace(self, levels=np.sort(np.concatenate([self.levels, new])))
@@ -90,7 +90,7 @@ class Column:
 
     def _convert(self, values: np.ndarray, family: str) -> np.ndarray:
         """The values as members of `family`. Objects, if integers of any size came from text."""
-        if _family(values) == family:
+        if family_of(values) == family:
             return values
         odd = values[~is_null(values)]
         if values.dtype == object and family != "duration" and len(odd):
@@ -103,7 +103,7 @@ class Column:
 
     def _mismatch(self, family: str, values: np.ndarray) -> ValueError:
         return ValueError(
-            f"Column {self.name!r} held {family} values in training, but now holds {_family(values)} values such as "
+            f"Column {self.name!r} held {family} values in training, but now holds {family_of(values)} values such as "
             f"{show(values)}. Pass it as it was in training (levels as they are, not as codes)."
         )
 
@@ -124,14 +124,14 @@ class Column:
         if levels.dtype != object:
             if values.dtype.kind == "f" and levels.dtype.kind in "iu":
                 self._refuse_rounded(values, levels)
-            return _look_up(self._exact, _keys(self._convert(values, _family(levels))))
+            return _look_up(self._exact, _keys(self._convert(values, family_of(levels))))
         if values.dtype == object:
             codes = _look_up(self._exact, values.tolist())
             if len(unseen := (codes == UNSEEN).nonzero()[0]):
                 codes[unseen] = _look_up(self._folded, [_loose(text) for text in values[unseen]]).clip(UNSEEN)
             return codes
         # A reader has made numbers of what was text in training.
-        if _family(values) != "number" or not self._numeric:
+        if family_of(values) != "number" or not self._numeric:
             raise self._mismatch("text", values)
         codes = _look_up(self._numeric, values.tolist())
         if (ambiguous := codes == _AMBIGUOUS).any():
@@ -179,7 +179,7 @@ def _kind(values: np.ndarray) -> str:
     return "date" if kind == "datetime" and np.datetime_data(values.dtype)[0] in "YMWD" else kind
 
 
-def _family(values: np.ndarray) -> str:
+def family_of(values: np.ndarray) -> str:
     return FAMILIES.get(_kind(values), "text")
 
 

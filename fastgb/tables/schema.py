@@ -64,33 +64,40 @@ class Schema:
         names = f"a name ({show(self.names)}) or " if self.has_names else "(as the table has no names) "
         raise ValueError(f"There is no column {key!r}. Give {names}a position from 0 to {self.n_columns - 1}.")
 
+    def positions(self, keys: Any) -> set[int]:
+        return {self.position(key) for key in _as_list(keys)}
+
     @classmethod
-    def infer(
-        cls, X: Any, categorical_features: Iterable[Any] | None = None, rows: np.ndarray | None = None
-    ) -> tuple["Schema", Table]:
-        """Find what each column is, from `rows` alone if given, and read those rows."""
-        keys: Any = () if categorical_features is None else categorical_features
-        keys = [keys] if np.isscalar(keys) else list(keys)
-        source = open_table(X, exact=bool(keys))
+    def plain(cls, source: Source, rows: np.ndarray | None = None) -> "Schema":
+        """Every column a number."""
         shape = (source.shape[0] if rows is None else len(rows), source.shape[1])
         if 0 in shape:
             unit = "feature" if shape[1] == 0 else "sample"
             raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
         names = None if source.names is None else tuple(map(plain_name, source.names))
         _refuse_duplicates(names or ())
-        plain = cls(shape[1], names)
-        listed = {plain.position(key) for key in keys}
+        return cls(shape[1], names)
+
+    @classmethod
+    def infer(
+        cls, X: Any, categorical_features: Iterable[Any] | None = None, rows: np.ndarray | None = None
+    ) -> tuple["Schema", Table]:
+        """Find what each column is, from `rows` alone if given, and read those rows."""
+        keys = _as_list(categorical_features)
+        source = open_table(X, exact=bool(keys))
+        plain = cls.plain(source, rows)
+        listed = plain.positions(keys)
         if source.matrix is not None and not listed:
             return plain, source.whole(rows)
         special, arrays = {}, []
         for j, name in enumerate(plain.names):
             column, array = Column.infer(name, read_cells(source.column(j), f"Column {name!r}", rows), j in listed)
             arrays.append(array)
-            if shape[1] == 1 and column.levels is not None and not listed:
+            if plain.n_columns == 1 and column.levels is not None and not listed:
                 refuse_unsplit_lines(name, column.levels)
             if column.kind != "number" or column.empty:
                 special[j] = column
-        return cls(shape[1], names, special), Columns(arrays)
+        return cls(plain.n_columns, plain._names, special), Columns(arrays)
 
     def read(self, X: Any, rows: np.ndarray | None = None) -> Table:
         """Read a table as the first was read: columns by name if both have names, and levels by value."""
@@ -165,6 +172,10 @@ class Schema:
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"The stored schema is damaged: {error!r}") from error
         return cls(n_columns, names, special)
+
+
+def _as_list(keys: Any) -> list[Any]:
+    return [] if keys is None else [keys] if np.isscalar(keys) else list(keys)
 
 
 def _refuse_duplicates(names: Iterable[Hashable]) -> None:

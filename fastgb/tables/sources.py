@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,8 @@ def count_rows(X: Any) -> int:
 
 def open_table(X: Any, exact: bool = False) -> Source:
     """`exact`: some columns are levels, so the integers of a list must not be rounded to floats."""
+    if isinstance(X, Source):
+        return X
     if not isinstance(X, np.ndarray) and (frame := open_frame(X)):
         return frame
     sparse = (scipy := sys.modules.get("scipy.sparse")) and not isinstance(X, np.ndarray) and scipy.issparse(X)
@@ -61,7 +64,7 @@ def open_table(X: Any, exact: bool = False) -> Source:
         return Source(array.shape, None, _refuse_sparse_column, array)
     if isinstance(array, np.matrix):  # whose columns are 2-D
         array = np.asarray(array)
-    return Source(array.shape, None, lambda j: array[:, j], array if array.dtype.kind in "biuf" else None)
+    return Source(array.shape, None, partial(_column_of, array), array if array.dtype.kind in "biuf" else None)
 
 
 def open_frame(X: Any) -> Source | None:
@@ -108,6 +111,10 @@ def _from_mapping(X: Mapping[Any, Any]) -> Source:
         if len(column) != n_rows:
             raise ValueError(f"Column {name!r} has {len(column)} rows, but the first has {n_rows}. Make them equal.")
     return Source((n_rows, len(columns)), list(X), columns.__getitem__)
+
+
+def _column_of(array: np.ndarray, j: int) -> np.ndarray:
+    return array[:, j]
 
 
 def _refuse_sparse_column(j: int) -> None:

@@ -1,7 +1,9 @@
-"""The three forms in which a table leaves this layer. They may share the user's memory: never write to them."""
+"""The forms in which a table leaves this layer. They may share the user's memory: never write to them."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,13 @@ class Table(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray | slice) -> "Table":
         """Some of the rows, as a table of the same kind."""
+
+    def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
+        return list(map(self.column, positions))
+
+    def pieces(self) -> Iterator[tuple[slice, "Table"]]:
+        """Runs of rows, each as a table that is in memory."""
+        yield slice(0, self.n_rows), self
 
 
 class Matrix(Table):
@@ -70,3 +79,50 @@ class Sparse(Table):
 
     def take(self, rows: np.ndarray | slice) -> "Sparse":
         return Sparse(self.matrix[rows])
+
+
+@dataclass(eq=False)
+class Streamed(Table):
+    """Rows that are read anew, piece by piece, at each use. Columns that are asked for whole are kept."""
+
+    read: Callable[[], Iterator[Table]]
+    n_rows: int
+    n_columns: int
+    is_sparse: bool
+    together: tuple[int, ...]  # columns to fetch in one pass
+    folder: Any  # for what is made of the rows, unless that belongs in memory
+    made: dict[int, Any] = field(default_factory=dict, init=False)  # for users to keep what cost them a pass
+    _kept: dict[int, np.ndarray] = field(default_factory=dict, init=False)
+
+    def pieces(self) -> Iterator[tuple[slice, Table]]:
+        first = 0
+        for table in self.read():
+            yield slice(first, first + table.n_rows), table
+            first += table.n_rows
+
+    def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
+        positions = list(positions)
+        if wanted := {j: list[np.ndarray]() for j in positions if j not in self._kept}:
+            for table in self.read():
+                for j, parts in wanted.items():
+                    parts.append(table.column(j).copy())
+            for j in list(wanted):
+                self._kept[j] = np.concatenate(wanted.pop(j))
+        return [self._kept[j] for j in positions]
+
+    def column(self, j: int) -> np.ndarray:
+        self.columns(self.together if j in self.together else [j])
+        return self._kept[j]
+
+    def take(self, rows: np.ndarray | slice) -> "Streamed":
+        """`rows` must rise."""
+        rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        if len(rows) == self.n_rows:
+            return self
+        return replace(self, read=partial(self._among, rows), n_rows=len(rows))
+
+    def _among(self, rows: np.ndarray) -> Iterator[Table]:
+        for run, table in self.pieces():
+            first, end = np.searchsorted(rows, [run.start, run.stop])
+            if end > first:
+                yield table.take(rows[first:end] - run.start)

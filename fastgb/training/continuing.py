@@ -1,5 +1,6 @@
 """Going on from an earlier model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -44,6 +45,13 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
         )
 
 
+def _chunks(table: Table) -> Iterator[tuple[slice, Table]]:
+    for rows, piece in table.pieces():
+        for first in range(0, piece.n_rows, _CHUNK):
+            end = min(first + _CHUNK, piece.n_rows)
+            yield slice(rows.start + first, rows.start + end), piece.take(slice(first, end))
+
+
 def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset: Array | None, n_jobs: int) -> Array:
     """[row][output]. A statistic of the very rows of `encoding` holds their labels, so its ordered values stand in."""
     n_columns, derived, forest = model.schema.n_columns, model.derived, model.forest
@@ -57,10 +65,8 @@ def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset
         model, schema=Schema(len(used)), derived=Derived(len(used)), forest=replace(forest, feature=feature)
     )
     predictor, scores = Predictor(plain), []
-    for first in range(0, table.n_rows, _CHUNK):
-        rows = slice(first, min(first + _CHUNK, table.n_rows))
-        part, arrays = table.take(rows), []
-        levels = derived.levels(part)
+    for rows, part in _chunks(table):
+        levels, arrays = derived.levels(part), []
         for number in used.tolist():
             if number < n_columns:
                 arrays.append(part.column(number))
@@ -69,7 +75,8 @@ def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset
                     derived.features[number - n_columns].values[levels[derived.features[number - n_columns].source]]
                 )
             else:
-                arrays.append(encoding.as_seen(twin, rows))
+                skipped = rows.start % TILE
+                arrays.append(encoding.as_seen(twin, slice(rows.start - skipped, rows.stop))[skipped:])
         scores.append(predictor.predict(Columns(arrays), n_jobs, offset=None if offset is None else offset[rows]))
     return np.concatenate(scores)
 
