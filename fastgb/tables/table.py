@@ -34,6 +34,10 @@ class Table(ABC):
         """Runs of rows, each as a table that is in memory."""
         yield slice(0, self.n_rows), self
 
+    def map(self, function: Callable[..., np.ndarray], **by_row: np.ndarray | None) -> np.ndarray:
+        """Join the results of `function(piece, **by_row)`, which has a row for each row. `by_row` is cut alike."""
+        return function(self, **by_row)
+
 
 class Matrix(Table):
     """A 2-D float32 or float64 array with any strides."""
@@ -99,6 +103,15 @@ class Streamed(Table):
         for table in self.read():
             yield slice(first, first + table.n_rows), table
             first += table.n_rows
+
+    def map(self, function: Callable[..., np.ndarray], **by_row: np.ndarray | None) -> np.ndarray:
+        out = np.empty(0)
+        for rows, piece in self.pieces():
+            result = function(piece, **{name: None if each is None else each[rows] for name, each in by_row.items()})
+            if not rows.start:
+                out = np.empty((self.n_rows, *result.shape[1:]), result.dtype)
+            out[rows] = result
+        return out
 
     def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
         positions = list(positions)

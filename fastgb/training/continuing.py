@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset
     n_columns, derived, forest = model.schema.n_columns, model.derived, model.forest
     twins = [encoding.twin_of(derived, each) if encoding else None for each in derived.features]
     if encoding is None or all(twin is None for twin in twins):
-        return Predictor(model).predict(table, n_jobs, offset=offset)
+        return table.map(partial(Predictor(model).predict, n_jobs=n_jobs), offset=offset)
     used, columns = np.unique(forest.feature[forest.splits], return_inverse=True)  # each becomes a plain column
     feature = forest.feature.copy()
     feature[forest.splits] = columns

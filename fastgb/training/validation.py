@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastgb.features.dataset import Dataset
@@ -74,7 +75,8 @@ def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n
     loss = make_loss(params, examples, classes=fit.model.classes)
     examples = encode_examples(examples, loss, params.class_weight)
     targets = loss.targets(examples, padded(len(examples)))
-    targets.scores[:, : len(examples)] = predictor.predict(table, n_jobs, offset=fit.model.checked(examples.offset)).T
+    predict = partial(predictor.predict, n_jobs=n_jobs)
+    targets.scores[:, : len(examples)] = table.map(predict, offset=fit.model.checked(examples.offset)).T
     return judge(params.eval_metric, loss, targets, examples, Team(1))()
 
 

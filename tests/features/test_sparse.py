@@ -35,7 +35,7 @@ def test_dense_banded_and_sparse_storage_give_the_same_bits(n_rows, settings, mo
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", np.inf)
     plain = Dataset(X, y > 0)
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", 0)
-    monkeypatch.setattr(bands, "CELLS_A_BAND", 500)
+    monkeypatch.setattr("fastgb.features.bands.CELLS_A_BAND", 500)
     banded, entries = Dataset(X, y > 0), Dataset(matrix, y > 0)
     assert not plain.parts[-1].bands
     assert len(banded.parts[-1].bands) > 1
