@@ -17,6 +17,7 @@ from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.params import Params, read_params
 from fastgb.tables import Schema, Table, read_numbers
+from fastgb.tables.quick import read_table
 from fastgb.training.fitting import train
 from fastgb.training.validation import evaluate, read_labelled
 
@@ -91,7 +92,14 @@ class Booster:
         predictor = self._fitted()[1]
         if predictor.model.classes is None:
             raise ValueError("predict_proba needs a model of classes. Use predict, or fit with loss='log_loss'.")
-        return self._predict(predictor, X, offset, link=True)[:, : len(predictor.model.classes)]
+        return self._predict(predictor, X, offset, link=True)
+
+    def predict_one(self, row: Any, *, offset: Any = None) -> Any:
+        """One row's value as a float, or an array of its probabilities or quantiles, with the bits of a batch.
+
+        `row` is an array or a list in the order of the columns, or a dict or a pandas Series by their names.
+        """
+        return self._fitted()[1].predict_one(row, offset)
 
     def predict_raw(self, X: Any, *, n_rounds: int | None = None) -> Array:
         """Scores before the link and the offset, from the first `n_rounds` rounds or from all."""
@@ -201,7 +209,7 @@ class Booster:
 
 
 def _read(X: Any, schema: Schema) -> Table:
-    return X.read_as(schema) if isinstance(X, Dataset) else schema.read(X)
+    return X.read_as(schema) if isinstance(X, Dataset) else read_table(schema, X)
 
 
 def _earlier(init_model: Any) -> Fit | None:

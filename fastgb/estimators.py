@@ -43,7 +43,8 @@ class Estimator(BaseEstimator):
         return tags
 
     def _fitted(self) -> Booster:
-        check_is_fitted(self)
+        if "booster_" not in self.__dict__:  # the check costs more than a prediction
+            check_is_fitted(self)
         return self.booster_
 
     def make_booster(self) -> Booster:
@@ -91,6 +92,10 @@ class Estimator(BaseEstimator):
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Each row's most probable class, its value on the scale of `y`, or its ranking score."""
         return self._fitted().predict(X, offset=offset)
+
+    def predict_one(self, row: Any, *, offset: Any = None) -> Any:
+        """As `Booster.predict_one`: a value, or a classifier's probabilities."""
+        return self._fitted().predict_one(row, offset=offset)
 
 
 class FastGBClassifier(ClassifierMixin, Estimator):

@@ -1,35 +1,72 @@
 """Turn values into codes, reading the table where it lies. Training and prediction share this."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from numba import float32, float64, int32, uint8
+from numba import float32, float64, int32, int64, uint8
 
 from fastgb.kernels.layout import MAX_CODES
-from fastgb.runtime.compiler import inline
-from fastgb.runtime.spans import span_at
-from fastgb.runtime.structs import Array, Bytes, Doubles, Floats, Struct, address_of, aligned
-from fastgb.runtime.vectors import Vector, astype, count_ones, full, like, load, store, to_bits, where
+from fastgb.runtime.compiler import inline, routine
+from fastgb.runtime.spans import on_stack, span_at
+from fastgb.runtime.structs import Array, Bytes, Doubles, Struct, address_of
+from fastgb.runtime.vectors import (
+    Vector,
+    astype,
+    count_ones,
+    full,
+    load,
+    minimum,
+    store,
+    to_bits,
+    view,
+    where,
+    with_lane,
+)
 from fastgb.tables import Matrix, Table
 
-RUN = 16
-FEW_EDGES = 24
+FEW_EDGES = 16
+BUCKETS = 1024
+_ONE = 0x3F800000  # as a float32
 ADDRESS, STRIDE, ITEM_SIZE = range(3)
+_SCALE = np.dtype([("centre", np.float64), ("factor", np.float32), ("shift", np.int32)])
 
 
 class Edges(Struct):
-    """A value's code is 1 plus the number of edges below it."""
+    """A value's code is 1 plus the number of edges below it.
+
+    Its bucket says where to start counting. Buckets widen with the distance from where the edges are densest, as the
+    bits of a float do, so that few hold over three edges however skewed the column is.
+    """
 
     exact: Annotated[Array, np.float64, 2]  # [column][edge], padded with infinity
-    rounded: Annotated[Array, np.float32, 2]  # the same, then the last edge of each run of 16
+    scales: Annotated[Array, _SCALE]
+    before: Annotated[Array, np.uint8, 2]  # [column][bucket]: so many edges are surely below its values
+
+
+def _buckets_of_edges(edges: Array) -> tuple[Array, Array]:
+    """Each column's scale, and each edge's bucket by the very arithmetic of `_buckets`."""
+    scales, columns = np.empty(len(edges), _SCALE), np.arange(len(edges))
+    widths = np.fmin(edges[:, FEW_EDGES::4] - edges[:, :-FEW_EDGES:4], np.inf)
+    densest = widths.argmin(axis=1)
+    scales["centre"] = edges[columns, 4 * densest + FEW_EDGES // 2].clip(-1e300, 1e300)
+    scales["factor"] = (0.5 / widths[columns, densest]).clip(1e-37, 1e37)
+    offsets = (edges - scales["centre"][:, None]).astype(np.float32)
+    distances = (abs(offsets) * scales["factor"][:, None] + np.float32(1)).view(np.int32) - _ONE
+    farthest = distances.max(axis=1, where=np.isfinite(offsets), initial=0)
+    scales["shift"] = np.frexp(farthest // (BUCKETS // 2))[1]
+    distances = np.minimum(distances >> scales["shift"][:, None], BUCKETS // 2 - 1)
+    return scales, np.where(offsets < 0, ~distances, distances) + BUCKETS // 2
 
 
 def edges_from(exact: Array) -> Edges:
-    rounded = aligned((len(exact), MAX_CODES + RUN), np.float32)
-    with np.errstate(over="ignore", under="ignore"):
-        rounded[:, :MAX_CODES] = exact
-    rounded[:, MAX_CODES:] = rounded[:, RUN - 1 : MAX_CODES : RUN]
-    return Edges(exact=exact, rounded=rounded)
+    scales, before = np.zeros(len(exact), _SCALE), np.zeros((len(exact), BUCKETS), np.uint8)
+    if len(many := np.flatnonzero(exact[:, FEW_EDGES] < np.inf)):
+        with np.errstate(all="ignore"):
+            scales[many], buckets = _buckets_of_edges(exact[many])
+        counts = np.minimum(np.arange(MAX_CODES + 1), MAX_CODES - 4).astype(np.uint8)  # four are read at once
+        lengths = np.diff(buckets, prepend=-1, append=BUCKETS - 1)
+        before[many] = np.tile(counts, len(many)).repeat(lengths.ravel()).reshape(-1, BUCKETS)
+    return Edges(exact=exact, scales=scales, before=before)
 
 
 Sources = Annotated[Array, np.int64, 2]
@@ -63,38 +100,62 @@ def read_column(source: Array, first: int, count: int, out: Doubles) -> None:
     if source[ITEM_SIZE] == 8:
         for row in range(count):
             out[row] = span_at(address + row * stride, float64, 1)[0]
-    else:
-        for row in range(count):
-            out[row] = span_at(address + row * stride, float32, 1)[0]
+        return
+    for row in range(0, count - 3, 4):
+        some = full(0, float32, 4)
+        for lane in range(4):
+            some = with_lane(some, lane, span_at(address + (row + lane) * stride, float32, 1)[0])
+        store(out, row, astype(some, float64))
+    for row in range(count & -4, count):
+        out[row] = span_at(address + row * stride, float32, 1)[0]
 
 
 @inline
-def _below(rounded: Floats, at: int, value: Vector) -> int:
-    return count_ones(to_bits(load(rounded, at, 8) < value)) + count_ones(to_bits(load(rounded, at + 8, 8) < value))
+def _buckets(values: Vector, scale: Any) -> Vector:
+    """They never fall as values rise. NaN has the first."""
+    offsets = astype(values - scale.centre, float32)
+    distances = (view(abs(offsets) * scale.factor + 1, int32) - _ONE) >> scale.shift
+    distances = minimum(distances, BUCKETS // 2 - 1)
+    return where(offsets >= 0, distances, distances ^ -1) + BUCKETS // 2
 
 
 @inline
+def _count_below(value: float, exact: Doubles, known: int) -> int:
+    more = count_ones(to_bits(load(exact, known, 4) < value))
+    if more == 4:
+        return known + code_of(value, exact, known, MAX_CODES) - 1
+    return known + more
+
+
+@inline
+def code_value(value: float, edges: Edges, column: int) -> int:
+    exact = edges.exact[column]
+    if exact[FEW_EDGES] == np.inf:
+        return (value == value) + count_ones(to_bits(load(exact, 0, FEW_EDGES) < value))
+    bucket = _buckets(full(value, float64, 1), edges.scales[column])[0]
+    return (value == value) + _count_below(value, exact, edges.before[column][bucket])
+
+
+@routine
 def code_values(values: Doubles, count: int, edges: Edges, column: int, out: Bytes) -> None:
-    """It may write codes up to the next multiple of 16.
-
-    Few edges are each compared with 16 values. Otherwise two comparisons with 16 float32 edges find a value's bin,
-    and since rounding can hide an edge, float64 has the last word.
-    """
-    exact, rounded = edges.exact[column], edges.rounded[column]
+    """It reads values, and writes codes, up to the next multiple of 16."""
+    exact, before, scale = edges.exact[column], edges.before[column], edges.scales[column]
     if exact[FEW_EDGES] == np.inf:
         n_edges = count_ones(to_bits(load(exact, 0, FEW_EDGES) < np.inf))
         for row in range(0, count, 16):
             some = load(values, row, 16)
-            codes = where(some == some, like(some, 1), 0)
+            codes = astype(some == some, int64)
             for edge in range(n_edges):
-                codes += where(some > exact[edge], like(some, 1), 0)
-            store(out, row, astype(astype(codes, int32), uint8))
+                codes += astype(some > exact[edge], int64)
+            store(out, row, astype(codes, uint8))
         return
-    for row in range(count):
-        value = values[row]
-        near = full(value, float32, 8)
-        below = RUN * _below(rounded, MAX_CODES, near)
-        below += _below(rounded, below, near)
-        while exact[below] < value:
-            below += 1
-        out[row] = below + (value == value)
+    buckets = on_stack(int32, 256)
+    for first in range(0, count, 256):
+        for row in range(0, min(256, count - first), 8):
+            store(buckets, row, _buckets(load(values, first + row, 8), scale))
+        for row in range(first, min(first + 256, count), 16):
+            for lane in range(16):
+                out[row + lane] = _count_below(values[row + lane], exact, before[buckets[row - first + lane]])
+    for row in range(0, count, 16):
+        some = load(values, row, 16)
+        store(out, row, load(out, row, 16) + astype(some == some, uint8))

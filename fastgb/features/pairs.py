@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgb.runtime.compiler import kernel
+from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array, Ints, Longs, Struct
 
 UNSEEN = -1
@@ -18,14 +18,22 @@ class _Numbering(Struct):
     numbers: Ints
 
 
+@inline
+def slot_of(key: int, keys: Longs, slots: Ints) -> int:
+    """Where a key is, or else where it would go. A key with an unseen level is negative, and so never found."""
+    last = len(slots) - 1
+    slot = ((key ^ key >> 21) * 0x2545F4914F6CDD1D >> 32) & last
+    while slots[slot] and keys[slots[slot] - 1] != key:
+        slot = (slot + 1) & last
+    return slot
+
+
 @kernel
 def _number_pairs(job: _Numbering) -> None:
-    keys, slots, n_keys, last = job.keys, job.slots, job.n_keys, len(job.slots) - 1
+    keys, slots, n_keys = job.keys, job.slots, job.n_keys
     for row in range(len(job.first)):
-        key = job.first[row] << 32 | job.second[row]  # negative, and so never a key, if either level is unseen
-        slot = ((key ^ key >> 21) * 0x2545F4914F6CDD1D >> 32) & last
-        while slots[slot] and keys[slots[slot] - 1] != key:
-            slot = (slot + 1) & last
+        key = job.first[row] << 32 | job.second[row]
+        slot = slot_of(key, keys, slots)
         if job.adds and not slots[slot]:
             keys[n_keys] = key
             n_keys += 1
@@ -43,7 +51,7 @@ class PairIndex:
 
     def __init__(self, first: Array, second: Array) -> None:
         most = min(len(first), (int(first.max(initial=0)) + 1) * (int(second.max(initial=0)) + 1))
-        self.keys, self._slots = np.empty(most, np.int64), np.zeros(2 << most.bit_length(), np.int32)
+        self.keys, self.slots = np.empty(most, np.int64), np.zeros(2 << most.bit_length(), np.int32)
         job = self._run(first, second, 0, adds=True)
         self.keys, self.numbers = self.keys[: job.n_keys].copy(), job.numbers
 
@@ -57,7 +65,7 @@ class PairIndex:
             second=np.ascontiguousarray(second),
             keys=self.keys,
             n_keys=n_keys,
-            slots=self._slots,
+            slots=self.slots,
             adds=adds,
             numbers=np.empty(len(first), np.int32),
         )

@@ -1,48 +1,49 @@
 """Arrange a model's trees for prediction on byte codes.
 
-Only the thresholds that the trees use become edges. A feature with more than 254 of them fills several columns.
+Only the thresholds that the trees use become edges. A feature with more than 254 of them fills several columns. Each
+column is kept as two *lanes* of signed bytes, with missing values lowest in the first and highest in the second, so
+that every split is one comparison: a row goes right if its byte is above the split's limit.
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from fastgb.features.coding import Edges, edges_from
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.model.forest import Forest
-from fastgb.runtime.structs import Array, Doubles, Struct
+from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
 TILE = 256  # rows predicted together
 EDGES_PER_COLUMN = MAX_CODES - 2
-WALK, MASK, TABLE = range(3)
-MAX_MASKED_SPLITS, MAX_TABLE_LEVELS = 255, 8  # leaf numbers must fit a byte
+TABLE, MASK, MASK_THEN_WALK = range(3)
+MAX_MASKED_SPLITS = 255  # leaf numbers must fit a byte
+SPLITS_BEFORE_WALKING = 63
+MAX_TABLE_LEVELS, TABLE_ENTRIES_PER_NODE = 16, 8
 
-# A row goes left if its code less `low`, as a byte, is at most `span`. A leaf sends every row to itself.
-TEST = np.dtype(
-    [
-        ("offset", np.int32),
-        ("left", np.int32),
-        ("low", np.uint8),
-        ("span", np.uint8),
-        ("own", np.uint8),
-        ("right", np.uint8),
-    ]
+# A node is one word: its left child in the high half, then its lane, then its limit in the lowest byte. A leaf sends
+# every row left, to itself.
+LANE_BITS, NO_LIMIT = 0xFFFFFF00, 127
+# Each byte is there four times, since a processor spreads a word over a vector as it loads it, but not a byte.
+TEST = np.dtype([(name, np.uint32) for name in ("lane", "limit", "own", "right")])
+# `steps` bounds a walk from the root, and `steps_left` one from where the masked splits lead.
+TREE = np.dtype(
+    [(name, np.int32) for name in ("method", "root", "steps", "steps_left", "first_test", "n_tests", "first_entry")]
 )
-TREE = np.dtype([(name, np.int64) for name in ("method", "output", "root", "first_test", "n_tests", "first_value")])
 
 
 class Packed(Struct):
-    edges: Edges
-    trees: Annotated[Array, TREE]
-    nodes: Annotated[Array, TEST]  # for walking
-    node_values: Doubles
-    tests: Annotated[Array, TEST]  # a masked tree's splits, or a symmetric tree's levels
-    values: Doubles  # by leaf number
+    trees: Annotated[Array, TREE]  # output by output, and in their order within each
+    first_tree: Longs  # [output]; the next output's ends them
+    nodes: Longs
+    tests: Annotated[Array, TEST]  # a tree's masked splits, or a table's levels
+    entries: Ints  # the node that each of a masked tree's numbers stands for
+    values: Doubles  # by entry, then by node
+    first_node: int  # in `values`
     start: Doubles
 
 
-def _code_thresholds(forest: Forest, nodes: Array) -> tuple[Array, Array]:
-    """Fill in the tests of the split nodes. Return each column's feature and edges."""
+def _code_splits(forest: Forest) -> tuple[Array, Array, Array]:
+    """Each split's lane and limit as the low half of a node, and each column's feature and edges."""
     splits = forest.splits
     thresholds, ranks = np.unique(forest.threshold[splits], return_inverse=True)
     keys, distinct = np.unique(forest.feature[splits].astype(np.int64) * len(thresholds) + ranks, return_inverse=True)
@@ -51,76 +52,100 @@ def _code_thresholds(forest: Forest, nodes: Array) -> tuple[Array, Array]:
     column = np.cumsum(position == 0) - 1
     edges = np.full((np.count_nonzero(position == 0), MAX_CODES), np.inf)
     edges[column, position] = thresholds[ranks]
-    nodes["offset"][splits], nodes["left"][splits] = column[distinct] * TILE, forest.lefts
-    nodes["low"][splits] = ~forest.missing_left[splits]
-    nodes["span"][splits] = position[distinct] + forest.missing_left[splits]
-    return features[position == 0], edges
+    halves = (column << 9 | position ^ 128)[distinct] + 256 * ~forest.missing_left[splits]
+    return halves, features[position == 0], edges
 
 
-def _leaf_numbers(forest: Forest, nodes: Array) -> Array:
-    """A left child keeps its parent's number, and the right child of a tree's k-th split has the number k."""
-    splits, trees = forest.splits, forest.tree[forest.splits]
-    numbers, giver = np.zeros(len(nodes), np.int64), np.arange(len(nodes))
-    numbers[forest.lefts + 1] = np.arange(len(splits)) - np.searchsorted(trees, trees) + 1
-    giver[forest.lefts] = splits
-    for _ in range(int(forest.depth.max(initial=0)).bit_length()):
-        giver = giver[giver]
-    numbers = numbers[giver]
-    nodes["own"], nodes["right"][splits] = numbers & 255, numbers[forest.lefts + 1] & 255
-    return numbers
+def _starts(sizes: Array) -> Array:
+    return np.cumsum(sizes) - sizes
 
 
-def _levels(forest: Forest, nodes: Array) -> tuple[Array, Array, Array]:
-    """Each tree's test at each of the first depths, how many depths it has, and whether all its nodes agree."""
-    splits, trees, depths = forest.splits, forest.tree[forest.splits], forest.depth[forest.splits]
+def _positions(sizes: Array) -> Array:
+    """0 up to each of the sizes in turn."""
+    return np.arange(sizes.sum()) - np.repeat(_starts(sizes), sizes)
+
+
+def _tests(halves: Array, own: Array | int = 0, right: Array | int = 0) -> Array:
+    tests = np.empty(len(halves), TEST)
+    tests["lane"], tests["limit"] = halves >> 8, (halves & 255) * 0x01010101
+    tests["own"], tests["right"] = own * 0x01010101, right * 0x01010101
+    return tests
+
+
+def _masks(forest: Forest, halves: Array, n_tests: Array) -> tuple[Array, Array]:
+    """The tests of each tree's first splits, and the node that each number stands for after them.
+
+    A left child keeps its parent's number, and the right child of a tree's k-th split has the number k.
+    """
+    trees, ranks = np.repeat(np.arange(len(n_tests)), n_tests), _positions(n_tests)
+    chosen = _starts(forest.size // 2)[trees] + ranks
+    splits, lefts = forest.splits[chosen], forest.lefts[chosen]
+    numbers, first_entry = np.zeros(len(forest.feature), np.int64), _starts(n_tests + 1)
+    numbers[lefts + 1] = ranks + 1
+    entries = np.repeat(forest.root, n_tests + 1)
+    entries[first_entry[trees] + ranks + 1] = lefts + 1
+    by_depth = np.argsort(forest.depth[splits].astype(np.uint16), kind="stable")
+    for some in np.split(by_depth, np.cumsum(np.bincount(forest.depth[splits]))):
+        numbers[lefts[some]] = numbers[splits[some]]
+        entries[first_entry[trees[some]] + numbers[splits[some]]] = lefts[some]
+    return _tests(halves[chosen], numbers[splits], ranks + 1), entries
+
+
+def _levels(forest: Forest, halves: Array) -> tuple[Array, Array, Array]:
+    """Each tree's test at each of the first depths, how many depths it has, and whether it makes a table."""
+    trees, depths = forest.tree[forest.splits], forest.depth[forest.splits]
     n_levels = np.zeros(len(forest.size), np.int64)
     np.maximum.at(n_levels, trees, depths.astype(np.int64) + 1)
-    # A level with no split borrows the root's test, and both its outcomes lead to the same values.
-    levels = np.repeat(forest.root, MAX_TABLE_LEVELS).reshape(-1, MAX_TABLE_LEVELS)
-    depths = np.minimum(depths, MAX_TABLE_LEVELS - 1)
-    levels[trees, depths] = splits
-    identity = nodes["offset"].astype(np.int64) << 16 | nodes["span"].astype(np.int64) << 8 | nodes["low"]
-    disagrees = np.bincount(trees, identity[levels[trees, depths]] != identity[splits], len(n_levels))
-    return levels, n_levels, (disagrees == 0) & (n_levels <= MAX_TABLE_LEVELS)
+    levels = np.full((len(n_levels), MAX_TABLE_LEVELS), NO_LIMIT)
+    places = trees * MAX_TABLE_LEVELS + np.minimum(depths, MAX_TABLE_LEVELS - 1)
+    levels.put(places, halves)
+    agrees = np.bincount(trees, levels.take(places) != halves, len(n_levels)) == 0
+    most_entries = np.clip(TABLE_ENTRIES_PER_NODE * forest.size.astype(np.int64), 256, 2**MAX_TABLE_LEVELS)
+    return levels, n_levels, agrees & (n_levels <= np.log2(most_entries))
 
 
-def _table_leaves(forest: Forest, nodes: Array, trees: Array, n_levels: Array) -> Array:
-    """The leaf for each pattern of outcomes, where bit k is set if level k sends a row right."""
-    sizes = 1 << n_levels
-    reached = np.repeat(forest.root[trees], sizes)
-    pattern = np.arange(len(reached)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    for level in range(n_levels.max(initial=0)):
-        moves = (forest.depth[reached] == level) & (forest.left[reached] != 0)
-        reached = np.where(moves, nodes["left"][reached] + (pattern >> level & 1), reached)
-    return reached
+def _table_leaves(forest: Forest, nodes: Array, roots: Array, n_levels: Array) -> Array:
+    """The leaf for each pattern of outcomes. The first level's is its highest bit, set if a row goes right."""
+    leaves, starts = np.empty((1 << n_levels).sum(), np.int64), _starts(1 << n_levels)
+    moves_at = np.where(forest.left != 0, forest.depth, -1)
+    for height in np.unique(n_levels).tolist():
+        reached = roots[n_levels == height]
+        for level in range(height):
+            moves = moves_at[reached] == level
+            reached = np.where(moves, nodes[reached] >> 32, reached).repeat(2)
+            reached[1::2] += moves
+        leaves[(starts[n_levels == height, None] + np.arange(1 << height)).ravel()] = reached
+    return leaves
 
 
-def pack(forest: Forest, start: Array) -> tuple[Packed, Array]:
-    """The packed trees, and the feature that each column of codes holds."""
-    nodes = np.zeros(len(forest.feature), TEST)
-    nodes["left"], nodes["span"] = np.arange(len(nodes)), 255
-    features, edges = _code_thresholds(forest, nodes)
-    numbers, n_splits = _leaf_numbers(forest, nodes), forest.size // 2
-    levels, n_levels, is_table = _levels(forest, nodes)
-    tables, first_split = np.flatnonzero(is_table), np.cumsum(n_splits) - n_splits
-    first_leaf = first_split + np.arange(len(n_splits))
-    values, leaves = np.zeros(len(n_splits) + len(forest.splits)), np.flatnonzero(forest.feature < 0)
-    values[first_leaf[forest.tree[leaves]] + numbers[leaves]] = forest.value[leaves]
+def pack(forest: Forest, start: Array) -> tuple[Packed, Array, Array]:
+    """The packed trees, and each column's feature and edges."""
+    halves, features, edges = _code_splits(forest)
+    nodes = np.arange(len(forest.feature)) << 32 | NO_LIMIT
+    nodes[forest.splits] = forest.lefts << 32 | halves
+    levels, n_levels, is_table = _levels(forest, halves)
+    n_splits, heights = forest.size // 2, n_levels[is_table]
+    n_masked = np.where(is_table, 0, np.where(n_splits <= MAX_MASKED_SPLITS, n_splits, SPLITS_BEFORE_WALKING))
+    masks, entries = _masks(forest, halves, n_masked)
+    leaves = _table_leaves(forest, nodes, forest.root[is_table], heights)
 
     trees = np.zeros(len(n_splits), TREE)
-    trees["method"] = np.where(is_table, TABLE, np.where(n_splits <= MAX_MASKED_SPLITS, MASK, WALK))
-    trees["output"], trees["root"] = forest.output, forest.root
-    trees["first_test"], trees["n_tests"], trees["first_value"] = first_split, n_splits, first_leaf
-    sizes = 1 << n_levels[tables]
-    trees["first_test"][tables] = len(forest.splits) + MAX_TABLE_LEVELS * np.arange(len(tables))
-    trees["n_tests"][tables], trees["first_value"][tables] = n_levels[tables], len(values) + np.cumsum(sizes) - sizes
+    trees["method"] = np.where(is_table, TABLE, np.where(n_masked == n_splits, MASK, MASK_THEN_WALK))
+    walked = np.where(forest.left[entries] != 0, forest.depth[entries], 2**16)
+    trees["root"], trees["steps"] = forest.root, n_levels
+    trees["steps_left"] = n_levels - np.minimum.reduceat(walked, _starts(n_masked + 1))
+    trees["first_test"], trees["n_tests"], trees["first_entry"] = _starts(n_masked), n_masked, _starts(n_masked + 1)
+    trees["first_test"][is_table], trees["n_tests"][is_table] = len(masks) + _starts(heights), heights
+    trees["first_entry"][is_table] = len(entries) + _starts(1 << heights)
+    order = np.argsort(forest.output, kind="stable")
     packed = Packed(
-        edges=edges_from(edges),
-        trees=trees,
+        trees=trees[order],
+        first_tree=np.searchsorted(forest.output[order], np.arange(len(start) + 1)),
         nodes=nodes,
-        node_values=forest.value,
-        tests=nodes.take(np.concatenate([forest.splits, levels[tables].ravel()])),
-        values=np.concatenate([values, forest.value[_table_leaves(forest, nodes, tables, n_levels[tables])]]),
+        tests=np.concatenate([masks, _tests(levels[is_table][np.arange(MAX_TABLE_LEVELS) < heights[:, None]])]),
+        entries=entries.astype(np.int32),
+        values=np.concatenate([forest.value[entries], forest.value[leaves], forest.value]),
+        first_node=len(entries) + len(leaves),
         start=start,
     )
-    return packed, features
+    return packed, features, edges

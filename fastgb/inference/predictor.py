@@ -1,72 +1,170 @@
-"""Predict a table. A predictor holds no state between calls, so threads may share it."""
+"""Predict a table or one row. Threads may share a predictor."""
+
+import ctypes
+import math
+from collections import defaultdict
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from fastgb.features.coding import sources_of
-from fastgb.inference.packing import TILE, pack
-from fastgb.inference.scoring import Batch, SparseRows, code_sparse_tile, code_tile, score_tile, write_tile
-from fastgb.losses.links import LINKS, Tiles, n_linked
+from fastgb.inference.batch import Batch, code_sparse_tile, predict_rows, predict_tile
+from fastgb.inference.inputs import Recipe, recipe_for, split_sparse
+from fastgb.inference.packing import TILE, Packed, pack
+from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
+from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Call, Program, Stage
-from fastgb.runtime.structs import Array, address_of, aligned
+from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team, threads_for
-from fastgb.tables import Sparse, Table
+from fastgb.tables import Matrix, Sparse, Table, read_numbers
+from fastgb.tables.quick import RowReader
 
-WORK_PER_THREAD = 400_000  # in rows times trees and columns
+WORK_PER_THREAD = 800_000  # in rows times tree levels and columns
+DESK_CELLS = 2**16
+FEWEST_FOR_TILE = 8
+_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result, and for its exception
 
 
-def _codes(values: Array, edges: Array) -> Array:
-    return np.where(np.isnan(values), 0, np.searchsorted(edges, values) + 1).astype(np.uint8)
+def _bound(kernel: Kernel, *words: int) -> Any:
+    """A call with its arguments converted once and for all, which takes ctypes a third of the time."""
+    entry = ctypes.CFUNCTYPE(ctypes.c_int32)(kernel.address)
+    entry.argtypes = None  # type: ignore[assignment]
+    return partial(entry, _DISCARDED, _DISCARDED, *map(ctypes.c_void_p.from_param, words))
+
+
+class _Desk:
+    """A batch set up once, for one thread at a time. Copying a few rows to it costs less than pointing at them."""
+
+    def __init__(self, predictor: "Predictor", link: bool, most_rows: int) -> None:
+        self.cells = np.zeros((most_rows, predictor.model.schema.n_columns))
+        sources = sources_of(Matrix(self.cells), predictor.parts[1].inputs)
+        self.batch = batch = predictor.batch(sources, most_rows, link, 1, TILE if most_rows > ROWS else ROWS)
+        self.offset = batch.offset = np.zeros(most_rows)
+        self.inputs, self.out = batch.recipe.inputs.tolist(), batch.out
+        self.row, self.answer = self.cells[0], self.out[0]
+        n_tiles = -(-most_rows // TILE)
+        if most_rows > ROWS:
+            self.calls = [_bound(predict_tile, batch.address, tile, 0) for tile in range(n_tiles)]
+        else:
+            self.calls = [_bound(predict_rows, batch.address)]
+
+    def predict(self, table: Table, offset: Array | None) -> Array:
+        n_rows = self.batch.n_rows = table.n_rows
+        self.batch.adds_offset = offset is not None
+        if offset is not None:
+            self.offset[:n_rows] = offset
+        if type(table) is Matrix:
+            self.cells[:n_rows] = table.values
+        else:
+            for j in self.inputs:
+                self.cells[:n_rows, j] = table.column(j)
+        for call in self.calls[: (n_rows + TILE - 1) // TILE]:
+            if call():
+                raise IndexError("a kernel of prediction reached outside an array")
+        return self.out[:n_rows].copy()
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._packed, self._features = pack(model.forest, model.start)
-        n_columns = model.schema.n_columns
-        self._numeric = self._features[self._features < n_columns]
-        self._derived = [model.derived.features[each - n_columns] for each in self._features[len(self._numeric) :]]
-        edges = self._packed.edges.exact[len(self._numeric) :]
-        codes = [_codes(np.roll(each.values, 1), own) for each, own in zip(self._derived, edges, strict=True)]
-        self._level_starts = np.cumsum([0, *map(len, codes)])
-        self._level_codes = np.concatenate([*codes, np.empty(0, np.uint8)])
+        # A thread takes a desk off its list and puts it back, so there is no lock for a forked process to inherit.
+        self._desks: dict[tuple[bool, int], list[_Desk]] = defaultdict(list)
+        self._row_desks: list[_Desk] = []
+        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 8 * TILE)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
 
-    def _coding(self, table: Table, batch: Batch) -> Call:
-        if not isinstance(table, Sparse):
-            return code_tile, self._packed, batch
-        rows = SparseRows(
-            starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
-            features=np.ascontiguousarray(table.matrix.indices, np.int32),
-            values=np.ascontiguousarray(table.matrix.data, np.float64),
-            first_column=np.searchsorted(self._numeric, np.arange(table.n_columns + 1)).astype(np.int32),
+    @cached_property
+    def parts(self) -> tuple[Packed, Recipe]:
+        """Made on first use, since many a fitted model never predicts."""
+        packed, features, edges = pack(self.model.forest, self.model.start)
+        return packed, recipe_for(self.model.derived, features, edges)
+
+    @cached_property
+    def _work_per_row(self) -> int:
+        packed, recipe = self.parts
+        return len(packed.trees) + len(packed.tests) // 16 + 4 * (len(recipe.columns) + len(recipe.joins)) + 8
+
+    @cached_property
+    def _reader(self) -> RowReader:
+        return RowReader(self.model.schema)
+
+    def batch(self, sources: Array, n_rows: int, link: bool, n_threads: int, n_scores: int) -> Batch:
+        """`n_scores` is the number of rows that pass through the link together."""
+        model, (packed, recipe) = self.model, self.parts
+        linking, n_outputs = LINKS[model.link] if link else None, len(model.start)
+        tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_scores), np.float64))
+        return Batch(
+            packed=packed,
+            recipe=recipe,
+            sources=sources,
+            n_rows=n_rows,
+            n_coded=0,
+            offset=np.empty(0),
+            adds_offset=False,
+            link=linking.address if linking else 0,
+            tiles_address=tiles.address,
+            levels=aligned((n_threads, (recipe.n_categorical + len(recipe.joins)) * TILE), np.int32),
+            lanes=aligned((n_threads, 2 * max(1, len(recipe.columns)) * TILE), np.uint8),
+            tiles=tiles,
+            out=np.empty((n_rows, len(model.classes) if link and model.classes is not None else n_outputs)),
         )
-        return code_sparse_tile, self._packed, batch, rows
 
     def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
         """[row][output]: the scores, or with `link` the values or each class's probability."""
-        model, n_tiles = self.model, -(-table.n_rows // TILE)
-        n_outputs = n_linked(model.link, len(model.start)) if link else len(model.start)
-        work = table.n_rows * (len(model.forest.size) + 2 * len(self._features) + 8)
-        n_threads = threads_for(min(n_tiles, work / WORK_PER_THREAD), n_jobs)
-        levels = {source: np.ascontiguousarray(each) for source, each in model.derived.levels(table).items()}
-        addresses = {source: address_of(each) for source, each in levels.items()}
-        batch = Batch(
-            sources=sources_of(table, self._numeric[: 0 if isinstance(table, Sparse) else None]),
-            levels=np.array([addresses[each.source] for each in self._derived], np.int64),
-            level_starts=self._level_starts,
-            level_codes=self._level_codes,
-            n_rows=table.n_rows,
-            codes=aligned((n_threads, max(1, len(self._features)) * TILE), np.uint8),
-            numbers=aligned((n_threads, TILE), np.uint8),
-            tiles=Tiles(scores=aligned((n_threads, n_outputs, TILE), np.float64)),
-            offset=np.empty(0) if offset is None else offset,
-            out=np.empty((table.n_rows, n_outputs)),
-        )
-        linking: list[Call] = [(kernel, batch.tiles)] if link and (kernel := LINKS[model.link]) else []
-        calls: list[Call] = [self._coding(table, batch), (score_tile, self._packed, batch), *linking]
+        n_rows = table.n_rows
+        shares = n_rows * self._work_per_row / WORK_PER_THREAD
+        if n_rows > self._desk_rows or (shares >= 2 and n_rows > TILE) or type(table) is Sparse:
+            return self._predict_in_place(table, threads_for(min(shares, -(-n_rows // TILE)), n_jobs), link, offset)
+        most_rows = FEWEST_FOR_TILE if n_rows < FEWEST_FOR_TILE else max(self._desk_rows, ROWS + 1)
+        desks = self._desks[link, most_rows]
+        try:
+            desk = desks.pop()
+        except IndexError:
+            desk = _Desk(self, link, most_rows)
+        answers = desk.predict(table, offset)
+        desks.append(desk)
+        return answers
+
+    def _predict_in_place(self, table: Table, n_threads: int, link: bool, offset: Array | None) -> Array:
+        recipe, calls = self.parts[1], list[Call]()
+        if isinstance(table, Sparse):
+            rows, sources, _kept_alive = split_sparse(recipe, table)
+            batch = self.batch(sources, table.n_rows, link, n_threads, TILE)
+            batch.n_coded, calls = recipe.n_numeric, [(code_sparse_tile, batch, rows)]
+        else:
+            batch = self.batch(sources_of(table, recipe.inputs), table.n_rows, link, n_threads, TILE)
+        if offset is not None:
+            batch.offset, batch.adds_offset = offset, True
         with Team(n_threads) as team:
-            team.run(Program(Stage(n_tiles, *calls, (write_tile, batch))))
+            team.run(Program(Stage(-(-table.n_rows // TILE), *calls, (predict_tile, batch))))
         return batch.out
+
+    def predict_one(self, row: Any, offset: Any) -> Any:
+        try:
+            desk = self._row_desks.pop()
+        except IndexError:
+            desk = _Desk(self, True, 1)
+            desk.batch.adds_offset = self.model.has_offset
+        try:
+            self._reader.read(row, desk.row)
+            if offset is not None or self.model.has_offset:
+                desk.offset[0] = self._one_offset(offset)
+            if desk.calls[0]():
+                raise IndexError("a kernel of prediction reached outside an array")
+            return desk.answer.item() if self._is_scalar else desk.answer.copy()
+        finally:
+            self._row_desks.append(desk)
+
+    @cached_property
+    def _is_scalar(self) -> bool:
+        return self.model.classes is None and len(self.model.start) == 1
+
+    def _one_offset(self, offset: Any) -> float:
+        if offset is not None and not (isinstance(offset, float) and math.isfinite(offset)):
+            offset = read_numbers(offset if np.ndim(offset) else np.reshape(offset, 1), 1, "offset")[0]
+        self.model.checked(offset)
+        return offset

@@ -1,144 +1,135 @@
-"""Sum the trees for a tile of rows. Trees are added in order and in float64, as in training, whatever the method."""
+"""Sum one output's trees. They are added in order and in float64, as in training, whatever the method."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
-from numba import float64, int8, int32, uint8
+from numba import float64, int8, int32, uint8, uint32
 
-from fastgb.features.coding import Sources, code_of, code_values, read_column
-from fastgb.inference.packing import MASK, TILE, WALK, Packed
-from fastgb.kernels.layout import MAX_CODES
-from fastgb.losses.links import Tiles
-from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import as_span, on_stack, skip, span_at
-from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs, Struct
+from fastgb.inference.packing import LANE_BITS, MASK, TABLE, TILE, Packed
+from fastgb.runtime.compiler import inline, routine
+from fastgb.runtime.spans import as_span, on_stack, skip
+from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
 
-FEWEST_FOR_VECTORS = 12
-WALKERS = 16
-
-
-class Batch(Struct):
-    sources: Sources
-    levels: Longs  # [derived column]: the address of its level numbers
-    level_starts: Longs
-    level_codes: Bytes  # each derived column's code for an unseen level, then for each level
-    n_rows: int
-    codes: Annotated[Array, np.uint8, 2]  # [thread][column][row]
-    numbers: Annotated[Array, np.uint8, 2]  # [thread][row]: the leaf that each has reached
-    tiles: Tiles
-    offset: Doubles  # or empty
-    out: Annotated[Array, np.float64, 2]  # [row][output]
+WIDTH = 128  # rows that meet a split together
+_WORDS = WIDTH // 4
+WALKERS = 16  # rows, or trees, that take each step together, so that their loads overlap
+WAITING = 8 * WALKERS
 
 
 @inline
-def rows_in(batch: Batch, tile: int) -> int:
-    return min(TILE, batch.n_rows - tile * TILE)
+def _spread(word: int) -> Vector:
+    return view(full(word, uint32, _WORDS), uint8)
 
 
 @inline
-def _goes_right(codes: Bytes, test: Any) -> Vector:
-    """Shifted by 128, since AVX2 compares only signed bytes."""
-    return view(load(codes, test.offset, TILE) + (128 - test.low), int8) > test.span - 128
+def _goes_right(lanes: Array, test: Any) -> Vector:
+    return load(lanes, test.lane * TILE, WIDTH) > view(_spread(test.limit), int8)
 
 
 @inline
-def _leaf_numbers(packed: Packed, tree: Any, codes: Bytes) -> Vector:
-    tests, numbers = skip(packed.tests, tree.first_test), full(0, uint8, TILE)
-    if tree.method == MASK:
-        for index in range(tree.n_tests):
-            test = tests[index]
-            numbers = where((numbers == test.own) & _goes_right(codes, test), test.right, numbers)
-    else:
-        for level in range(tree.n_tests - 1, -1, -1):
-            numbers = numbers + numbers + astype(_goes_right(codes, tests[level]), uint8)
+def _pattern(tests: Array, first: int, end: int, lanes: Array) -> Vector:
+    numbers = full(0, uint8, WIDTH)
+    for level in range(first, end):
+        numbers = numbers + numbers + astype(_goes_right(lanes, tests[level]), uint8)
     return numbers
 
 
 @inline
-def _walk(packed: Packed, root: int, codes: Bytes, count: int, reached: Any, scores: Doubles) -> None:
-    """Several rows take each step together, so that their loads overlap."""
-    for row in range(count):
-        reached[row] = root
-    moved = 1
-    while moved:
+def _masked(tests: Array, count: int, lanes: Array) -> Vector:
+    numbers = full(0, uint8, WIDTH)
+    for index in range(count):
+        test = tests[index]
+        numbers = where((numbers == _spread(test.own)) & _goes_right(lanes, test), _spread(test.right), numbers)
+    return numbers
+
+
+@inline
+def _walk(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reached: Ints) -> None:
+    """Take the walkers to their leaves: a tile's rows in one tree, or one row in several trees."""
+    for _ in range(most_steps):
         moved = 0
-        for row in range(count):
-            node = packed.nodes[reached[row]]
-            child = node.left + ((codes[node.offset + row] - node.low) & 255 > node.span)
-            moved |= child ^ reached[row]
-            reached[row] = child
-    for row in range(count):
-        scores[row] += packed.node_values[reached[row]]
+        for walker in range(WALKERS):
+            node = nodes[reached[walker]]
+            code = lanes[(node & LANE_BITS) + walker if is_tile else (node & LANE_BITS) >> 8]
+            child = (node >> 32) + (code > int8(node))
+            moved |= child ^ reached[walker]
+            reached[walker] = child
+        if not moved:
+            break
 
 
-@kernel
-def code_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
-    """Numeric columns come first. Each of the others looks its codes up by level."""
-    codes, edges, first, count = batch.codes[thread], packed.edges, tile * TILE, rows_in(batch, tile)
-    values = on_stack(float64, TILE)
-    for column in range(len(batch.sources)):
-        read_column(batch.sources[column], first, count, values)
-        code_values(values, count, edges, column, skip(codes, column * TILE))
-    for index in range(len(batch.levels)):
-        levels, out = (
-            span_at(batch.levels[index] + 4 * first, int32, count),
-            skip(codes, (len(batch.sources) + index) * TILE),
-        )
-        by_level = skip(batch.level_codes, batch.level_starts[index])
-        for row in range(count):
-            out[row] = by_level[levels[row] + 1]
+@routine
+def _add_large(packed: Packed, tree: Any, lanes: Array, count: int, numbers: Bytes, sums: Doubles) -> None:
+    """For a tree whose leaves a byte cannot number. `numbers` says where the first of its tests led."""
+    reached, entries = on_stack(int32, WIDTH), skip(packed.entries, 0 if tree.method == TABLE else tree.first_entry)
+    values = skip(packed.values, tree.first_entry if tree.method == TABLE else packed.first_node)
+    if tree.method == TABLE:
+        low = astype(_pattern(skip(packed.tests, tree.first_test), 8, tree.n_tests, lanes), int32)
+        store(reached, 0, astype(load(numbers, 0, WIDTH), int32) << (tree.n_tests - 8) | low)
+    else:
+        for first in range(0, count, WALKERS):
+            for row in range(WALKERS):
+                reached[first + row] = entries[numbers[first + row]]
+            _walk(packed.nodes, skip(lanes, first), True, tree.steps_left, skip(reached, first))
+    for first in range(0, count, 4):
+        for row in range(4):
+            sums[first + row] += values[reached[first + row]]
 
 
-class SparseRows(Struct):
-    starts: Longs
-    features: Ints
-    values: Doubles
-    first_column: Ints  # [feature]: its first column of codes; the next feature's ends them
+@routine
+def _add_small(values: Doubles, numbers: Bytes, count: int, sums: Doubles) -> None:
+    """Loads are what limits this, so four numbers come in one."""
+    for first in range(0, count, 16):
+        for part in range(4):
+            row = first + 4 * part
+            word, found = as_span(numbers, uint32)[row >> 2], full(0, float64, 4)
+            for lane in range(4):
+                found = with_lane(found, lane, values[word >> 8 * lane & 255])
+            store(sums, row, load(sums, row, 4) + found)
 
 
-@kernel
-def code_sparse_tile(packed: Packed, batch: Batch, rows: SparseRows, tile: int, thread: int) -> None:
-    codes, edges = batch.codes[thread], packed.edges.exact
-    for column in range(len(edges)):
-        store(codes, column * TILE, full(code_of(0.0, edges[column], 0, MAX_CODES), uint8, TILE))
-    for row in range(rows_in(batch, tile)):
-        for entry in range(rows.starts[tile * TILE + row], rows.starts[tile * TILE + row + 1]):
-            feature = rows.features[entry]
-            for column in range(rows.first_column[feature], rows.first_column[feature + 1]):
-                codes[column * TILE + row] = code_of(rows.values[entry], edges[column], 0, MAX_CODES)
-
-
-@kernel
-def score_tile(packed: Packed, batch: Batch, tile: int, thread: int) -> None:
-    codes, numbers, scores = batch.codes[thread], batch.numbers[thread], batch.tiles.scores[thread]
-    count = rows_in(batch, tile)
-    for output in range(len(packed.start)):
-        for row in range(0, count, 8):
-            store(scores[output], row, full(packed.start[output], float64, 8))
-    for index in range(len(packed.trees)):
+@inline
+def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doubles) -> None:
+    """`lanes` is [lane][row]."""
+    numbers = on_stack(uint8, TILE)
+    for row in range(0, TILE, 16):
+        store(sums, row, full(packed.start[output], float64, 16))
+    for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
         tree = packed.trees[index]
-        sums = scores[tree.output]
-        if tree.method == WALK or count < FEWEST_FOR_VECTORS:
-            for row in range(0, count, WALKERS):
-                n_walkers = min(WALKERS, count - row)
-                _walk(packed, tree.root, skip(codes, row), n_walkers, as_span(numbers, int32), skip(sums, row))
+        tests = skip(packed.tests, tree.first_test)
+        for row in range(0, count, WIDTH):
+            if tree.method == TABLE:
+                store(numbers, row, _pattern(tests, 0, min(8, tree.n_tests), skip(lanes, row)))
+            else:
+                store(numbers, row, _masked(tests, tree.n_tests, skip(lanes, row)))
+        if tree.method == MASK or (tree.method == TABLE and tree.n_tests <= 8):
+            _add_small(skip(packed.values, tree.first_entry), numbers, count, sums)
             continue
-        store(numbers, 0, _leaf_numbers(packed, tree, codes))
-        values = skip(packed.values, tree.first_value)
-        for row in range(0, count, 8):
-            found = full(0, float64, 8)
-            for lane in range(8):
-                found = with_lane(found, lane, values[numbers[row + lane]])
-            store(sums, row, load(sums, row, 8) + found)
-    for output in range(len(packed.start) if len(batch.offset) else 0):
-        for row in range(count):
-            scores[output][row] += batch.offset[tile * TILE + row]
+        for row in range(0, count, WIDTH):
+            _add_large(packed, tree, skip(lanes, row), min(WIDTH, count - row), skip(numbers, row), skip(sums, row))
 
 
-@kernel
-def write_tile(batch: Batch, tile: int, thread: int) -> None:
-    for output in range(len(batch.out[0])):
-        scores = batch.tiles.scores[thread][output]
-        for row in range(rows_in(batch, tile)):
-            batch.out[tile * TILE + row][output] = scores[row]
+@inline
+def score_row(packed: Packed, output: int, lanes: Array) -> float:
+    """`lanes` has a byte a lane. A table is looked up at once, and the other trees wait to be walked together."""
+    found, reached, places = on_stack(int32, WAITING), on_stack(int32, WAITING), on_stack(int32, WAITING)
+    total, end = packed.start[output], packed.first_tree[output + 1]
+    for first in range(packed.first_tree[output], end, WAITING):
+        count, n_walkers, steps = min(WAITING, end - first), 0, 0
+        for place in range(count):
+            tree = packed.trees[first + place]
+            if tree.method == TABLE:
+                pattern, tests = 0, skip(packed.tests, tree.first_test)
+                for level in range(tree.n_tests):
+                    pattern += pattern + (lanes[tests[level].lane] > int8(tests[level].limit))
+                found[place] = tree.first_entry + pattern
+            else:
+                reached[n_walkers], places[n_walkers], steps = tree.root, place, max(steps, tree.steps)
+                n_walkers += 1
+        for walker in range(0, n_walkers, WALKERS):  # those past the last start from old nodes, to no effect
+            _walk(packed.nodes, lanes, False, steps, skip(reached, walker))
+        for walker in range(n_walkers):
+            found[places[walker]] = packed.first_node + reached[walker]
+        for place in range(count):
+            total += packed.values[found[place]]
+    return total
