@@ -63,6 +63,8 @@ def run() -> None:
         }
         model = Booster(**{"n_estimators": 2, "n_jobs": 1} | job.params)
         model.fit(X, y, **{name: inputs[name] for name in job.inputs}).predict(X)
+        model.predict_one(numbers[0])
+        model.shap_values(X)
         if hasattr(model, "classes_"):
             model.predict_proba(X)
     print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")

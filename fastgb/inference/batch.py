@@ -1,15 +1,14 @@
-"""The kernels that take rows all the way from a table to the answers."""
+"""The kernels that turn coded rows into answers: scores, offset, link."""
 
 from typing import Annotated
 
 import numpy as np
 from numba import int8
 
-from fastgb.features.coding import Sources
-from fastgb.inference.inputs import Recipe, SparseRows, code_row, code_sparse, code_tile
+from fastgb.inference.inputs import Coding, code_row
 from fastgb.inference.packing import TILE, Packed
 from fastgb.inference.scoring import score_row, score_tile
-from fastgb.losses.links import ROWS, Tiles
+from fastgb.losses.links import Tiles
 from fastgb.runtime.atomics import call_at
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span
@@ -18,16 +17,11 @@ from fastgb.runtime.structs import Array, Doubles, Struct
 
 class Batch(Struct):
     packed: Packed
-    recipe: Recipe
-    sources: Sources  # [input]
-    n_rows: int
-    n_coded: int  # columns of codes that an earlier kernel makes
+    coding: Coding
     offset: Doubles  # or empty
     adds_offset: bool
     link: int  # the address of its kernel, or 0
     tiles_address: int
-    levels: Annotated[Array, np.int32, 2]  # [thread][list][row]
-    lanes: Annotated[Array, np.uint8, 2]  # [thread][lane][row]
     tiles: Tiles
     out: Annotated[Array, np.float64, 2]  # [row][output]
 
@@ -46,14 +40,9 @@ def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
 
 
 @kernel
-def code_sparse_tile(batch: Batch, rows: SparseRows, tile: int, thread: int) -> None:
-    code_sparse(batch.recipe, rows, tile * TILE, min(TILE, batch.n_rows - tile * TILE), batch.lanes[thread])
-
-
-@kernel
 def predict_tile(batch: Batch, tile: int, thread: int) -> None:
-    first, count, lanes = tile * TILE, min(TILE, batch.n_rows - tile * TILE), batch.lanes[thread]
-    code_tile(batch.recipe, batch.sources, first, count, batch.n_coded, batch.levels[thread], lanes)
+    """It follows `code_tile`."""
+    first, count, lanes = tile * TILE, min(TILE, batch.coding.n_rows - tile * TILE), batch.coding.lanes[thread]
     for output in range(len(batch.packed.start)):
         score_tile(batch.packed, output, as_span(lanes, int8), count, batch.tiles.scores[thread][output])
     _finish(batch, first, count, thread)
@@ -62,9 +51,9 @@ def predict_tile(batch: Batch, tile: int, thread: int) -> None:
 @kernel
 def predict_rows(batch: Batch) -> None:
     """One by one, for rows too few to be worth a tile."""
-    lanes = batch.lanes[0]
-    for row in range(min(batch.n_rows, ROWS)):
-        code_row(batch.recipe, batch.sources, row, batch.levels[0], lanes)
+    lanes = batch.coding.lanes[0]
+    for row in range(batch.coding.n_rows):
+        code_row(batch.coding, row)
         for output in range(len(batch.packed.start)):
             batch.tiles.scores[0][output][row] = score_row(batch.packed, output, as_span(lanes, int8))
-    _finish(batch, 0, batch.n_rows, 0)
+    _finish(batch, 0, batch.coding.n_rows, 0)

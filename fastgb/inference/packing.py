@@ -24,7 +24,8 @@ MAX_TABLE_LEVELS, TABLE_ENTRIES_PER_NODE = 16, 8
 # every row left, to itself.
 LANE_BITS, NO_LIMIT = 0xFFFFFF00, 127
 # Each byte is there four times, since a processor spreads a word over a vector as it loads it, but not a byte.
-TEST = np.dtype([(name, np.uint32) for name in ("lane", "limit", "own", "right")])
+SPREAD_TEST = np.dtype([(name, np.uint32) for name in ("lane", "limit", "own", "right")])
+TEST = np.dtype([("offset", np.int32), ("low", np.uint8), ("span", np.uint8)], align=True)  # as SHAP reads a split
 # `steps` bounds a walk from the root, and `steps_left` one from where the masked splits lead.
 TREE = np.dtype(
     [(name, np.int32) for name in ("method", "root", "steps", "steps_left", "first_test", "n_tests", "first_entry")]
@@ -35,7 +36,7 @@ class Packed(Struct):
     trees: Annotated[Array, TREE]  # output by output, and in their order within each
     first_tree: Longs  # [output]; the next output's ends them
     nodes: Longs
-    tests: Annotated[Array, TEST]  # a tree's masked splits, or a table's levels
+    tests: Annotated[Array, SPREAD_TEST]  # a tree's masked splits, or a table's levels
     entries: Ints  # the node that each of a masked tree's numbers stands for
     values: Doubles  # by entry, then by node
     first_node: int  # in `values`
@@ -66,7 +67,7 @@ def _positions(sizes: Array) -> Array:
 
 
 def _tests(halves: Array, own: Array | int = 0, right: Array | int = 0) -> Array:
-    tests = np.empty(len(halves), TEST)
+    tests = np.empty(len(halves), SPREAD_TEST)
     tests["lane"], tests["limit"] = halves >> 8, (halves & 255) * 0x01010101
     tests["own"], tests["right"] = own * 0x01010101, right * 0x01010101
     return tests

@@ -4,14 +4,15 @@ import ctypes
 import math
 from collections import defaultdict
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from fastgb.features.coding import sources_of
-from fastgb.inference.batch import Batch, code_sparse_tile, predict_rows, predict_tile
-from fastgb.inference.inputs import Recipe, recipe_for, split_sparse
-from fastgb.inference.packing import TILE, Packed, pack
+from fastgb.inference.batch import Batch, predict_rows, predict_tile
+from fastgb.inference.inputs import code_tile, coding_of
+from fastgb.inference.packing import LANE_BITS, TEST, TILE, Packed, pack
+from fastgb.inference.recipe import Recipe, recipe_for
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.compiler import Kernel
@@ -39,19 +40,18 @@ class _Desk:
 
     def __init__(self, predictor: "Predictor", link: bool, most_rows: int) -> None:
         self.cells = np.zeros((most_rows, predictor.model.schema.n_columns))
-        sources = sources_of(Matrix(self.cells), predictor.parts[1].inputs)
-        self.batch = batch = predictor.batch(sources, most_rows, link, 1, TILE if most_rows > ROWS else ROWS)
+        self.batch = batch = predictor.batch(Matrix(self.cells), link, 1, TILE if most_rows > ROWS else ROWS)
         self.offset = batch.offset = np.zeros(most_rows)
-        self.inputs, self.out = batch.recipe.inputs.tolist(), batch.out
+        self.coding, self.inputs, self.out = batch.coding, predictor.recipe.inputs.tolist(), batch.out
         self.row, self.answer = self.cells[0], self.out[0]
-        n_tiles = -(-most_rows // TILE)
         if most_rows > ROWS:
-            self.calls = [_bound(predict_tile, batch.address, tile, 0) for tile in range(n_tiles)]
+            steps = (code_tile, self.coding.address), (predict_tile, batch.address)
+            self.calls = [_bound(*step, tile, 0) for tile in range(-(-most_rows // TILE)) for step in steps]
         else:
             self.calls = [_bound(predict_rows, batch.address)]
 
     def predict(self, table: Table, offset: Array | None) -> Array:
-        n_rows = self.batch.n_rows = table.n_rows
+        n_rows = self.coding.n_rows = table.n_rows
         self.batch.adds_offset = offset is not None
         if offset is not None:
             self.offset[:n_rows] = offset
@@ -60,7 +60,7 @@ class _Desk:
         else:
             for j in self.inputs:
                 self.cells[:n_rows, j] = table.column(j)
-        for call in self.calls[: (n_rows + TILE - 1) // TILE]:
+        for call in self.calls[: 2 * -(-n_rows // TILE)]:
             if call():
                 raise IndexError("a kernel of prediction reached outside an array")
         return self.out[:n_rows].copy()
@@ -78,39 +78,42 @@ class Predictor:
         return Predictor, (self.model,)
 
     @cached_property
-    def parts(self) -> tuple[Packed, Recipe]:
+    def _parts(self) -> tuple[Packed, Recipe]:
         """Made on first use, since many a fitted model never predicts."""
         packed, features, edges = pack(self.model.forest, self.model.start)
         return packed, recipe_for(self.model.derived, features, edges)
 
+    @property
+    def packed(self) -> Packed:
+        return self._parts[0]
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._parts[1]
+
     @cached_property
     def _work_per_row(self) -> int:
-        packed, recipe = self.parts
+        packed, recipe = self._parts
         return len(packed.trees) + len(packed.tests) // 16 + 4 * (len(recipe.columns) + len(recipe.joins)) + 8
 
     @cached_property
     def _reader(self) -> RowReader:
         return RowReader(self.model.schema)
 
-    def batch(self, sources: Array, n_rows: int, link: bool, n_threads: int, n_scores: int) -> Batch:
+    def batch(self, table: Table, link: bool, n_threads: int, n_scores: int) -> Batch:
         """`n_scores` is the number of rows that pass through the link together."""
-        model, (packed, recipe) = self.model, self.parts
+        model, (packed, recipe) = self.model, self._parts
         linking, n_outputs = LINKS[model.link] if link else None, len(model.start)
         tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_scores), np.float64))
         return Batch(
             packed=packed,
-            recipe=recipe,
-            sources=sources,
-            n_rows=n_rows,
-            n_coded=0,
+            coding=coding_of(recipe, table, n_threads),
             offset=np.empty(0),
             adds_offset=False,
             link=linking.address if linking else 0,
             tiles_address=tiles.address,
-            levels=aligned((n_threads, (recipe.n_categorical + len(recipe.joins)) * TILE), np.int32),
-            lanes=aligned((n_threads, 2 * max(1, len(recipe.columns)) * TILE), np.uint8),
             tiles=tiles,
-            out=np.empty((n_rows, len(model.classes) if link and model.classes is not None else n_outputs)),
+            out=np.empty((table.n_rows, len(model.classes) if link and model.classes is not None else n_outputs)),
         )
 
     def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
@@ -130,17 +133,11 @@ class Predictor:
         return answers
 
     def _predict_in_place(self, table: Table, n_threads: int, link: bool, offset: Array | None) -> Array:
-        recipe, calls = self.parts[1], list[Call]()
-        if isinstance(table, Sparse):
-            rows, sources, _kept_alive = split_sparse(recipe, table)
-            batch = self.batch(sources, table.n_rows, link, n_threads, TILE)
-            batch.n_coded, calls = recipe.n_numeric, [(code_sparse_tile, batch, rows)]
-        else:
-            batch = self.batch(sources_of(table, recipe.inputs), table.n_rows, link, n_threads, TILE)
+        batch = self.batch(table, link, n_threads, TILE)
         if offset is not None:
             batch.offset, batch.adds_offset = offset, True
         with Team(n_threads) as team:
-            team.run(Program(Stage(-(-table.n_rows // TILE), *calls, (predict_tile, batch))))
+            team.run(Program(Stage(-(-table.n_rows // TILE), (code_tile, batch.coding), (predict_tile, batch))))
         return batch.out
 
     def predict_one(self, row: Any, offset: Any) -> Any:
@@ -168,3 +165,23 @@ class Predictor:
             offset = read_numbers(offset if np.ndim(offset) else np.reshape(offset, 1), 1, "offset")[0]
         self.model.checked(offset)
         return offset
+
+    # The view of coding that SHAP takes.
+
+    _numeric, _derived = np.empty(0, np.int64), tuple[Any, ...]()
+    _level_starts, _level_codes = np.empty(0, np.int64), np.empty(0, np.uint8)
+
+    @property
+    def _features(self) -> range:
+        return range(2 * len(self.recipe.columns))
+
+    @property
+    def _packed(self) -> Any:
+        nodes = np.zeros(len(self.packed.nodes), TEST)
+        nodes["offset"], nodes["low"], nodes["span"] = self.packed.nodes & LANE_BITS, 128, self.packed.nodes & 255 ^ 128
+        return SimpleNamespace(nodes=nodes)
+
+    def _coding(self, table: Table, batch: Any) -> Call:
+        coding = coding_of(self.recipe, table, len(batch.codes))
+        coding.lanes = batch.codes if len(self.recipe.columns) else coding.lanes
+        return code_tile, coding

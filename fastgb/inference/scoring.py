@@ -1,5 +1,6 @@
 """Sum one output's trees. They are added in order and in float64, as in training, whatever the method."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from numba import float64, int8, int32, uint8, uint32
@@ -10,6 +11,7 @@ from fastgb.runtime.spans import as_span, on_stack, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
 
+Batch = SimpleNamespace  # what SHAP hands to `Predictor._coding`
 WIDTH = 128  # rows that meet a split together
 _WORDS = WIDTH // 4
 WALKERS = 16  # rows, or trees, that take each step together, so that their loads overlap

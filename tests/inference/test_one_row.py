@@ -19,6 +19,7 @@ from fastgb.errors import NotFittedError
 from fastgb.tables import Schema
 from fastgb.tables.quick import RowReader
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
+from tests.paired import fit_with_pairs
 from tests.support import make_table, run_python
 
 
@@ -206,3 +207,15 @@ def test_forked_workers_answer_alike():
         with multiprocessing.get_context("fork").Pool(2) as pool:
             assert pool.map(serve, X, 1) == expected
     """)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pairs_of_columns_in_every_form(dtype):
+    generator = np.random.default_rng(0)
+    odd = generator.choice([0, 0, -0.0, np.nan, np.inf, -np.inf], (2500, 2))
+    X = np.where(generator.random(odd.shape) < 0.2, odd, generator.normal(size=odd.shape)).astype(dtype)
+    model, expected = fit_with_pairs(X)
+    for form in (np.asarray, csr_array, pd.DataFrame):
+        for n_rows in (3, 300, 2500):
+            assert_array_equal(model.predict(form(X[:n_rows])), expected[:n_rows])
+    assert_array_equal([model.predict_one(row) for row in X], expected)
