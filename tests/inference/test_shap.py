@@ -3,6 +3,7 @@ import gc
 import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastgb import Booster
+from fastgb.features.derived import Derived, Feature
+from fastgb.formats import model_file
 from fastgb.inference.shap import explainer
 from tests.mixed import LEVELS, LIBRARIES, LOSSES, labels_for, make_frame, splits_of
 from tests.reference.shap import by_enumeration
@@ -91,6 +94,22 @@ def test_features_of_the_same_columns_are_one_player(policy, size):
     new = make_frame(300, seed=1)[0]
     new.loc[::3, "city"], new.loc[::4, "colour"] = "unseen", "unseen"
     assert_exact(model, new)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", ["depthwise", "symmetric"])
+def test_a_pair_of_numbers_is_one_player_whose_columns_share_its_value(shape, form, tmp_path):
+    """A model's first three columns are swapped for features of pairs, two of them of the same pair."""
+    fit, X = fitted(shape)._fitted()[0], new_rows(300)
+    pairs = [("sum", 0, 1, -0.5), ("ratio", 1, 0, 2.0), ("product", 2, 4, 1.0)]
+    derived = Derived(7, (), tuple(Feature(*pair[:3], np.array(pair[3:])) for pair in pairs))
+    forest = replace(fit.model.forest, feature=np.array([7, 8, 9, 3, 0, 5, 6, -1], np.int32)[fit.model.forest.feature])
+    model_file.save(replace(fit, model=replace(fit.model, derived=derived, forest=forest)), tmp_path / "m")
+    model, X = Booster.load(tmp_path / "m"), form(np.where(X < 0.2, 0, X))
+    assert_exact(model, X)
+    values = model.shap_values(X)
+    assert values[:, 2].any()
+    assert_array_equal(values[:, 2], values[:, 4])
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

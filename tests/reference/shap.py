@@ -56,8 +56,7 @@ def by_enumeration(booster, X):
     def feature_values(feature):
         if feature < table.n_columns:
             return table.column(feature).astype(np.float64)
-        derived = model.derived.features[feature - table.n_columns]
-        return derived.values[levels[derived.source]]
+        return model.derived.features[feature - table.n_columns].column(table, levels)
 
     out = shap_values(model, table, feature_values)
     return out[:, 0] if out.shape[1] == 1 else out

@@ -3,27 +3,24 @@
 import math
 import os
 import sys
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastgb.features.coding import sources_of
-from fastgb.inference.packing import TILE
-from fastgb.inference.predictor import Predictor
-from fastgb.inference.scoring import Batch
+from fastgb.inference.inputs import code_tile, coding_of
+from fastgb.inference.packing import TILE, pack
+from fastgb.inference.recipe import recipe_for
 from fastgb.inference.shap.paths import paths_of
 from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Group, Sums, explain_tile, fill_table
 from fastgb.inference.shap.walking import BLOCK, slots_for
-from fastgb.losses.links import Tiles
 from fastgb.model.model import Model
 from fastgb.runtime.program import Program, Stage
-from fastgb.runtime.structs import Array, address_of, aligned
+from fastgb.runtime.structs import CACHE_LINE, Array, aligned
 from fastgb.runtime.team import Team, threads_for
-from fastgb.tables import Sparse, Table
+from fastgb.tables import Table
 
-# A step is one split at one point of the rule, for one row: about a nanosecond.
-STEPS_PER_GROUP = 100_000  # for each row
+# A step is one split at one point of the rule, for one row: under a nanosecond.
+STEPS_PER_GROUP = 250_000  # for each row
 STEPS_PER_THREAD = 400_000
 CELLS_PER_STEP = 4  # a table counts towards its group, whose tables thus fit the caches
 PATTERNS_PER_SPLIT = 32  # a tree with more gets no table
@@ -51,14 +48,16 @@ def _room_for(shape: tuple[int, int, int]) -> Array:
 
 
 class Explainer:
-    """It holds no state between calls, so threads may share it."""
+    """It holds no state between calls, so threads may share it, and does not keep its model alive."""
 
     def __init__(self, model: Model) -> None:
-        self._predictor = Predictor(model)
+        packed, features, edges = pack(model.forest, model.start)
+        self._derived = model.derived  # the recipe points into it
+        self._recipe = recipe_for(model.derived, features, edges)
         player_of, players = _players(model)
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
-        self._paths = paths_of(model.forest, self._predictor._packed.nodes, player_of)
+        self._paths = paths_of(model.forest, packed.nodes & 0xFFFFFFFF, player_of)
         trees = self._paths.trees
         self._base = model.start + np.bincount(trees["output"], trees["mean"], len(model.start))
         self._steps = trees["n_splits"] * (trees["n_points"] + 1)
@@ -79,7 +78,7 @@ class Explainer:
         return Group(trees=trees, table_starts=starts, pieces=np.column_stack([places, firsts]))
 
     def explain(self, table: Table, n_jobs: int | None) -> Array:
-        paths, predictor, n_tiles = self._paths, self._predictor, -(-table.n_rows // TILE)
+        paths, n_tiles = self._paths, -(-table.n_rows // TILE)
         out = _room_for((table.n_rows, len(self._base), table.n_columns + 1))
         out[:, :, -1] = self._base
         groups, most_cells = self._without_tables, 0
@@ -87,29 +86,15 @@ class Explainer:
             groups = [self._group(each, n_cells[each]) for each in self._groups]
             most_cells = max(n_cells[each].sum() for each in self._groups)
         n_threads = threads_for(min(n_tiles, table.n_rows * self._steps.sum() / STEPS_PER_THREAD), n_jobs)
-        levels = {source: np.ascontiguousarray(each) for source, each in predictor.model.derived.levels(table).items()}
-        batch = Batch(
-            sources=sources_of(table, predictor._numeric[: 0 if isinstance(table, Sparse) else None]),
-            levels=np.array([address_of(levels[each.source]) for each in predictor._derived], np.int64),
-            level_starts=predictor._level_starts,
-            level_codes=predictor._level_codes,
-            n_rows=table.n_rows,
-            codes=aligned((n_threads, max(1, len(predictor._features)) * TILE), np.uint8),
-            numbers=np.empty((0, 0), np.uint8),
-            tiles=Tiles(scores=np.empty((0, 0, 0))),
-            offset=np.empty(0),
-            out=np.empty((0, 0)),
-        )
-        coding, n_players = predictor._coding(table, batch), len(self._column_starts) - 1
+        coding, n_players = coding_of(self._recipe, table, n_threads), len(self._column_starts) - 1
         sums = Sums(
-            n_rows=table.n_rows,
-            codes=batch.codes,
+            coding=coding,
             pattern_tests=PATTERN_TESTS,
             tables=np.empty(most_cells),
             slots=slots_for(paths, n_threads),
             of_tree=aligned((n_threads, paths.trees["n_players"].max(initial=1) * BLOCK), np.float64),
             totals=aligned((n_threads, max(1, n_players) * TILE), np.float64),
-            has_total=aligned((n_threads, n_players + 64), np.uint8),
+            has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),
             column_starts=self._column_starts,
             columns=self._columns,
             out=out,
@@ -118,7 +103,7 @@ class Explainer:
         for group in groups:
             if len(group.pieces):
                 stages.append(Stage(len(group.pieces), (fill_table, paths, sums, group)))
-            stages.append(Stage(n_tiles, coding, (explain_tile, paths, sums, group)))
+            stages.append(Stage(n_tiles, (code_tile, coding), (explain_tile, paths, sums, group)))
         with Team(n_threads) as team:
             team.run(Program(*stages))
         return out
@@ -130,5 +115,5 @@ _EXPLAINERS: WeakKeyDictionary[Model, Explainer] = WeakKeyDictionary()
 def explain(model: Model, table: Table, n_jobs: int | None) -> Array:
     """[row][output][column], then the base value. A model's trees are arranged once, on its first call."""
     if model not in _EXPLAINERS:
-        _EXPLAINERS[model] = Explainer(replace(model))  # a copy, or the entry would keep its own key alive
+        _EXPLAINERS[model] = Explainer(model)
     return _EXPLAINERS[model].explain(table, n_jobs)

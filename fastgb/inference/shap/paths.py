@@ -7,11 +7,10 @@ from typing import Annotated
 
 import numpy as np
 
-from fastgb.inference.packing import TEST
 from fastgb.model.forest import LEAF, Forest
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import skip
-from fastgb.runtime.structs import Array, Ints, Struct
+from fastgb.runtime.structs import Array, Ints, Longs, Struct
 
 # A split's first child is its left one, unless only the right one splits again.
 SPLIT = np.dtype(
@@ -32,7 +31,7 @@ _NODE = np.dtype(
 class Paths(Struct):
     trees: Annotated[Array, TREE]
     splits: Annotated[Array, SPLIT]
-    tests: Annotated[Array, TEST]  # each tree's distinct ones
+    tests: Longs  # each tree's distinct ones: a lane, then a limit in the lowest byte
     players: Ints  # likewise
     points: Annotated[Array, np.float64, 2]  # [number of points]: those of the Gauss-Legendre rule on [0, 1]
     weights: Annotated[Array, np.float64, 2]
@@ -114,8 +113,7 @@ def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
     nodes["mean"] = np.where(forest.feature == LEAF, forest.value, 0)
     trees["output"], trees["root"], trees["n_splits"] = forest.output, forest.root, forest.size // 2
     trees["first_split"] = np.cumsum(trees["n_splits"]) - trees["n_splits"]
-    offset, span, low = (tests[name][splits].astype(np.int64) for name in ("offset", "span", "low"))
-    nodes["test"][splits], testing, starts = _number_within_trees(forest, (offset + span) * 2 + low)
+    nodes["test"][splits], testing, starts = _number_within_trees(forest, tests[splits])
     trees["first_test"], trees["n_tests"] = starts[:-1], np.diff(starts)
     nodes["player"][splits], playing, starts = _number_within_trees(forest, player_of[forest.feature[splits]])
     trees["first_player"], trees["n_players"] = starts[:-1], np.diff(starts)

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, uint8, uint16
 
-from fastgb.inference.packing import TEST, TILE
+from fastgb.inference.inputs import Coding
+from fastgb.inference.packing import TILE
 from fastgb.inference.shap.paths import Paths
 from fastgb.inference.shap.walking import BLOCK, Slots, goes_right, walk
 from fastgb.runtime.compiler import inline, kernel
@@ -18,10 +19,9 @@ from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.vectors import astype, counting, full, load, store, with_lane
 
 MAX_TESTS = 16  # of a tree with a table
-N_PATTERN_CODES = MAX_TESTS * BLOCK
+PATTERN_BYTES = MAX_TESTS * TILE
 NO_TABLE = -1
-PATTERN_TESTS = np.zeros(MAX_TESTS, TEST)  # on a block of patterns, with a column of codes for each bit
-PATTERN_TESTS["offset"] = BLOCK * np.arange(MAX_TESTS)
+PATTERN_TESTS = np.arange(MAX_TESTS, dtype=np.int64) << 8  # for a lane of zeros and ones for each bit of a pattern
 
 
 class Group(Struct):
@@ -31,9 +31,8 @@ class Group(Struct):
 
 
 class Sums(Struct):
-    n_rows: int
-    codes: Annotated[Array, np.uint8, 2]  # [thread][column][row]
-    pattern_tests: Annotated[Array, TEST]
+    coding: Coding
+    pattern_tests: Longs
     tables: Doubles  # [tree][its player][pattern]
     slots: Slots
     of_tree: Annotated[Array, np.float64, 2]  # [thread][its player][row of a block]
@@ -53,17 +52,17 @@ def _n_patterns(tree: Any) -> int:
 def fill_table(paths: Paths, sums: Sums, group: Group, piece: int, thread: int) -> None:
     place, first = group.pieces[piece][0], group.pieces[piece][1]
     tree, table = paths.trees[group.trees[place]], skip(sums.tables, group.table_starts[place])
-    codes, values, n_patterns = on_stack(uint8, N_PATTERN_CODES), sums.of_tree[thread], _n_patterns(tree)
+    lanes, values, n_patterns = on_stack(uint8, PATTERN_BYTES), sums.of_tree[thread], _n_patterns(tree)
     for pattern in range(first, min(first + TILE, n_patterns), BLOCK):
         for bit in range(tree.n_tests):
-            store(codes, bit * BLOCK, astype((counting(uint16, BLOCK) + pattern) >> bit & 1, uint8))
-        walk(paths, sums.slots, thread, tree, sums.pattern_tests, codes, BLOCK, values)
+            store(lanes, bit * TILE, astype((counting(uint16, BLOCK) + pattern) >> bit & 1, uint8))
+        walk(paths, sums.slots, thread, tree, sums.pattern_tests, lanes, BLOCK, values)
         for player in range(tree.n_players):
             store(table, player * n_patterns + pattern, load(values, player * BLOCK, BLOCK))
 
 
 @inline
-def _add_looked_up(paths: Paths, tree: Any, table: Doubles, codes: Bytes, count: int, totals: Doubles) -> None:
+def _add_looked_up(paths: Paths, tree: Any, table: Doubles, lanes: Bytes, count: int, totals: Doubles) -> None:
     tests, players, patterns = (
         skip(paths.tests, tree.first_test),
         skip(paths.players, tree.first_player),
@@ -72,7 +71,7 @@ def _add_looked_up(paths: Paths, tree: Any, table: Doubles, codes: Bytes, count:
     for row in range(0, count, BLOCK):
         some = full(0, uint16, BLOCK)
         for bit in range(tree.n_tests - 1, -1, -1):
-            some = some + some + astype(goes_right(skip(codes, row), tests[bit]), uint16)
+            some = some + some + astype(goes_right(skip(lanes, row), tests[bit]), uint16)
         store(patterns, row, some)
     for player in range(tree.n_players):
         values, total = skip(table, player * _n_patterns(tree)), skip(totals, players[player] * TILE)
@@ -87,7 +86,16 @@ def _add_looked_up(paths: Paths, tree: Any, table: Doubles, codes: Bytes, count:
 def _add_walked(paths: Paths, sums: Sums, thread: int, tree: Any, count: int) -> None:
     tests, values, totals = skip(paths.tests, tree.first_test), sums.of_tree[thread], sums.totals[thread]
     for row in range(0, count, BLOCK):
-        walk(paths, sums.slots, thread, tree, tests, skip(sums.codes[thread], row), min(BLOCK, count - row), values)
+        walk(
+            paths,
+            sums.slots,
+            thread,
+            tree,
+            tests,
+            skip(sums.coding.lanes[thread], row),
+            min(BLOCK, count - row),
+            values,
+        )
         for player in range(tree.n_players):
             at = paths.players[tree.first_player + player] * TILE + row
             store(totals, at, load(totals, at, BLOCK) + load(values, player * BLOCK, BLOCK))
@@ -116,13 +124,13 @@ def _credit(sums: Sums, thread: int, first_row: int, count: int, output: int) ->
 
 @kernel
 def explain_tile(paths: Paths, sums: Sums, group: Group, tile: int, thread: int) -> None:
-    count = min(TILE, sums.n_rows - tile * TILE)
+    count = min(TILE, sums.coding.n_rows - tile * TILE)
     for place in range(len(group.trees)):
         tree, start = paths.trees[group.trees[place]], group.table_starts[place]
         if start == NO_TABLE:
             _add_walked(paths, sums, thread, tree, count)
         else:
-            _add_looked_up(paths, tree, skip(sums.tables, start), sums.codes[thread], count, sums.totals[thread])
+            _add_looked_up(paths, tree, skip(sums.tables, start), sums.coding.lanes[thread], count, sums.totals[thread])
         for player in range(tree.n_players):
             sums.has_total[thread][paths.players[tree.first_player + player]] = 1
         if place + 1 == len(group.trees) or paths.trees[group.trees[place + 1]].output != tree.output:

@@ -16,10 +16,11 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, int8, uint8
 
+from fastgb.inference.packing import TILE
 from fastgb.inference.shap.paths import Paths
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import skip
-from fastgb.runtime.structs import Array, Bytes, Doubles, Struct, aligned
+from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct, aligned
 from fastgb.runtime.vectors import Vector, astype, full, load, store, view
 
 BLOCK = 32  # rows in a walk, whose slots should stay in the first cache
@@ -52,9 +53,9 @@ def slots_for(paths: Paths, n_threads: int) -> Slots:
 
 
 @inline
-def goes_right(codes: Bytes, test: Any) -> Vector:
-    """1 or 0 for each row of a block. Shifted by 128, since AVX2 compares only signed bytes."""
-    return astype(view(load(codes, test.offset, BLOCK) + (128 - test.low), int8) > test.span - 128, uint8)
+def goes_right(lanes: Bytes, test: int) -> Vector:
+    """1 or 0 for each row of a block."""
+    return astype(view(load(lanes, (test >> 8) * TILE, BLOCK), int8) > full(test, int8, BLOCK), uint8)
 
 
 @inline
@@ -128,7 +129,7 @@ def _ascend(slots: Slots, thread: int, split: Any, n_points: int, count: int, su
 
 @routine
 def walk(
-    paths: Paths, slots: Slots, thread: int, tree: Any, tests: Any, codes: Bytes, count: int, out: Doubles
+    paths: Paths, slots: Slots, thread: int, tree: Any, tests: Longs, lanes: Bytes, count: int, out: Doubles
 ) -> None:
     """Write `out[player][row]` for the tree's own players and the first `count` rows of a block."""
     splits, above, n_points = skip(paths.splits, tree.first_split), slots.above[thread], tree.n_points
@@ -139,7 +140,7 @@ def walk(
     store(slots.passed[thread], 0, full(1, uint8, BLOCK))
     for index in range(tree.n_splits):
         split = splits[index]
-        _open(paths, slots, thread, split, n_points, goes_right(codes, tests[split.test]), count)
+        _open(paths, slots, thread, split, n_points, goes_right(lanes, tests[split.test]), count)
         above[split.slot >> 1] = index
         if split.n_branches == 2:
             _descend(slots, thread, split, n_points, count, True)
