@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.features.edges import sample_rows
+from fastgb.features.edges import EDGE_BITS, sample_rows
 from fastgb.features.examples import Examples, join_examples, read_batch_examples
 from fastgb.features.memory import Folder, moved
 from fastgb.runtime.structs import Array
@@ -48,13 +48,13 @@ class Survey:
     def of(cls, X: Source, first_row: int, categorical_features: Any = None) -> "Survey":
         """`X` is that of a `Batch` with rows. A longer table's sample has no rows here that this one lacks."""
         end = first_row + X.shape[0]
-        sampled = sample_rows(end, first=first_row)
+        sampled = sample_rows(end, EDGE_BITS, first_row)
         return cls(end, sampled, Summary.of(X, categorical_features, sampled - first_row))
 
     def followed_by(self, later: "Survey") -> "Survey":
         if not len(self.sampled):
             return Survey(later.end, later.sampled, self.summary.followed_by(later.summary))
-        sampled = sample_rows(later.end, first=int(self.sampled[0]))
+        sampled = sample_rows(later.end, EDGE_BITS, int(self.sampled[0]))
         kept = np.flatnonzero(np.isin(self.sampled, sampled))
         earlier = self.summary if len(kept) == len(self.sampled) else self.summary.thinned(kept)
         return Survey(later.end, sampled, earlier.followed_by(later.summary))

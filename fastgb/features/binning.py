@@ -12,16 +12,16 @@ from numba import float64, uint8
 
 from fastgb.features.binned import PADDING, Binned, pad_group, ragged, square
 from fastgb.features.coding import Edges, Sources, code_values, edges_from, read_column, sources_of
-from fastgb.features.edges import Grid, bins_for_rare_values, find_cuts
+from fastgb.features.edges import SAMPLE_BITS, Grid, bins_for_rare_values, find_cuts
 from fastgb.features.memory import Folder, zeros
 from fastgb.features.sampled import Sample, Sampled, sample_columns
 from fastgb.kernels.layout import LANES, TILE, padded
-from fastgb.runtime.compiler import kernel
+from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import copy, on_stack, skip
-from fastgb.runtime.structs import Array, Bytes, Struct
+from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.team import Team
-from fastgb.runtime.vectors import load, to_bits
+from fastgb.runtime.vectors import load, to_bits, with_lane
 from fastgb.tables import Columns, Sparse, Streamed, Table
 
 COLUMNS_A_TASK = 64
@@ -36,13 +36,26 @@ class _Filling(Struct):
     sources: Sources
     first_column: int
     edges: Edges
-    known: Grid
+    known: Grid  # [column][code]: the value that it stands for
     is_watched: Bytes
     first_row: int
     n_rows: int
     codes: Annotated[Array, np.uint8, 3]
     has_missing: Bytes
-    has_rare: Annotated[Array, np.uint8, 2]  # [tile, from that of the first row][source]
+    is_rare: Annotated[Array, np.int64, 3]  # [source][tile, from that of the first row]: a bit for each row given
+
+
+@inline
+def _mark_rare(values: Doubles, codes: Bytes, count: int, known: Doubles, words: Longs) -> None:
+    for first in range(0, count, 64):
+        word = 0
+        for row in range(first, first + 64, 4):
+            some = expected = load(values, row, 4)
+            for lane in range(4):
+                expected = with_lane(expected, lane, known[codes[row + lane]])
+            word |= (to_bits(some == some) ^ to_bits(some == expected)) << row - first
+        if word := word & ~(-2 << min(count - first, 64) - 1):  # pages that are never written cost nothing
+            words[first >> 6] = word
 
 
 @kernel
@@ -57,15 +70,13 @@ def _fill_tile(job: _Filling, task: int) -> None:
         read_column(job.sources[index], first - job.first_row, count, values)
         code_values(values, count, job.edges, column, out)
         copy(out, skip(job.codes[column >> 3][tile], (column & 7) * TILE + first % TILE), count)
-        known, any_missing, any_rare = job.known[column], False, False
+        any_missing = False
         for row in range(0, count, 64):
             any_missing |= to_bits(load(out, row, 64) == 0) << max(0, row + 64 - count) != 0
         if any_missing and not job.has_missing[column]:  # looking first keeps the line shared
             job.has_missing[column] = 1
         if job.is_watched[column]:
-            for row in range(count):
-                any_rare |= (out[row] != 0) & (known[max(out[row], 1) - 1] != values[row])
-            job.has_rare[task // n_runs][index] = any_rare
+            _mark_rare(values, out, count, job.known[column], job.is_rare[index][task // n_runs])
 
 
 class Filler:
@@ -73,6 +84,8 @@ class Filler:
 
     def __init__(self, sampled: Sampled, n_rows: int, folder: Folder = None) -> None:
         self.sampled, self._edges = sampled, edges_from(sampled.edges)
+        self._known = np.roll(sampled.tops[: None if sampled.may_have_rare.any() else 0], 1, axis=1)
+        self._known[:, 0] = np.nan
         n_groups = -(-len(sampled.features) // LANES)
         self._codes = zeros((n_groups, padded(n_rows) // TILE, LANES, TILE), np.uint8, folder)
         self._has_missing = np.zeros(n_groups * LANES, np.uint8)
@@ -88,31 +101,28 @@ class Filler:
             self._fill(dense, np.arange(dense.n_columns), first, first_row, team)
 
     def _fill(self, table: Table, sources: Array, first_column: int, first_row: int, team: Team) -> None:
-        n_tiles, tops = padded(first_row % TILE + table.n_rows) // TILE, self.sampled.tops
+        n_tiles, is_watched = padded(first_row % TILE + table.n_rows) // TILE, self.sampled.may_have_rare
         job = _Filling(
             sources=sources_of(table, sources),
             first_column=first_column,
             edges=self._edges,
-            known=tops,
-            is_watched=self.sampled.may_have_rare.view(np.uint8),
+            known=self._known,
+            is_watched=is_watched.view(np.uint8),
             first_row=first_row,
             n_rows=table.n_rows,
             codes=self._codes.reshape(*self._codes.shape[:2], -1),
             has_missing=self._has_missing,
-            has_rare=np.zeros((n_tiles, len(sources)), np.uint8),
+            is_rare=np.zeros((len(sources), n_tiles * is_watched.any(), TILE // 64), np.int64),
         )
         team.run(Program(Stage(n_tiles * -(-len(sources) // COLUMNS_A_TASK), (_fill_tile, job))))
-
-        def find_rare(index: int) -> None:
-            column, tiles = first_column + index, np.flatnonzero(job.has_rare[:, index]) + first_row // TILE
-            rows = (tiles[:, None] * TILE + np.arange(TILE)).ravel()
-            inside = slice(*np.searchsorted(rows, [first_row, first_row + table.n_rows]))
-            rows, codes = rows[inside], self._codes[column >> 3, tiles, column & 7].ravel()[inside]
-            values = table.column(sources[index])[rows - first_row]
-            is_rare = (codes > 0) & (np.roll(tops[column], 1)[codes] != values)
-            self._rare.setdefault(column, []).append(Rare(rows[is_rare], values[is_rare]))
-
-        team.map(find_rare, np.flatnonzero(job.has_rare.any(axis=0)).tolist())
+        for index in np.flatnonzero(is_watched[first_column:][: len(sources)]).tolist():
+            words = job.is_rare[index].ravel()
+            if len(marked := np.flatnonzero(words)):
+                bits = np.flatnonzero(np.unpackbits(words[marked].view(np.uint8), bitorder="little"))
+                rows = marked[bits >> 6] * 64 + (bits & 63)
+                rows[rows >= TILE] -= first_row % TILE
+                rare = Rare(rows + first_row, table.column(sources[index])[rows])
+                self._rare.setdefault(first_column + index, []).append(rare)
 
     def rare_values(self) -> dict[int, Array]:
         """By column. Those of several fillers merge by concatenation."""
@@ -127,8 +137,9 @@ class Filler:
             edges, codes = final.edges[column], self._codes[column >> 3, :, column & 7]
             tops = self.sampled.tops[column, : self.sampled.n_distinct[column]]
             new_codes = np.pad(np.searchsorted(edges, tops) + 1, (1, 255 - len(tops))).astype(np.uint8)
-            for tiles in np.array_split(codes, len(codes) // 256 + 1):
-                tiles[:] = new_codes.take(tiles)
+            if (new_codes != np.arange(256))[: len(tops) + 1].any():
+                for tiles in np.array_split(codes, len(codes) // 64 + 1):
+                    tiles[:] = new_codes.take(tiles)
             for rows, values in self._rare.get(column, ()):
                 codes[rows // TILE, rows % TILE] = np.searchsorted(edges, values) + 1
 
@@ -151,9 +162,10 @@ def cut_again(sampled: Sampled, sample: Sample, rare_values: dict[int, Array], m
     most_bins = bins_for_rare_values(sampled.n_distinct, max_bins, sample.table.n_columns)
 
     def cut(column: int) -> None:
-        values = sample.table.column(sampled.features[column])[sample.rows]
-        distinct = np.union1d(sampled.tops[column, : sampled.n_distinct[column]], rare_values[column])
-        cuts = find_cuts(np.append(values, distinct)[None], most_bins[column])
+        values = np.union1d(sampled.tops[column, : sampled.n_distinct[column]], rare_values[column])
+        if len(values) > most_bins[column]:  # or each has a bin, however common it is
+            values = np.append(values, sample.gather(sampled.features[[column]]))
+        cuts = find_cuts(values[None], most_bins[column])
         edges[column], n_bins[column] = cuts.edges[0], cuts.n_bins[0]
 
     team.map(cut, rare_values)
@@ -184,5 +196,5 @@ def recode(binned: Binned, table: Table, team: Team, sources: Array | None = Non
 
 def bin_arrays(arrays: list[Array], samples: list[Array], max_bins: int | Array, team: Team) -> Binned:
     """Derived columns, in their order, at the edges of `samples`."""
-    sampled = sample_columns(Sample.of(Columns(samples)), np.arange(len(arrays)), max_bins, team)
+    sampled = sample_columns(Sample.of(Columns(samples), SAMPLE_BITS), np.arange(len(arrays)), max_bins, team)
     return _coded(Columns(arrays), sampled, team)

@@ -10,6 +10,7 @@ from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
 
 SAMPLE_BITS = 16
+EDGE_BITS = 15  # for a table's own columns: 64 rows a bin or more, and values too rare for that are found later
 VALUES_A_TASK = 2**17
 Grid = Annotated[Array, np.float64, 2]
 
@@ -45,25 +46,45 @@ class Cuts(Struct):
 
 
 @inline
-def _find_runs(values: Doubles, n_zeros: int, distinct: Doubles, ends: Longs) -> int:
-    n_runs, n_rows, at, last = 0, 0, 0, np.nan
-    while n_zeros or (at < len(values) and values[at] == values[at]):
-        if n_zeros and not (at < len(values) and values[at] < 0):
-            value, n_rows, n_zeros = 0.0, n_rows + n_zeros, 0
-        else:
-            value, n_rows, at = values[at] + 0.0, n_rows + 1, at + 1  # the sum makes -0.0 into 0.0
-        n_runs += value != last
-        distinct[n_runs - 1], ends[n_runs], last = value, n_rows, value
+def _add_runs(values: Doubles, first: int, end: int, n_runs: int, distinct: Doubles, ends: Longs) -> int:
+    shift, last = ends[n_runs] + 1 - first, np.nan
+    for at in range(first, end):
+        n_runs += values[at] != last
+        distinct[n_runs - 1], ends[n_runs], last = values[at] + 0.0, at + shift, values[at]  # -0.0 becomes 0.0
     return n_runs
 
 
 @inline
-def _share_out(ends: Longs, n_runs: int, max_bins: int) -> tuple[float, int, int]:
+def _find_runs(values: Doubles, n_zeros: int, distinct: Doubles, ends: Longs) -> int:
+    end, middle = len(values), 0
+    while end and values[end - 1] != values[end - 1]:
+        end -= 1
+    while n_zeros and middle < end and values[middle] <= 0:
+        middle += 1
+    n_runs = _add_runs(values, 0, middle, 0, distinct, ends)
+    if n_zeros:
+        n_rows = ends[n_runs] + n_zeros
+        n_runs += n_runs == 0 or distinct[n_runs - 1] != 0
+        distinct[n_runs - 1], ends[n_runs] = 0.0, n_rows
+    return _add_runs(values, middle, end, n_runs, distinct, ends)
+
+
+@inline
+def _leap(ends: Longs, run: int, n_runs: int, n_rows: int) -> int:
+    """The run that completes `n_rows` rows from `run` on. If values seldom repeat, the first guess is close."""
+    end = min(run + n_rows, n_runs)
+    while ends[end - 1] >= ends[run] + n_rows:
+        end -= 1
+    return end - 1
+
+
+@inline
+def _share_out(ends: Longs, n_runs: int, longest: int, max_bins: int) -> tuple[float, int, int]:
     """A run that could fill a bin has one to itself. Return that length, and the rows and bins that remain."""
     n_rows, n_bins, heavy = ends[n_runs], max_bins, 0.0
     while heavy != n_rows / n_bins and n_runs > max_bins:
         heavy, n_rows, n_bins = n_rows / n_bins, ends[n_runs], max_bins
-        for run in range(n_runs):
+        for run in range(n_runs if longest >= heavy else 0):
             if ends[run + 1] - ends[run] >= heavy and n_bins > 1:
                 n_rows, n_bins = n_rows - (ends[run + 1] - ends[run]), n_bins - 1
         if n_bins == 1:
@@ -77,12 +98,19 @@ def _cut(cuts: Cuts) -> None:
     for column in range(len(cuts.ordered)):
         n_rows, max_bins = len(cuts.ordered[column]) + cuts.n_zeros[column], cuts.max_bins[column]
         n_runs = _find_runs(cuts.ordered[column], cuts.n_zeros[column], distinct, ends)
-        longest = max(n_rows - ends[n_runs], ends[n_runs] - ends[max(n_runs - 1, 0)])
-        heavy, rows_left, bins_left = _share_out(ends, n_runs, max_bins)
-        n_edges, filled = 0, 0
-        for run in range(n_runs - 1):
+        longest = 0
+        for run in range(n_runs):
+            longest = max(longest, ends[run + 1] - ends[run])
+        heavy, rows_left, bins_left = _share_out(ends, n_runs, longest, max_bins)
+        n_edges, filled, run = 0, 0, -1
+        while run < n_runs - 2:
+            run += 1
+            if longest < heavy:  # then only a full bin ends
+                last = _leap(ends, run, n_runs, -(-rows_left // bins_left))
+                if last == n_runs - 1:
+                    break
+                filled, run = ends[last] - ends[run], last
             length = ends[run + 1] - ends[run]
-            longest = max(longest, length)
             if length < heavy:
                 filled += length
                 has_room = filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < heavy
@@ -97,7 +125,7 @@ def _cut(cuts: Cuts) -> None:
                 n_edges += 1
         cuts.tops[column][n_edges] = distinct[n_runs - 1] if n_runs else np.nan
         cuts.n_bins[column], cuts.n_distinct[column] = n_edges + 1, n_runs
-        cuts.commonest[column] = longest / n_rows
+        cuts.commonest[column] = max(longest, n_rows - ends[n_runs]) / n_rows
 
 
 def find_cuts(samples: Array, max_bins: int | Array, n_zeros: int | Array = 0) -> Cuts:

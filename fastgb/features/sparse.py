@@ -8,7 +8,7 @@ import numpy as np
 
 from fastgb.features.binned import PADDING, Binned, Entries, pad_group, ragged
 from fastgb.features.coding import code_of
-from fastgb.features.edges import VALUES_A_TASK, bins_for_rare_values, find_cuts, sample_rows
+from fastgb.features.edges import EDGE_BITS, VALUES_A_TASK, bins_for_rare_values, find_cuts, sample_rows
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.team import Team
@@ -101,7 +101,7 @@ def bin_sparse(table: Sparse, features: Array, max_bins: int, team: Team) -> Bin
     counts = np.diff(table.by_column.indptr)
     features = features[np.argsort(-counts[features], kind="stable")]
     is_sampled = np.zeros(table.n_rows, bool)
-    is_sampled[sample_rows(table.n_rows)] = True
+    is_sampled[sample_rows(table.n_rows, EDGE_BITS)] = True
     cuts = team.map(
         lambda chunk: _cut_columns(table.by_column[:, features[chunk]], is_sampled, max_bins, table.n_columns),
         _chunks(counts[features]),

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from fastgb import Booster, Dataset, cross_validate
 from fastgb.features.batches import Batch, Survey
-from fastgb.features.edges import sample_rows
+from fastgb.features.edges import EDGE_BITS, sample_rows
 from tests.support import assert_same_model, make_table
 
 QUICK = {"n_estimators": 4, "max_depth": 4}
@@ -82,7 +82,7 @@ def mixed_frame(n_rows=1500, seed=0):
     return frame, np.where(signal > 1.5, "yes", "no").astype(object)
 
 
-@pytest.mark.parametrize("n_rows", [5, 3000, 65_537, 140_000])
+@pytest.mark.parametrize("n_rows", [5, 3000, 32_769, 140_000])
 def test_arrays_give_the_same_dataset_in_two_passes(n_rows):
     X, y = make_table(n_rows, 6, missing=0.05)
     generator = np.random.default_rng(1)
@@ -148,7 +148,7 @@ def test_surveys_merge_in_any_grouping():
     surveys = [Survey.of(Batch.read(X[first:end], y[first:end]).X, first) for first, end in runs]
     surveys = pickle.loads(pickle.dumps(surveys))
     for merged in reduce(Survey.followed_by, surveys), reduce(lambda a, b: b.followed_by(a), surveys[::-1]):
-        assert_array_equal(merged.summary.sample.matrix, X[sample_rows(len(X))])
+        assert_array_equal(merged.summary.sample.matrix, X[sample_rows(len(X), EDGE_BITS)])
 
 
 def test_no_batch_is_kept_and_a_buffer_may_be_reused():
@@ -183,7 +183,7 @@ def twins():
 
 def test_the_automatic_fit_and_cross_validation(twins):
     (train, valid), (whole, _) = twins
-    assert_same_model(Booster(learning_rate=0.5).fit(train), Booster(learning_rate=0.5).fit(whole), valid)
+    assert_same_model(*(Booster(learning_rate=0.5, n_jobs=1).fit(each) for each in (train, whole)), valid)
     first, second = (cross_validate(Booster(**QUICK), each, cv=2) for each in (train, whole))
     assert_frame_equal(first.scores, second.scores, check_exact=True)
     assert_array_equal(first.out_of_fold, second.out_of_fold)

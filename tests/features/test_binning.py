@@ -5,7 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster, Dataset
+from fastgb.features.bands import bands_from_codes
+from fastgb.features.binned import first_cells
 from fastgb.features.edges import sample_rows
+from fastgb.features.sampled import Sample
+from fastgb.runtime.team import Team
+from fastgb.tables import Columns, Matrix
 from tests.reference import binning
 from tests.support import LENGTHS, POLICIES, assert_same_model, make_table
 
@@ -103,3 +108,42 @@ def test_a_dataset_keeps_its_own_labels_and_bins():
         Booster().fit(Dataset(X, y), y)
     with pytest.raises(ValueError, match="max_bins is 16"):
         Booster(max_bins=16).fit(Dataset(X, y))
+
+
+@pytest.mark.parametrize("max_bins", [2, 7, 60])
+def test_repeated_values_stay_together_in_equal_shares(internals, max_bins):
+    X, y = make_table(3000, 1, n_values=400)
+    edges, _ = internals.bins(Dataset(X, y, max_bins=max_bins), 0)
+    assert_array_equal(np.floor(edges - 0.25), binning.tops_of_equal_shares(X[:, 0], max_bins)[:-1])
+
+
+def test_codes_are_mended_to_those_of_the_final_edges(internals):
+    generator, n_rows = np.random.default_rng(0), 100_000
+    tail = np.rint(generator.standard_t(3, n_rows))
+    specks = np.where(generator.random(n_rows) < 0.004, generator.normal(size=n_rows), 0)
+    X = np.column_stack([tail, np.abs(tail), specks, np.where(specks > 2, np.inf, np.nan)]).astype(np.float32)
+    X[generator.random(X.shape) < 0.01] = np.nan
+    dataset = Dataset(X, np.zeros(n_rows))
+    for feature, column in enumerate(X.T):
+        edges, codes = internals.bins(dataset, feature)
+        assert len(edges) >= min(len(np.unique(column[~np.isnan(column)])) - 1, 250)
+        assert_array_equal(codes, binning.codes(column, edges))
+
+
+def test_the_sample_is_gathered_from_any_layout():
+    X = make_table(1000, 3)[0]
+    rows, mixed = sample_rows(1000, 7), Columns([X[:, 0].astype(np.float32), X[:, 1], X[::-1, 2]])
+    for table in Matrix(X), Matrix(np.asfortranarray(X, np.float32)), mixed:
+        gathered = Sample(table, rows, 1000).gather(np.array([2, 0]))
+        assert_array_equal(gathered, np.stack([table.column(2)[rows], table.column(0)[rows]]), strict=True)
+
+
+@pytest.mark.parametrize("n_rows", [1, 63, 65, 1024, 1025, 5000])
+def test_bands_equal_the_twin(n_rows):
+    X, y = make_table(n_rows, 11, n_values=50, missing=0.02)
+    (part,) = Dataset(np.where(X < 45, 47, X), y).parts
+    part = bands_from_codes(part, n_rows, None, Team(1))
+    codes = np.column_stack([part.column(column)[:n_rows] for column in range(16)])
+    starts, cells = binning.band(codes, part.defaults, first_cells(part.n_codes)[:2].repeat(8) + np.arange(16) % 8)
+    assert_array_equal(part.bands[0].starts, starts)
+    assert_array_equal(part.bands[0].cells, cells)
