@@ -13,7 +13,7 @@ from bench.options import Options
 from bench.page import Section, change, figure, table, verdict
 from bench.timing import CONTENDER
 from bench.wide import jobs
-from bench.wide.contest import PATIENCE, REPEAT_SECONDS, SCREEN_ROWS, TOLERANCE, Contest, hold
+from bench.wide.contest import PATIENCE, REPEAT_SECONDS, TOLERANCE, Contest, hold
 
 JOBS = tuple(jobs.JOBS)
 MEAN_TARGET, EACH_TARGET = 3.0, 2.0
@@ -97,7 +97,7 @@ def report(results: dict[str, Result | None], options: Options) -> Section:
     method = (
         "Unless a job says otherwise: binary log loss, depthwise trees of depth 6, 255 bins, learning rate 0.1, an L2 "
         "of 1, and `Booster` on float32 arrays with binning included. Each peer that can do a job, in each of its "
-        f"modes, is screened by two short fits on at most {SCREEN_ROWS:,} rows. They then run in full, fastest first, "
+        "modes, is screened by two short fits, on a part of a large table. They then run in full, fastest first, "
         f"until the next is forecast at {CONTENDER}x the time of one at equal loss, which is a test loss at most "
         f"{TOLERANCE - 1:.0%} above ours. If none within {PATIENCE}x of the fastest with our tree shape has that, the "
         "speed-up is over that one. The notes give any faster peer at a worse loss. Times are medians of up to "

@@ -1,5 +1,6 @@
 """Find a job's fastest peer at equal loss, without running every peer in full."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,8 @@ from bench.timing import CONTENDER, SHORTEST_SAMPLE, timed
 from bench.wide.jobs import OURS, Case
 
 TOLERANCE = 1.01  # losses within this ratio are equal
-WARM_ROWS, SCREEN_ROWS, SCREEN_SHARE = 2_000, 200_000, 10
+WARM_ROWS = 500
+SCREEN_CELLS, FEWEST_ROWS, MOST_ROWS = 3_000_000, 5_000, 1_000_000  # or a fifth of the rows, if that is more
 PATIENCE = 2.5  # the search for an equal loss ends at peers this much slower than the fastest of our shape
 REPEAT_SECONDS = 1.5  # times `repeats`: no entrant starts another run after so long
 CLOSE = 1.2  # peers within this ratio of the rival are timed again
@@ -52,8 +54,9 @@ class Contest(NamedTuple):
 def screen(case: Case, name: str) -> float:
     """Seconds for all the rounds on the first rows, foretold from two short fits that tell set-up from rounds."""
     case.head(WARM_ROWS).fitter(name, n_rounds=2)()
-    case, n_rounds = case.head(SCREEN_ROWS), case.task.n_rounds
-    few = max(2, min(n_rounds // SCREEN_SHARE, 20))
+    (n_rows, n_columns), n_rounds = case.task.X.shape, case.task.n_rounds
+    case = case.head(min(max(SCREEN_CELLS // n_columns, n_rows // 5, FEWEST_ROWS), MOST_ROWS))
+    few = max(2, math.isqrt(n_rounds))
     first, longer = (timed(case.fitter(name, n_rounds=n)).seconds for n in (1, few))
     return longer + max(longer - first, 0) / (few - 1) * (n_rounds - few)
 
