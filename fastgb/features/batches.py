@@ -94,6 +94,8 @@ class Batches:
         for number, parts in enumerate(batches):
             if not isinstance(parts, tuple | list) or len(parts) not in (2, 3):
                 raise TypeError(f"Batch {number} must be (X, y) or (X, y, sample_weight), but is {parts!r:.60}.")
+            if all(isinstance(each, list) and not each for each in parts):  # an empty list has no second dimension
+                continue
             try:
                 batch = Batch.read(*parts, categorical_features=self._listed)
             except (TypeError, ValueError) as error:

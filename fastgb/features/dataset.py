@@ -17,6 +17,7 @@ from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Schema, Source, Sparse, Table, parquet_batches
 
 _CELLS_PER_THREAD = 100_000
+_ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
 
 
 class Dataset:
@@ -41,7 +42,8 @@ class Dataset:
         self._configure(categorical_features, max_bins, n_jobs)
         self._X = X
         self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
-        self._bin(*Schema.infer(X, self.categorical_features, self.source_rows))
+        with Team(threads_for(len(self.examples) / _ROWS_PER_THREAD, self._n_jobs)) as team:
+            self._bin(*Schema.infer(X, self.categorical_features, self.source_rows, team.map))
 
     @classmethod
     def from_batches(
@@ -104,13 +106,12 @@ class Dataset:
         with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
             self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team)
 
-    def _read(self, schema: Schema, is_member: Array | None = None) -> Table:
-        rows = self.source_rows
-        if is_member is not None:
-            rows = np.flatnonzero(is_member) if rows is None else rows[is_member]
-        if not isinstance(self._X, Batches):
-            return schema.read(self._X, rows)
-        return self._X.read_as(schema, rows)
+    def _read(self, schema: Schema, rows: Array | None = None) -> Table:
+        if isinstance(self._X, Batches):
+            return self._X.read_as(schema, rows)
+        if self.source_rows is not None:
+            rows = self.source_rows if rows is None else self.source_rows[rows]
+        return schema.read(self._X, rows)
 
     @staticmethod
     def refuse_beside(**row_arguments: Any) -> None:
@@ -146,10 +147,10 @@ class Dataset:
         """The values of all of `examples`, also for a subset. Those of batches are `Streamed`."""
         return self._read(self.schema)
 
-    def numeric_columns(self, positions: Iterable[int]) -> list[Array]:
-        """Some columns of `whole_table`, as floats that may share the user's memory."""
-        return self.whole_table().columns(positions)
+    def numeric_columns(self, positions: Iterable[int], rows: Array | None = None) -> list[Array]:
+        """Some columns of `whole_table`, as floats that may share the user's memory. `rows` must rise."""
+        return self._read(self.schema, rows).columns(positions)
 
     def read_as(self, schema: Schema) -> Table:
         """The rows, in their first order, as another table's schema reads them."""
-        return self._read(schema, self.is_member)
+        return self._read(schema, None if self.is_member is None else np.flatnonzero(self.is_member))

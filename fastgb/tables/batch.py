@@ -34,14 +34,19 @@ def checksum(batch: Source) -> int:
 def checksum_of(*arrays: np.ndarray) -> int:
     total = 0
     for array in arrays:
-        total = zlib.crc32(_hashed(array).ravel("K").view(np.uint8).data, total)
+        data = _encoded("\0".join(array)) if array.dtype == object else _hashed(array).ravel("K").view(np.uint8).data
+        total = zlib.crc32(data, total)
     return total
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _hashed(values: np.ndarray) -> np.ndarray:
     """Numbers in place of text and times."""
     if values.dtype == object:
-        return np.fromiter((zlib.crc32(text.encode(errors="surrogatepass")) for text in values), np.uint32, len(values))
+        return np.fromiter(map(zlib.crc32, map(_encoded, values)), np.uint32, len(values))
     return values.view(np.int64) if values.dtype.kind in "mM" else values
 
 
@@ -144,7 +149,7 @@ def _add(first: Cells, second: Cells, what: str) -> Cells:
         if kinds[0] != kinds[1]:
             raise ValueError(
                 f"{what} holds {kinds[0]} such as {show(first.values)} in one batch, and {kinds[1]} such as "
-                f"{show(second.values)} in a later one. Give it one type in all batches."
+                f"{show(second.values)} in a later one. Give it one type, or list it in categorical_features."
             )
         return Cells(np.concatenate([first.values, second.values])[:1])
     values, counts = join_values([first.values, second.values], what), np.append(first.counts, second.counts)

@@ -1,7 +1,7 @@
 """The columns that a model was fitted on, and reading any later table to match them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -80,21 +80,24 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, X: Any, categorical_features: Iterable[Any] | None = None, rows: np.ndarray | None = None
+        cls, X: Any, categorical_features: Any = None, rows: np.ndarray | None = None, map_: Callable[..., Any] = map
     ) -> tuple["Schema", Table]:
-        """Find what each column is, from `rows` alone if given, and read those rows."""
+        """Find what each column is, from `rows` alone if given, and read those rows. `map_` may use threads."""
         keys = _as_list(categorical_features)
         source = open_table(X, exact=bool(keys))
         plain = cls.plain(source, rows)
         listed = plain.positions(keys)
         if source.matrix is not None and not listed:
             return plain, source.whole(rows)
-        special, arrays = {}, []
-        for j, name in enumerate(plain.names):
-            column, array = Column.infer(name, read_cells(source.column(j), f"Column {name!r}", rows), j in listed)
+        special, arrays, given = {}, [], list(map(source.column, range(plain.n_columns)))
+
+        def infer(j: int) -> tuple[Column, np.ndarray]:
+            return Column.infer(plain.names[j], read_cells(given[j], f"Column {plain.names[j]!r}", rows), j in listed)
+
+        for j, (column, array) in enumerate(map_(infer, range(plain.n_columns))):
             arrays.append(array)
             if plain.n_columns == 1 and column.levels is not None and not listed:
-                refuse_unsplit_lines(name, column.levels)
+                refuse_unsplit_lines(column.name, column.levels)
             if column.kind != "number" or column.empty:
                 special[j] = column
         return cls(plain.n_columns, plain._names, special), Columns(arrays)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+_FEW_CELLS = 2**22  # not worth a pass for each column
+
 
 def as_floats(values: np.ndarray) -> np.ndarray:
     """Native aligned floats: float32 if that is exact for the dtype, and no copy if they already are."""
@@ -124,7 +126,9 @@ class Streamed(Table):
         return [self._kept[j] for j in positions]
 
     def column(self, j: int) -> np.ndarray:
-        self.columns(self.together if j in self.together else [j])
+        if j not in self._kept:
+            is_small = self.n_rows * self.n_columns <= _FEW_CELLS and not self.is_sparse
+            self.columns(range(self.n_columns) if is_small else self.together if j in self.together else [j])
         return self._kept[j]
 
     def take(self, rows: np.ndarray | slice) -> "Streamed":

@@ -72,9 +72,7 @@ def earlier_scores(model: Model, table: Table, encoding: Encoding | None, offset
             if number < n_columns:
                 arrays.append(part.column(number))
             elif (twin := twins[number - n_columns]) is None:
-                arrays.append(
-                    derived.features[number - n_columns].values[levels[derived.features[number - n_columns].source]]
-                )
+                arrays.append(derived.features[number - n_columns].column(part, levels))
             else:
                 skipped = rows.start % TILE
                 arrays.append(encoding.as_seen(twin, slice(rows.start - skipped, rows.stop))[skipped:])

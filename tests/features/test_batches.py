@@ -126,15 +126,15 @@ def test_frames_with_late_levels_and_nulls(library):
 
 
 def test_a_frame_longer_than_the_sample():
-    frame, y = mixed_frame(70_000)
-    assert_same_dataset(Dataset.from_batches(cut(random_limits(len(y), 1), frame, y)), Dataset(frame, y))
+    frame, y = mixed_frame(100_000)
+    assert_same_dataset(Dataset.from_batches(cut(random_limits(len(y), 1), frame, y)), Dataset(frame, y, n_jobs=2))
 
 
 def test_types_and_the_order_of_columns_may_differ_between_batches():
     first = {"a": [1, 2], "b": [None, None], "c": [np.nan] * 2, "d": [True, False], "e": [7, 8], "f": [7, 8]}
     second = {"f": ["x", "7"], "e": [7.0, 0.5], "d": [3, None], "c": ["x", "y"], "b": [1.5, 2], "a": [0.5, np.nan]}
     whole = {name: first[name] + second[name] for name in first}
-    batches = [(pd.DataFrame(first), [1, 2]), (pd.DataFrame(second), [0.5, 1.5])]
+    batches = [(pd.DataFrame(first), [1, 2]), ([], []), (pd.DataFrame(second), [0.5, 1.5])]
     dataset = Dataset.from_batches(lambda: batches, categorical_features=["e", "f"])
     assert_same_dataset(dataset, Dataset(whole, [1, 2, 0.5, 1.5], categorical_features=["e", "f"]))
     arrays = [np.array([[1, 2]], np.int8), np.array([[0.1, None]]), np.array([[0.1, np.nan]], np.float32)]
@@ -172,6 +172,7 @@ def test_no_batch_is_kept_and_a_buffer_may_be_reused():
     dataset = Dataset.from_batches(reused)
     assert_same_dataset(dataset, Dataset(dict(enumerate(block.T[:-1])), block[:, -1]))
     assert_array_equal(dataset.numeric_columns([3, 1]), block.T[[3, 1]])
+    assert_array_equal(dataset.numeric_columns([2], np.array([0, 499, 2999]))[0], block[[0, 499, 2999], 2])
 
 
 @pytest.fixture(scope="module")
