@@ -30,7 +30,7 @@ SHAPES = {
     "multiclass": Shape("depthwise", n_classes=5, n_rounds=20),
 }
 JOBS = tuple(SHAPES)
-N_TRAINING_ROWS, N_COLUMNS, BATCHES = 50_000, 28, (1, 5_000, 100_000)
+N_TRAINING_ROWS, N_COLUMNS, BATCHES = 20_000, 28, (1, 5_000, 100_000)
 LEARNING_RATE = 0.1
 FIRST_SAMPLE, GROWTH, LONG_ENOUGH = 20, 4, 0.7  # rows, a factor and seconds
 OVER_LIGHTGBM, OVER_FASTEST = 10, 2
@@ -189,7 +189,8 @@ def report(results: dict[str, Figures], options: Options) -> Section:
         f"synthetic rows of {N_COLUMNS} columns: of depth {DEPTH}, or leafwise with {SHAPES['leafwise'].n_leaves} "
         f"leaves, or for {many.n_classes} classes depthwise in {many.n_rounds} rounds. LightGBM has no symmetric "
         "trees, so depthwise ones stand in, and do not count as the fastest peer's. ChimeraBoost's values are "
-        f"interventional, over its default background. {race_rules(options.repeats)}"
+        "interventional, over its default background, and it and CatBoost run only with their usual symmetric trees. "
+        f"{race_rules(options.repeats)}"
     )
     notes = (
         f"† Not timed on all rows. The peer ran once each on {GROWTH} times as many rows as before, until a run took "
