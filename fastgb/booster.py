@@ -12,9 +12,11 @@ from fastgb.errors import NotFittedError
 from fastgb.features.dataset import Dataset
 from fastgb.formats import model_file
 from fastgb.inference.predictor import Predictor
+from fastgb.inference.shap import explain
 from fastgb.model import views
 from fastgb.model.forest import Array
 from fastgb.model.model import Fit
+from fastgb.model.summary import summary_html
 from fastgb.params import Params, read_params
 from fastgb.tables import Schema, Table, read_numbers
 from fastgb.tables.quick import read_table
@@ -37,8 +39,6 @@ class Booster:
         return f"Booster({', '.join(given)})"
 
     def _repr_html_(self) -> str | None:
-        from fastgb.model.summary import summary_html
-
         return summary_html(self._state[0]) if self._state else None
 
     def _fitted(self) -> tuple[Fit, Predictor]:
@@ -123,8 +123,6 @@ class Booster:
 
         With several outputs it is `(rows, outputs, columns + 1)`.
         """
-        from fastgb.inference.shap import explain
-
         model = self._fitted()[0].model
         return _squeezed(explain(model, _read(X, model.schema), self._given.n_jobs))
 

@@ -3,11 +3,11 @@
 from typing import Annotated, Any
 
 import numpy as np
-from numba import float32, float64, int32, int64, uint8
+from numba import float32, float64, int32, int64, uint8, uint32
 
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.runtime.compiler import inline, routine
-from fastgb.runtime.spans import on_stack, span_at
+from fastgb.runtime.spans import skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Doubles, Struct, address_of
 from fastgb.runtime.vectors import (
     Vector,
@@ -24,7 +24,8 @@ from fastgb.runtime.vectors import (
 )
 from fastgb.tables import Matrix, Table
 
-FEW_EDGES = 16
+FEW_EDGES = 15
+_WINDOW = 12  # edges whose width measures their density
 BUCKETS = 1024
 _ONE = 0x3F800000  # as a float32
 ADDRESS, STRIDE, ITEM_SIZE = range(3)
@@ -39,6 +40,7 @@ class Edges(Struct):
     """
 
     exact: Annotated[Array, np.float64, 2]  # [column][edge], padded with infinity
+    firsts: Annotated[Array, np.float64, 2]  # the first 16 again, since rows so far apart crowd a few cache sets
     scales: Annotated[Array, _SCALE]
     before: Annotated[Array, np.uint8, 2]  # [column][bucket]: so many edges are surely below its values
 
@@ -46,10 +48,10 @@ class Edges(Struct):
 def _buckets_of_edges(edges: Array) -> tuple[Array, Array]:
     """Each column's scale, and each edge's bucket by the very arithmetic of `_buckets`."""
     scales, columns = np.empty(len(edges), _SCALE), np.arange(len(edges))
-    widths = np.fmin(edges[:, FEW_EDGES::4] - edges[:, :-FEW_EDGES:4], np.inf)
+    widths = np.fmin(edges[:, _WINDOW::4] - edges[:, :-_WINDOW:4], np.inf)
     densest = widths.argmin(axis=1)
-    scales["centre"] = edges[columns, 4 * densest + FEW_EDGES // 2].clip(-1e300, 1e300)
-    scales["factor"] = (0.5 / widths[columns, densest]).clip(1e-37, 1e37)
+    scales["centre"] = edges[columns, 4 * densest + _WINDOW // 2].clip(-1e300, 1e300)
+    scales["factor"] = (0.4 / widths[columns, densest]).clip(1e-37, 1e37)
     offsets = (edges - scales["centre"][:, None]).astype(np.float32)
     distances = (abs(offsets) * scales["factor"][:, None] + np.float32(1)).view(np.int32) - _ONE
     farthest = distances.max(axis=1, where=np.isfinite(offsets), initial=0)
@@ -66,7 +68,7 @@ def edges_from(exact: Array) -> Edges:
         counts = np.minimum(np.arange(MAX_CODES + 1), MAX_CODES - 4).astype(np.uint8)  # four are read at once
         lengths = np.diff(buckets, prepend=-1, append=BUCKETS - 1)
         before[many] = np.tile(counts, len(many)).repeat(lengths.ravel()).reshape(-1, BUCKETS)
-    return Edges(exact=exact, scales=scales, before=before)
+    return Edges(exact=exact, firsts=exact[:, :16].copy(), scales=scales, before=before)
 
 
 Sources = Annotated[Array, np.int64, 2]
@@ -112,11 +114,10 @@ def read_column(source: Array, first: int, count: int, out: Doubles) -> None:
 
 @inline
 def _buckets(values: Vector, scale: Any) -> Vector:
-    """They never fall as values rise. NaN has the first."""
+    """They never fall as values rise. NaN may have any."""
     offsets = astype(values - scale.centre, float32)
-    distances = (view(abs(offsets) * scale.factor + 1, int32) - _ONE) >> scale.shift
-    distances = minimum(distances, BUCKETS // 2 - 1)
-    return where(offsets >= 0, distances, distances ^ -1) + BUCKETS // 2
+    distances = minimum((view(abs(offsets) * scale.factor + 1, uint32) - _ONE) >> scale.shift, BUCKETS // 2 - 1)
+    return (view(distances, int32) ^ view(offsets, int32) >> 31) + BUCKETS // 2
 
 
 @inline
@@ -129,33 +130,50 @@ def _count_below(value: float, exact: Doubles, known: int) -> int:
 
 @inline
 def code_value(value: float, edges: Edges, column: int) -> int:
+    firsts = edges.firsts[column]
+    if firsts[FEW_EDGES] == np.inf:
+        return (value == value) + count_ones(to_bits(load(firsts, 0, 16) < value))
     exact = edges.exact[column]
-    if exact[FEW_EDGES] == np.inf:
-        return (value == value) + count_ones(to_bits(load(exact, 0, FEW_EDGES) < value))
     bucket = _buckets(full(value, float64, 1), edges.scales[column])[0]
-    return (value == value) + _count_below(value, exact, edges.before[column][bucket])
+    return _count_below(value, exact, edges.before[column][bucket]) + 1 if value == value else 0
 
 
 @routine
-def code_values(values: Doubles, count: int, edges: Edges, column: int, out: Bytes) -> None:
-    """It reads values, and writes codes, up to the next multiple of 16."""
-    exact, before, scale = edges.exact[column], edges.before[column], edges.scales[column]
-    if exact[FEW_EDGES] == np.inf:
-        n_edges = count_ones(to_bits(load(exact, 0, FEW_EDGES) < np.inf))
-        for row in range(0, count, 16):
-            some = load(values, row, 16)
-            codes = astype(some == some, int64)
-            for edge in range(n_edges):
-                codes += astype(some > exact[edge], int64)
-            store(out, row, astype(codes, uint8))
-        return
-    buckets = on_stack(int32, 256)
-    for first in range(0, count, 256):
-        for row in range(0, min(256, count - first), 8):
-            store(buckets, row, _buckets(load(values, first + row, 8), scale))
-        for row in range(first, min(first + 256, count), 16):
-            for lane in range(16):
-                out[row + lane] = _count_below(values[row + lane], exact, before[buckets[row - first + lane]])
+def _code_by_comparing(values: Doubles, count: int, exact: Doubles, out: Bytes) -> None:
+    n_edges = count_ones(to_bits(load(exact, 0, 16) < np.inf))
     for row in range(0, count, 16):
         some = load(values, row, 16)
-        store(out, row, load(out, row, 16) + astype(some == some, uint8))
+        codes = astype(some == some, int64)
+        for edge in range(n_edges):
+            codes += astype(some > exact[edge], int64)
+        store(out, row, astype(codes | codes >> 32, uint8))  # using the high half keeps the cast out of the loop
+
+
+@routine
+def _code_by_bucket(values: Doubles, count: int, exact: Doubles, scale: Any, before: Bytes, out: Bytes) -> None:
+    """In passes, since a processor overlaps short chains of loads far better than long ones."""
+    for row in range(0, count, 8):
+        buckets = view(_buckets(load(values, row, 8), scale), int64)
+        for pair in range(4):
+            out[row + 2 * pair] = before[buckets[pair] & 0xFFFFFFFF]
+            out[row + 2 * pair + 1] = before[buckets[pair] >> 32]
+    for row in range(0, count, 8):
+        part, codes, passed = skip(values, row), skip(out, row), 0
+        for lane in range(8):  # with no branch, and again if some value passed all four of its edges
+            below = to_bits(load(exact, codes[lane], 4) < part[lane])
+            codes[lane], passed = codes[lane] + count_ones(below), passed | below
+        for lane in range(8 if passed == 15 else 0):
+            if exact[codes[lane]] < part[lane]:
+                codes[lane] += code_of(part[lane], exact, codes[lane], MAX_CODES) - 1
+    for row in range(0, count, 16):
+        some = load(values, row, 16)
+        store(out, row, where(some == some, load(out, row, 16) + 1, 0))
+
+
+@inline
+def code_values(values: Doubles, count: int, edges: Edges, column: int, out: Bytes) -> None:
+    """It reads values, and writes codes, up to the next multiple of 16."""
+    if edges.firsts[column][FEW_EDGES] == np.inf:
+        _code_by_comparing(values, count, edges.firsts[column], out)
+    else:
+        _code_by_bucket(values, count, edges.exact[column], edges.scales[column], edges.before[column], out)

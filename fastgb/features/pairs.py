@@ -19,9 +19,9 @@ class _Numbering(Struct):
 
 
 @inline
-def slot_of(key: int, keys: Longs, slots: Ints) -> int:
+def slot_of(key: int, keys: Longs, slots: Ints, n_slots: int) -> int:
     """Where a key is, or else where it would go. A key with an unseen level is negative, and so never found."""
-    last = len(slots) - 1
+    last = n_slots - 1
     slot = ((key ^ key >> 21) * 0x2545F4914F6CDD1D >> 32) & last
     while slots[slot] and keys[slots[slot] - 1] != key:
         slot = (slot + 1) & last
@@ -33,7 +33,7 @@ def _number_pairs(job: _Numbering) -> None:
     keys, slots, n_keys = job.keys, job.slots, job.n_keys
     for row in range(len(job.first)):
         key = job.first[row] << 32 | job.second[row]
-        slot = slot_of(key, keys, slots)
+        slot = slot_of(key, keys, slots, len(slots))
         if job.adds and not slots[slot]:
             keys[n_keys] = key
             n_keys += 1

@@ -26,6 +26,10 @@ class Batch(Struct):
     out: Annotated[Array, np.float64, 2]  # [row][output]
 
 
+class Cells(Struct):
+    values: Annotated[Array, np.float64, 2]  # the table that a batch's sources point into
+
+
 @inline
 def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
     scores = batch.tiles.scores[thread]
@@ -49,11 +53,11 @@ def predict_tile(batch: Batch, tile: int, thread: int) -> None:
 
 
 @kernel
-def predict_rows(batch: Batch) -> None:
+def predict_rows(batch: Batch, cells: Cells) -> None:
     """One by one, for rows too few to be worth a tile."""
     lanes = batch.coding.lanes[0]
     for row in range(batch.coding.n_rows):
-        code_row(batch.coding, row)
+        code_row(batch.coding, cells.values[row], row)
         for output in range(len(batch.packed.start)):
             batch.tiles.scores[0][output][row] = score_row(batch.packed, output, as_span(lanes, int8))
     _finish(batch, 0, batch.coding.n_rows, 0)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from numba import float64, int32, int64, uint8
+from numba import float64, int32, uint8
 
 from fastgb.features.coding import (
     ADDRESS,
@@ -25,6 +25,8 @@ from fastgb.runtime.spans import on_stack, skip, span_at
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs, Struct, aligned
 from fastgb.runtime.vectors import Vector, full, load, maximum, store, where
 from fastgb.tables import Matrix, Sparse, Table
+
+TO_SIGNED = 127  # makes code 1 the lowest signed byte, and the missing code 0 the highest
 
 
 class SparseRows(Struct):
@@ -88,10 +90,10 @@ def _list_levels(recipe: Recipe, sources: Sources, first: int, count: int, room:
                 levels[index * room + row] = span_at(address, int32, 1)[0]
     for index in range(len(recipe.joins)):
         join, out = recipe.joins[index], skip(levels, (recipe.n_categorical + index) * room)
-        keys, slots = span_at(join.keys, int64, join.n_keys), span_at(join.slots, int32, join.n_slots)
+        keys, slots = skip(recipe.keys, join.first_key), skip(recipe.slots, join.first_slot)
         high, low = skip(levels, join.first * room), skip(levels, join.second * room)
         for row in range(count):
-            out[row] = slots[slot_of(high[row] << 32 | low[row], keys, slots)] - 1
+            out[row] = slots[slot_of(high[row] << 32 | low[row], keys, slots, join.n_slots)] - 1
 
 
 @inline
@@ -101,12 +103,6 @@ def _paired(column: Any, first: Vector, second: Vector) -> Vector:
     if column.kind == RATIO:
         return first / where(second == 0, np.nan, second)
     return first + second if column.kind == SUM else first * second
-
-
-@inline
-def _as_lanes(codes: Vector) -> tuple[Vector, Vector]:
-    """Shifted by 128, since AVX2 compares only signed bytes."""
-    return maximum(codes, 1) + 127, codes + 127
 
 
 @inline
@@ -143,14 +139,15 @@ def code_tile(coding: Coding, tile: int, thread: int) -> None:
                 for row in range(0, count, 8):
                     store(values, row, _paired(column, load(values, row, 8), load(others, row, 8)))
             code_values(values, count, recipe.edges, index, out)
-        low, high = _as_lanes(load(out, 0, TILE))
-        store(out, 0, low)
-        store(out, TILE, high)
+        for row in range(0, count, 64):
+            both = load(out, row, 64)
+            store(out, row, maximum(both, 1) + TO_SIGNED)
+            store(out, TILE + row, both + TO_SIGNED)
 
 
 @inline
-def code_row(coding: Coding, row: int) -> None:
-    """One row of float64 columns, to a byte a lane."""
+def code_row(coding: Coding, cells: Doubles, row: int) -> None:
+    """One row, whose values are `cells`, to a byte a lane."""
     recipe, sources, levels, lanes = coding.recipe, coding.sources, coding.levels[0], coding.lanes[0]
     _list_levels(recipe, sources, row, 1, 1, levels)
     for index in range(len(recipe.columns)):
@@ -158,14 +155,8 @@ def code_row(coding: Coding, row: int) -> None:
         if column.kind == LEVEL:
             code = recipe.level_codes[column.second + levels[column.first] + 1]
         else:
-            value = _cell(sources[column.first], row)
+            value = load(cells, recipe.inputs[column.first], 1)
             if column.kind != NUMBER:
-                value = _paired(column, value, _cell(sources[column.second], row))
+                value = _paired(column, value, load(cells, recipe.inputs[column.second], 1))
             code = code_value(value[0], recipe.edges, index)
-        low, high = _as_lanes(full(code, uint8, 1))
-        lanes[2 * index], lanes[2 * index + 1] = low[0], high[0]
-
-
-@inline
-def _cell(source: Longs, row: int) -> Vector:
-    return load(span_at(source[ADDRESS] + row * source[STRIDE], float64, 1), 0, 1)
+        lanes[2 * index], lanes[2 * index + 1] = code + (code == 0) + TO_SIGNED, code + TO_SIGNED

@@ -20,13 +20,15 @@ MAX_MASKED_SPLITS = 255  # leaf numbers must fit a byte
 SPLITS_BEFORE_WALKING = 63
 MAX_TABLE_LEVELS, TABLE_ENTRIES_PER_NODE = 16, 8
 
-# A node is one word: its left child in the high half, then its lane, then its limit in the lowest byte. A leaf sends
-# every row left, to itself.
-LANE_BITS, NO_LIMIT = 0xFFFFFF00, 127
+# A test is its lane, then its limit in the lowest byte. With NO_LIMIT no row goes right.
+NO_LIMIT = 127
+# A node has its test in its low half. The high half is 256 times the distance to its left child, plus 255, less its
+# limit, so that adding a row's byte carries into the distance if the row goes right. A leaf's distance is 0.
+_LEAF = (255 - NO_LIMIT) << 32 | NO_LIMIT
 # Each byte is there four times, since a processor spreads a word over a vector as it loads it, but not a byte.
-SPREAD_TEST = np.dtype([(name, np.uint32) for name in ("lane", "limit", "own", "right")])
-TEST = np.dtype([("offset", np.int32), ("low", np.uint8), ("span", np.uint8)], align=True)  # as SHAP reads a split
-# `steps` bounds a walk from the root, and `steps_left` one from where the masked splits lead.
+SPREAD = np.dtype([(name, np.uint32) for name in ("offset", "limit", "own", "right")])
+# `steps` counts a table's levels. Otherwise it bounds a walk from the root,
+# and `steps_left` one from where the masked splits lead.
 TREE = np.dtype(
     [(name, np.int32) for name in ("method", "root", "steps", "steps_left", "first_test", "n_tests", "first_entry")]
 )
@@ -36,7 +38,8 @@ class Packed(Struct):
     trees: Annotated[Array, TREE]  # output by output, and in their order within each
     first_tree: Longs  # [output]; the next output's ends them
     nodes: Longs
-    tests: Annotated[Array, SPREAD_TEST]  # a tree's masked splits, or a table's levels
+    tests: Annotated[Array, SPREAD]  # each tree's masked splits
+    levels: Annotated[Array, np.uint32, 2]  # [place in `trees`][bit]: the test that sets each bit of a table's pattern
     entries: Ints  # the node that each of a masked tree's numbers stands for
     values: Doubles  # by entry, then by node
     first_node: int  # in `values`
@@ -44,7 +47,7 @@ class Packed(Struct):
 
 
 def _code_splits(forest: Forest) -> tuple[Array, Array, Array]:
-    """Each split's lane and limit as the low half of a node, and each column's feature and edges."""
+    """Each split's test, and each column's feature and edges."""
     splits = forest.splits
     thresholds, ranks = np.unique(forest.threshold[splits], return_inverse=True)
     keys, distinct = np.unique(forest.feature[splits].astype(np.int64) * len(thresholds) + ranks, return_inverse=True)
@@ -53,8 +56,8 @@ def _code_splits(forest: Forest) -> tuple[Array, Array, Array]:
     column = np.cumsum(position == 0) - 1
     edges = np.full((np.count_nonzero(position == 0), MAX_CODES), np.inf)
     edges[column, position] = thresholds[ranks]
-    halves = (column << 9 | position ^ 128)[distinct] + 256 * ~forest.missing_left[splits]
-    return halves, features[position == 0], edges
+    tests = (column << 9 | position ^ 128)[distinct] + 256 * ~forest.missing_left[splits]
+    return tests, features[position == 0], edges
 
 
 def _starts(sizes: Array) -> Array:
@@ -66,14 +69,14 @@ def _positions(sizes: Array) -> Array:
     return np.arange(sizes.sum()) - np.repeat(_starts(sizes), sizes)
 
 
-def _tests(halves: Array, own: Array | int = 0, right: Array | int = 0) -> Array:
-    tests = np.empty(len(halves), SPREAD_TEST)
-    tests["lane"], tests["limit"] = halves >> 8, (halves & 255) * 0x01010101
-    tests["own"], tests["right"] = own * 0x01010101, right * 0x01010101
-    return tests
+def _spread(tests: Array, own: Array, right: Array) -> Array:
+    spread = np.empty(len(tests), SPREAD)
+    spread["offset"], spread["limit"] = (tests >> 8) * TILE, (tests & 255) * 0x01010101
+    spread["own"], spread["right"] = own * 0x01010101, right * 0x01010101
+    return spread
 
 
-def _masks(forest: Forest, halves: Array, n_tests: Array) -> tuple[Array, Array]:
+def _masks(forest: Forest, tests: Array, n_tests: Array) -> tuple[Array, Array]:
     """The tests of each tree's first splits, and the node that each number stands for after them.
 
     A left child keeps its parent's number, and the right child of a tree's k-th split has the number k.
@@ -89,46 +92,47 @@ def _masks(forest: Forest, halves: Array, n_tests: Array) -> tuple[Array, Array]
     for some in np.split(by_depth, np.cumsum(np.bincount(forest.depth[splits]))):
         numbers[lefts[some]] = numbers[splits[some]]
         entries[first_entry[trees[some]] + numbers[splits[some]]] = lefts[some]
-    return _tests(halves[chosen], numbers[splits], ranks + 1), entries
+    return _spread(tests[chosen], numbers[splits], ranks + 1), entries
 
 
-def _levels(forest: Forest, halves: Array) -> tuple[Array, Array, Array]:
-    """Each tree's test at each of the first depths, how many depths it has, and whether it makes a table."""
+def _levels(forest: Forest, tests: Array) -> tuple[Array, Array, Array]:
+    """Each tree's tests from its deepest level up, how many depths it has, and whether it makes a table."""
     trees, depths = forest.tree[forest.splits], forest.depth[forest.splits]
     n_levels = np.zeros(len(forest.size), np.int64)
     np.maximum.at(n_levels, trees, depths.astype(np.int64) + 1)
-    levels = np.full((len(n_levels), MAX_TABLE_LEVELS), NO_LIMIT)
-    places = trees * MAX_TABLE_LEVELS + np.minimum(depths, MAX_TABLE_LEVELS - 1)
-    levels.put(places, halves)
-    agrees = np.bincount(trees, levels.take(places) != halves, len(n_levels)) == 0
+    levels = np.full((len(n_levels), MAX_TABLE_LEVELS), NO_LIMIT, np.uint32)
+    places = trees * MAX_TABLE_LEVELS + np.minimum(n_levels[trees] - 1 - depths, MAX_TABLE_LEVELS - 1)
+    levels.put(places, tests)
+    agrees = np.bincount(trees, levels.take(places) != tests, len(n_levels)) == 0
     most_entries = np.clip(TABLE_ENTRIES_PER_NODE * forest.size.astype(np.int64), 256, 2**MAX_TABLE_LEVELS)
     return levels, n_levels, agrees & (n_levels <= np.log2(most_entries))
 
 
-def _table_leaves(forest: Forest, nodes: Array, roots: Array, n_levels: Array) -> Array:
+def _table_leaves(forest: Forest, roots: Array, n_levels: Array) -> Array:
     """The leaf for each pattern of outcomes. The first level's is its highest bit, set if a row goes right."""
     leaves, starts = np.empty((1 << n_levels).sum(), np.int64), _starts(1 << n_levels)
     moves_at = np.where(forest.left != 0, forest.depth, -1)
     for height in np.unique(n_levels).tolist():
-        reached = roots[n_levels == height]
+        firsts = roots[n_levels == height, None]
+        reached = firsts
         for level in range(height):
             moves = moves_at[reached] == level
-            reached = np.where(moves, nodes[reached] >> 32, reached).repeat(2)
-            reached[1::2] += moves
-        leaves[(starts[n_levels == height, None] + np.arange(1 << height)).ravel()] = reached
+            reached = np.where(moves, firsts + forest.left[reached], reached).repeat(2, axis=1)
+            reached[:, 1::2] += moves
+        leaves[starts[n_levels == height, None] + np.arange(1 << height)] = reached
     return leaves
 
 
 def pack(forest: Forest, start: Array) -> tuple[Packed, Array, Array]:
     """The packed trees, and each column's feature and edges."""
-    halves, features, edges = _code_splits(forest)
-    nodes = np.arange(len(forest.feature)) << 32 | NO_LIMIT
-    nodes[forest.splits] = forest.lefts << 32 | halves
-    levels, n_levels, is_table = _levels(forest, halves)
+    tests, features, edges = _code_splits(forest)
+    nodes = np.full(len(forest.feature), _LEAF)
+    nodes[forest.splits] = (((forest.lefts - forest.splits) << 8) + 255 - tests.astype(np.int8)) << 32 | tests
+    levels, n_levels, is_table = _levels(forest, tests)
     n_splits, heights = forest.size // 2, n_levels[is_table]
     n_masked = np.where(is_table, 0, np.where(n_splits <= MAX_MASKED_SPLITS, n_splits, SPLITS_BEFORE_WALKING))
-    masks, entries = _masks(forest, halves, n_masked)
-    leaves = _table_leaves(forest, nodes, forest.root[is_table], heights)
+    masks, entries = _masks(forest, tests, n_masked)
+    leaves = _table_leaves(forest, forest.root[is_table], heights)
 
     trees = np.zeros(len(n_splits), TREE)
     trees["method"] = np.where(is_table, TABLE, np.where(n_masked == n_splits, MASK, MASK_THEN_WALK))
@@ -136,14 +140,14 @@ def pack(forest: Forest, start: Array) -> tuple[Packed, Array, Array]:
     trees["root"], trees["steps"] = forest.root, n_levels
     trees["steps_left"] = n_levels - np.minimum.reduceat(walked, _starts(n_masked + 1))
     trees["first_test"], trees["n_tests"], trees["first_entry"] = _starts(n_masked), n_masked, _starts(n_masked + 1)
-    trees["first_test"][is_table], trees["n_tests"][is_table] = len(masks) + _starts(heights), heights
     trees["first_entry"][is_table] = len(entries) + _starts(1 << heights)
     order = np.argsort(forest.output, kind="stable")
     packed = Packed(
         trees=trees[order],
         first_tree=np.searchsorted(forest.output[order], np.arange(len(start) + 1)),
         nodes=nodes,
-        tests=np.concatenate([masks, _tests(levels[is_table][np.arange(MAX_TABLE_LEVELS) < heights[:, None]])]),
+        tests=masks,
+        levels=levels[order],
         entries=entries.astype(np.int32),
         values=np.concatenate([forest.value[entries], forest.value[leaves], forest.value]),
         first_node=len(entries) + len(leaves),

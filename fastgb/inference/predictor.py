@@ -4,33 +4,37 @@ import ctypes
 import math
 from collections import defaultdict
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from fastgb.inference.batch import Batch, predict_rows, predict_tile
+from fastgb.inference.batch import Batch, Cells, predict_rows, predict_tile
 from fastgb.inference.inputs import code_tile, coding_of
-from fastgb.inference.packing import LANE_BITS, TEST, TILE, Packed, pack
+from fastgb.inference.packing import MASK_THEN_WALK, TILE, Packed, pack
 from fastgb.inference.recipe import Recipe, recipe_for
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.compiler import Kernel
-from fastgb.runtime.program import Call, Program, Stage
+from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Matrix, Sparse, Table, read_numbers
 from fastgb.tables.quick import RowReader
 
-WORK_PER_THREAD = 800_000  # in rows times tree levels and columns
+# A unit of work is about a third of a nanosecond.
+WORK_PER_THREAD = 800_000
+BRIEF = 2000  # work in a row
 DESK_CELLS = 2**16
-FEWEST_FOR_TILE = 8
+FEWEST_FOR_TILE = 7  # rows
 _DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result, and for its exception
 
 
-def _bound(kernel: Kernel, *words: int) -> Any:
-    """A call with its arguments converted once and for all, which takes ctypes a third of the time."""
-    entry = ctypes.CFUNCTYPE(ctypes.c_int32)(kernel.address)
+def _bound(kernel: Kernel, *words: int, is_brief: bool = False) -> Any:
+    """A call with its arguments converted once and for all, which takes ctypes a third of the time.
+
+    A brief one keeps the GIL, since getting it back from a busy thread takes milliseconds.
+    """
+    entry = (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(kernel.address)
     entry.argtypes = None  # type: ignore[assignment]
     return partial(entry, _DISCARDED, _DISCARDED, *map(ctypes.c_void_p.from_param, words))
 
@@ -40,6 +44,7 @@ class _Desk:
 
     def __init__(self, predictor: "Predictor", link: bool, most_rows: int) -> None:
         self.cells = np.zeros((most_rows, predictor.model.schema.n_columns))
+        self._cells = Cells(values=self.cells)
         self.batch = batch = predictor.batch(Matrix(self.cells), link, 1, TILE if most_rows > ROWS else ROWS)
         self.offset = batch.offset = np.zeros(most_rows)
         self.coding, self.inputs, self.out = batch.coding, predictor.recipe.inputs.tolist(), batch.out
@@ -48,7 +53,9 @@ class _Desk:
             steps = (code_tile, self.coding.address), (predict_tile, batch.address)
             self.calls = [_bound(*step, tile, 0) for tile in range(-(-most_rows // TILE)) for step in steps]
         else:
-            self.calls = [_bound(predict_rows, batch.address)]
+            self.calls = [
+                _bound(predict_rows, batch.address, self._cells.address, is_brief=predictor.work_per_row < BRIEF)
+            ]
 
     def predict(self, table: Table, offset: Array | None) -> Array:
         n_rows = self.coding.n_rows = table.n_rows
@@ -92,9 +99,16 @@ class Predictor:
         return self._parts[1]
 
     @cached_property
-    def _work_per_row(self) -> int:
+    def work_per_row(self) -> int:
         packed, recipe = self._parts
-        return len(packed.trees) + len(packed.tests) // 16 + 4 * (len(recipe.columns) + len(recipe.joins)) + 8
+        steps = packed.trees["steps_left"][packed.trees["method"] == MASK_THEN_WALK].sum()
+        return (
+            3 * int(steps)
+            + len(packed.trees)
+            + len(packed.tests) // 24
+            + 5 * (len(recipe.columns) + len(recipe.joins))
+            + 8
+        )
 
     @cached_property
     def _reader(self) -> RowReader:
@@ -119,7 +133,7 @@ class Predictor:
     def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
         """[row][output]: the scores, or with `link` the values or each class's probability."""
         n_rows = table.n_rows
-        shares = n_rows * self._work_per_row / WORK_PER_THREAD
+        shares = n_rows * self.work_per_row / WORK_PER_THREAD
         if n_rows > self._desk_rows or (shares >= 2 and n_rows > TILE) or type(table) is Sparse:
             return self._predict_in_place(table, threads_for(min(shares, -(-n_rows // TILE)), n_jobs), link, offset)
         most_rows = FEWEST_FOR_TILE if n_rows < FEWEST_FOR_TILE else max(self._desk_rows, ROWS + 1)
@@ -165,23 +179,3 @@ class Predictor:
             offset = read_numbers(offset if np.ndim(offset) else np.reshape(offset, 1), 1, "offset")[0]
         self.model.checked(offset)
         return offset
-
-    # The view of coding that SHAP takes.
-
-    _numeric, _derived = np.empty(0, np.int64), tuple[Any, ...]()
-    _level_starts, _level_codes = np.empty(0, np.int64), np.empty(0, np.uint8)
-
-    @property
-    def _features(self) -> range:
-        return range(2 * len(self.recipe.columns))
-
-    @property
-    def _packed(self) -> Any:
-        nodes = np.zeros(len(self.packed.nodes), TEST)
-        nodes["offset"], nodes["low"], nodes["span"] = self.packed.nodes & LANE_BITS, 128, self.packed.nodes & 255 ^ 128
-        return SimpleNamespace(nodes=nodes)
-
-    def _coding(self, table: Table, batch: Any) -> Call:
-        coding = coding_of(self.recipe, table, len(batch.codes))
-        coding.lanes = batch.codes if len(self.recipe.columns) else coding.lanes
-        return code_tile, coding

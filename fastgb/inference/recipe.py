@@ -6,13 +6,13 @@ import numpy as np
 
 from fastgb.features.coding import Edges, edges_from
 from fastgb.features.derived import Derived
-from fastgb.runtime.structs import Array, Bytes, Longs, Struct, address_of
+from fastgb.runtime.structs import Array, Bytes, Ints, Longs, Struct
 
 NUMBER, LEVEL, SUM, PRODUCT, RATIO = range(5)
 _PAIRINGS = {"sum": SUM, "product": PRODUCT, "ratio": RATIO}
 # `first` and `second` are inputs. Of a LEVEL, they are its list of levels and where its codes start.
 COLUMN = np.dtype([("kind", np.int64), ("first", np.int64), ("second", np.int64), ("factor", np.float64)])
-JOIN = np.dtype([(name, np.int64) for name in ("first", "second", "keys", "n_keys", "slots", "n_slots")])
+JOIN = np.dtype([(name, np.int64) for name in ("first", "second", "first_key", "first_slot", "n_slots")])
 
 
 class Recipe(Struct):
@@ -22,13 +22,15 @@ class Recipe(Struct):
     n_categorical: int
     n_numeric: int  # the first columns of codes are the user's own
     joins: Annotated[Array, JOIN]
+    keys: Longs  # the joins' hash tables, end to end
+    slots: Ints
     columns: Annotated[Array, COLUMN]
     edges: Edges
     level_codes: Bytes  # each LEVEL's code for an unseen level, then for each level
 
 
 def recipe_for(derived: Derived, features: Array, edges: Array) -> Recipe:
-    """The caller keeps `derived` alive, since the joins point into it."""
+    """For columns of codes with these features and edges."""
     n_columns, numeric = derived.n_columns, features[features < derived.n_columns]
     own = [derived.features[each - n_columns] for each in features[len(numeric) :].tolist()]
     pairs = [(each.source, each.detail) for each in own if each.is_pair]
@@ -49,20 +51,20 @@ def recipe_for(derived: Derived, features: Array, edges: Array) -> Recipe:
             columns[column], values = (LEVEL, lists[each.source], n_codes, 0), np.roll(each.values, 1)
             level_codes.append(np.where(np.isnan(values), 0, edges[column].searchsorted(values) + 1).astype(np.uint8))
             n_codes += len(values)
-    joins = [
-        (lists[each.first], lists[each.second], *_place(each.keys), *_place(each.index.slots))
-        for each in derived.combinations
-    ]
+    joins, keys, slots = np.zeros(len(combined), JOIN), [np.empty(0, np.int64)], [np.empty(0, np.int32)]
+    for join, pair in zip(joins, derived.combinations, strict=True):
+        keys.append(pair.keys)
+        slots.append(pair.index.slots)
+        join["first"], join["second"], join["n_slots"] = lists[pair.first], lists[pair.second], len(slots[-1])
+    joins["first_key"], joins["first_slot"] = (np.cumsum([*map(len, each)])[:-1] for each in (keys, slots))
     return Recipe(
         inputs=np.concatenate([np.array(categorical, np.int64), numbers]),
         n_categorical=len(categorical),
         n_numeric=len(numeric),
-        joins=np.array(joins, JOIN),
+        joins=joins,
+        keys=np.concatenate(keys),
+        slots=np.concatenate(slots),
         columns=columns,
         edges=edges_from(edges),
         level_codes=np.concatenate(level_codes),
     )
-
-
-def _place(array: Array) -> tuple[int, int]:
-    return address_of(array), len(array)

@@ -1,21 +1,17 @@
 """Sum one output's trees. They are added in order and in float64, as in training, whatever the method."""
 
-from types import SimpleNamespace
-from typing import Any
+from numba import float64, int8, int32, int64, uint8, uint32
 
-from numba import float64, int8, int32, uint8, uint32
-
-from fastgb.inference.packing import LANE_BITS, MASK, TABLE, TILE, Packed
+from fastgb.inference.packing import MASK, TABLE, TILE, Packed
 from fastgb.runtime.compiler import inline, routine
-from fastgb.runtime.spans import as_span, on_stack, skip
+from fastgb.runtime.spans import as_span, on_stack, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
-from fastgb.runtime.vectors import Vector, astype, full, load, store, view, where, with_lane
+from fastgb.runtime.vectors import Vector, astype, full, load, store, to_bits, view, where, with_lane
 
-Batch = SimpleNamespace  # what SHAP hands to `Predictor._coding`
 WIDTH = 128  # rows that meet a split together
 _WORDS = WIDTH // 4
-WALKERS = 16  # rows, or trees, that take each step together, so that their loads overlap
-WAITING = 8 * WALKERS
+WALKERS = 8  # rows, or trees, that take each step together, so that their loads overlap
+WAITING = 128  # trees that one row meets in a go
 
 
 @inline
@@ -24,15 +20,11 @@ def _spread(word: int) -> Vector:
 
 
 @inline
-def _goes_right(lanes: Array, test: Any) -> Vector:
-    return load(lanes, test.lane * TILE, WIDTH) > view(_spread(test.limit), int8)
-
-
-@inline
-def _pattern(tests: Array, first: int, end: int, lanes: Array) -> Vector:
+def _pattern(tests: Array, count: int, lanes: Array) -> Vector:
     numbers = full(0, uint8, WIDTH)
-    for level in range(first, end):
-        numbers = numbers + numbers + astype(_goes_right(lanes, tests[level]), uint8)
+    for bit in range(count - 1, -1, -1):
+        test = tests[bit]
+        numbers = numbers + numbers + astype(load(lanes, (test >> 8) * TILE, WIDTH) > test, uint8)
     return numbers
 
 
@@ -41,38 +33,53 @@ def _masked(tests: Array, count: int, lanes: Array) -> Vector:
     numbers = full(0, uint8, WIDTH)
     for index in range(count):
         test = tests[index]
-        numbers = where((numbers == _spread(test.own)) & _goes_right(lanes, test), _spread(test.right), numbers)
+        goes_right = load(lanes, test.offset, WIDTH) > view(_spread(test.limit), int8)
+        numbers = where((numbers == _spread(test.own)) & goes_right, _spread(test.right), numbers)
     return numbers
 
 
-@inline
-def _walk(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reached: Ints) -> None:
-    """Take the walkers to their leaves: a tile's rows in one tree, or one row in several trees."""
-    for _ in range(most_steps):
-        moved = 0
-        for walker in range(WALKERS):
-            node = nodes[reached[walker]]
-            code = lanes[(node & LANE_BITS) + walker if is_tile else (node & LANE_BITS) >> 8]
-            child = (node >> 32) + (code > int8(node))
-            moved |= child ^ reached[walker]
-            reached[walker] = child
-        if not moved:
-            break
+@routine
+def _walk_tile(nodes: Longs, lanes: Array, most_steps: int, reached: Ints) -> None:
+    _take_steps(nodes, lanes, True, most_steps, reached)
 
 
 @routine
-def _add_large(packed: Packed, tree: Any, lanes: Array, count: int, numbers: Bytes, sums: Doubles) -> None:
-    """For a tree whose leaves a byte cannot number. `numbers` says where the first of its tests led."""
-    reached, entries = on_stack(int32, WIDTH), skip(packed.entries, 0 if tree.method == TABLE else tree.first_entry)
+def _walk_row(nodes: Longs, lanes: Array, most_steps: int, reached: Ints) -> None:
+    _take_steps(nodes, lanes, False, most_steps, reached)
+
+
+@inline
+def _take_steps(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reached: Ints) -> None:
+    """Take walkers to their leaves: a tile's rows in one tree, or one row in several trees."""
+    halves, at = as_span(nodes, uint32), on_stack(int64, WALKERS)  # `at` stays in registers
+    for walker in range(WALKERS):
+        at[walker] = reached[walker]
+    moved = 1
+    while moved and most_steps:
+        moved, most_steps = 0, most_steps - 1
+        for walker in range(WALKERS):
+            lane = halves[2 * at[walker]] >> 8
+            code = skip(lanes, walker)[lane * TILE] if is_tile else lanes[lane]
+            distance = uint32(halves[2 * at[walker] + 1] + code) >> 8
+            at[walker], moved = at[walker] + distance, moved | distance
+    for walker in range(WALKERS):
+        reached[walker] = at[walker]
+
+
+@routine
+def _add_large(packed: Packed, index: int, lanes: Array, count: int, numbers: Bytes, sums: Doubles) -> None:
+    """For a tree whose leaves a byte cannot number. `numbers` says where some of its tests led."""
+    tree, reached = packed.trees[index], on_stack(int32, WIDTH)
     values = skip(packed.values, tree.first_entry if tree.method == TABLE else packed.first_node)
     if tree.method == TABLE:
-        low = astype(_pattern(skip(packed.tests, tree.first_test), 8, tree.n_tests, lanes), int32)
-        store(reached, 0, astype(load(numbers, 0, WIDTH), int32) << (tree.n_tests - 8) | low)
+        high = astype(_pattern(skip(packed.levels[index], 8), tree.steps - 8, lanes), int32)
+        store(reached, 0, high << 8 | astype(load(numbers, 0, WIDTH), int32))
     else:
+        entries = skip(packed.entries, tree.first_entry)
         for first in range(0, count, WALKERS):
             for row in range(WALKERS):
                 reached[first + row] = entries[numbers[first + row]]
-            _walk(packed.nodes, skip(lanes, first), True, tree.steps_left, skip(reached, first))
+            _walk_tile(packed.nodes, skip(lanes, first), tree.steps_left, skip(reached, first))
     for first in range(0, count, 4):
         for row in range(4):
             sums[first + row] += values[reached[first + row]]
@@ -98,20 +105,29 @@ def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doub
         store(sums, row, full(packed.start[output], float64, 16))
     for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
         tree = packed.trees[index]
-        tests = skip(packed.tests, tree.first_test)
         for row in range(0, count, WIDTH):
             if tree.method == TABLE:
-                store(numbers, row, _pattern(tests, 0, min(8, tree.n_tests), skip(lanes, row)))
+                store(
+                    numbers, row, _pattern(packed.levels[index], tree.steps if tree.steps < 8 else 8, skip(lanes, row))
+                )
             else:
-                store(numbers, row, _masked(tests, tree.n_tests, skip(lanes, row)))
-        if tree.method == MASK or (tree.method == TABLE and tree.n_tests <= 8):
+                store(numbers, row, _masked(skip(packed.tests, tree.first_test), tree.n_tests, skip(lanes, row)))
+        if tree.method == MASK or (tree.method == TABLE and tree.steps <= 8):
             _add_small(skip(packed.values, tree.first_entry), numbers, count, sums)
             continue
         for row in range(0, count, WIDTH):
-            _add_large(packed, tree, skip(lanes, row), min(WIDTH, count - row), skip(numbers, row), skip(sums, row))
+            _add_large(packed, index, skip(lanes, row), min(WIDTH, count - row), skip(numbers, row), skip(sums, row))
 
 
 @inline
+def _row_pattern(tests: Array, first: int, lanes: Array) -> int:
+    codes = full(0, int32, 8)
+    for bit in range(8):
+        codes = with_lane(codes, bit, lanes[tests[first + bit] >> 8])
+    return to_bits(codes > view(load(tests, first, 8), int32) << 24 >> 24)
+
+
+@routine
 def score_row(packed: Packed, output: int, lanes: Array) -> float:
     """`lanes` has a byte a lane. A table is looked up at once, and the other trees wait to be walked together."""
     found, reached, places = on_stack(int32, WAITING), on_stack(int32, WAITING), on_stack(int32, WAITING)
@@ -121,15 +137,18 @@ def score_row(packed: Packed, output: int, lanes: Array) -> float:
         for place in range(count):
             tree = packed.trees[first + place]
             if tree.method == TABLE:
-                pattern, tests = 0, skip(packed.tests, tree.first_test)
-                for level in range(tree.n_tests):
-                    pattern += pattern + (lanes[tests[level].lane] > int8(tests[level].limit))
+                pattern = _row_pattern(packed.levels[first + place], 0, lanes)
+                if tree.steps > 8:
+                    pattern |= _row_pattern(packed.levels[first + place], 8, lanes) << 8
                 found[place] = tree.first_entry + pattern
             else:
-                reached[n_walkers], places[n_walkers], steps = tree.root, place, max(steps, tree.steps)
+                reached[n_walkers], places[n_walkers] = tree.root, place
+                steps = tree.steps if tree.steps > steps else steps
                 n_walkers += 1
+                for line in range(4):
+                    prefetch(packed.nodes, tree.root + 8 * line)
         for walker in range(0, n_walkers, WALKERS):  # those past the last start from old nodes, to no effect
-            _walk(packed.nodes, lanes, False, steps, skip(reached, walker))
+            _walk_row(packed.nodes, lanes, steps, skip(reached, walker))
         for walker in range(n_walkers):
             found[places[walker]] = packed.first_node + reached[walker]
         for place in range(count):

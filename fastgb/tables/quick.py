@@ -38,6 +38,12 @@ def _instant(when: dt.datetime) -> float:
     return _seconds(when - (_EPOCH if when.utcoffset() is None else _ZONED_EPOCH))
 
 
+def _stamp(when: Any) -> float:
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[when.unit]
+    whole, fraction = divmod(int(when.asm8.view(np.int64)), per_second)
+    return whole + fraction / per_second
+
+
 _NUMBER_WAYS: Ways = dict.fromkeys(_NUMBERS, float) | {_NOTHING: lambda _: _NAN}
 _WAYS: dict[str, Ways] = {
     "number": _NUMBER_WAYS | {int: lambda cell: float(cell) if abs(cell) < 2**63 else None},
@@ -48,9 +54,10 @@ _WAYS: dict[str, Ways] = {
 
 def _ways_of(column: Column) -> Ways:
     if column.levels is None:
-        return _WAYS[FAMILIES[column.kind]]
+        ways, pandas = _WAYS[FAMILIES[column.kind]], sys.modules.get("pandas")
+        return ways | {pandas.Timestamp: _stamp} if pandas and dt.datetime in ways else ways
     known, kind = column._exact.get, column.levels.dtype.kind
-    ways: Ways = {_NOTHING: lambda _: NULL, float: lambda cell: NULL if cell != cell else None}
+    ways = {_NOTHING: lambda _: NULL, float: lambda cell: NULL if cell != cell else None}
     if kind in "biuf":
         ways |= dict.fromkeys((int, bool), known)
         ways[float] = lambda cell: NULL if cell != cell else known(cell) if abs(cell) < 2**53 else None

@@ -6,10 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster
 from fastgb.formats import container
+from fastgb.inference.packing import MASK, MASK_THEN_WALK, TABLE
 from tests.reference import losses, prediction
 from tests.support import TASKS, leaves_of, make_table
 
-# Symmetric trees of up to 8 levels are looked up, others of up to 256 leaves are masked, and the rest are walked.
+# Symmetric trees are looked up unless sparse, others of up to 256 leaves are masked, and the rest end with a walk.
 SHAPES = {
     "stumps": {"max_depth": 1},
     "depthwise": {"max_depth": 6},
@@ -17,6 +18,9 @@ SHAPES = {
     "257 leaves": {"max_leaves": 257},
     "8 levels": {"grow_policy": "symmetric", "max_depth": 8},
     "9 levels": {"grow_policy": "symmetric", "max_depth": 9},
+    "11 levels": {"grow_policy": "symmetric", "max_depth": 11},
+    "16 sparse levels": {"grow_policy": "symmetric", "max_depth": 16},
+    "depth 12": {"max_depth": 12},
     "levels with gaps": {"grow_policy": "symmetric", "max_depth": 8, "min_samples_leaf": 100},
     "no splits": {"min_split_gain": 1e9},
 }
@@ -44,9 +48,9 @@ def fitted(shape, task):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_batch_size_has_the_bits_of_the_twin(shape, task, dtype):
     model = fitted(shape, task)
-    X = awkward_rows(model, 1100, 5).astype(dtype)
+    X = awkward_rows(model, 2100, 5).astype(dtype)
     expected = prediction.predict_raw(model, X)
-    for n_rows in (0, 1, 2, 7, 8, 9, 11, 12, 13, 15, 16, 17, 255, 256, 257, 267, 268, 512, 1025):
+    for n_rows in (0, 1, 2, 6, 7, 8, 9, 15, 16, 17, 63, 65, 127, 128, 129, 255, 256, 257, 512, 2048, 2049, 3):
         assert_array_equal(model.predict_raw(X[:n_rows]), expected[:n_rows], strict=True)
 
 
@@ -54,6 +58,20 @@ def test_the_shapes_lie_on_both_sides_of_the_limits():
     assert len(leaves_of(fitted("256 leaves", "amounts"))) == 3 * 256
     assert len(leaves_of(fitted("257 leaves", "amounts"))) == 3 * 257
     assert leaves_of(fitted("9 levels", "amounts")).depth.max() == 9
+    for shape, method in (("11 levels", TABLE), ("16 sparse levels", MASK_THEN_WALK), ("256 leaves", MASK)):
+        assert set(fitted(shape, "amounts")._fitted()[1].packed.trees["method"]) == {method}
+
+
+def test_many_trees_of_mixed_shapes():
+    X, y = make_table(1500, task="four classes", missing=0.05)
+    model = None
+    for shape in ("8 levels", "257 leaves", "stumps", "9 levels", "depthwise"):
+        n_rounds = 130 if shape == "stumps" else 2
+        model = Booster(loss="log_loss", n_estimators=n_rounds, **SHAPES[shape]).fit(X, y, init_model=model)
+    X = awkward_rows(model, 140, 5)
+    expected = prediction.predict_raw(model, X)
+    assert_array_equal(model.predict_raw(X), expected)
+    assert_array_equal(np.vstack([model.predict_raw(some) for some in np.split(X, 28)]), expected)
 
 
 @pytest.mark.parametrize("shape", [{"max_depth": 6}, {"max_leaves": 300}, {"grow_policy": "symmetric"}], ids=str)
