@@ -98,9 +98,9 @@ def shap_summary(model: Any, X: Any, *, output: Any = None, top: int = 15, ax: A
     for row, j in enumerate(shown):
         colours = _LOW_TO_HIGH(_shades(subject.schema.column(j), table.column(j)))
         ax.scatter(values[:, row], row + _swarm(values[:, row], np.ptp(values) or 1), 9, colours, linewidths=0)
-    key = ax.figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), cax=ax.inset_axes((1.02, 0.1, 0.02, 0.8)))
+    key = ax.figure.colorbar(ScalarMappable(cmap=_LOW_TO_HIGH), ax=ax, aspect=30, pad=0.02)
     key.set_ticks([0, 1], labels=["low", "high"], fontsize="small")
-    key.set_label("the column's value", fontsize="small", labelpad=-12)
+    key.set_label("value", fontsize="small", labelpad=-12)
     caption(ax, xlabel=f"SHAP value: change in the {_score_name(subject, chosen)}")
     return ax
 

@@ -62,8 +62,7 @@ def confusion(report: ClassificationReport, *, ax: Axes | None = None) -> Axes:
     for (row, column), count in np.ndenumerate(counts) if len(names) <= MOST_COUNTED else ():
         colour = "white" if shares[row, column] > 0.55 else "black" if count else "lightgrey"
         ax.text(column, row, f"{count:,}", color=colour, ha="center", va="center", fontsize="small")
-    key = ax.inset_axes((1.04, 0, 0.04, 1))
-    ax.figure.colorbar(picture, cax=key, format=PercentFormatter(1), label="share of the true class")
+    ax.figure.colorbar(picture, ax=ax, aspect=30, pad=0.03, format=PercentFormatter(1), label="share of the true class")
     caption(ax, xlabel="true", ylabel="predicted", title=f"accuracy {report.accuracy:.1%}")
     return ax
 

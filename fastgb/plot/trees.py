@@ -98,13 +98,13 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, node: int = 0, ax: A
     np.maximum.at(widths, list(columns.values()), [_width(texts[at]) for at in columns])
     lefts = np.cumsum(widths + GAP) - widths - GAP
     width, height = max(lefts[-1] + widths[-1], 24), ROW * (max(rows.values()) + 1)
-    ax = axes(ax, width * FONT_SIZE / 72 + 0.3, height * FONT_SIZE / 72 + 0.5)
+    is_own, ax = ax is None, axes(ax, width * FONT_SIZE / 72 + 0.3, height * FONT_SIZE / 72 + 0.5)
     ax.set(xlim=(-0.6, width), ylim=(max(rows.values()) + 0.5, -0.5))
     ax.set_axis_off()
     name = f", for {subject.output_name(forest.output[index])}" if len(subject.model.start) > 1 else ""
     caption(ax, title=f"tree {nodes[0].tree}{name}")
-    room = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
-    size = min(FONT_SIZE, 1.3 * room[0] / width, 1.3 * room[1] / height)
+    room = np.array((ax.figure if is_own else ax).bbox.size) * 72 / ax.figure.dpi
+    size = min(FONT_SIZE, room[0] / width, room[1] / height)
 
     largest = max(abs(each.value) for each in nodes if each.is_leaf) or 1
     style = {"fontsize": size, "va": "center", **plain(*texts.values())}

@@ -187,9 +187,10 @@ def test_an_ordered_category_is_cut_at_a_level():
     assert texts_of(plot.tree(model))[0] == "size ≤ L\n600 rows"
 
 
-def test_a_deep_tree_is_cut_and_its_boxes_never_overlap():
+@pytest.mark.parametrize("is_cramped", [False, True])
+def test_a_deep_tree_is_cut_and_its_boxes_never_overlap(is_cramped):
     model = Booster(n_estimators=1, max_leaves=90).fit(FRAME.add_suffix(" with a long, wide name WMW" * 3), SIGNAL)
-    ax = plot.tree(model, max_depth=4)
+    ax = plot.tree(model, max_depth=4, ax=Figure().subplots() if is_cramped else None)
     ax.figure.draw_without_rendering()
     boxes = [text.get_bbox_patch().get_window_extent() for text in ax.texts if text.get_bbox_patch()]
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
@@ -248,7 +249,7 @@ def test_each_plot_draws_on_the_given_axes_alone(search):
         assert getattr(plot, name)(*arguments.get(name, [model]), ax=ax) is ax
         assert ax.has_data() or ax.texts
     figure.draw_without_rendering()
-    assert len(figure.axes) == 9
+    assert len(figure.axes) == 9 + 2  # and two colour bars
     assert not sys.modules["matplotlib.pyplot"].get_fignums()
 
 
