@@ -85,7 +85,7 @@ def shap_summary(model: Any, X: Any, *, output: Any = None, top: int = 15, ax: A
     """
     subject = Subject(model)
     chosen = len(subject.outputs) - 1 if output is None else subject.find_output(output)
-    table = some_rows(subject.read(X))
+    table = some_rows(subject.read(X), subject.schema.n_columns * len(subject.outputs))
     values = _shap(subject, table)[:, :, :-1]
     if output is None and len(subject.model.start) > 1:
         ax = _ranking(subject, np.abs(values).mean(axis=(0, 1)), top, "{:.3g}", ax)

@@ -6,13 +6,12 @@ import numpy as np
 
 from fastgb.booster import Booster, _read
 from fastgb.estimators import Estimator
-from fastgb.model.forest import Array
 from fastgb.model.summary import shortened
 from fastgb.tables import Column, Table
 from fastgb.tables.column import NULL, UNSEEN
 from fastgb.tables.text import show
 
-MOST_ROWS = 1000
+MOST_ROWS, MOST_VALUES = 1000, 20_000_000
 SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
@@ -90,7 +89,8 @@ class Subject:
         return table
 
 
-def some_rows(table: Table) -> Table:
+def some_rows(table: Table, values_a_row: int = 1) -> Table:
     """All rows, or a seeded sample of enough for a picture."""
-    rows: Array = np.random.default_rng(0).choice(table.n_rows, min(table.n_rows, MOST_ROWS), replace=False)
+    n_rows = min(table.n_rows, MOST_ROWS, max(MOST_VALUES // values_a_row, 20))
+    rows = np.random.default_rng(0).choice(table.n_rows, n_rows, replace=False)
     return table.take(np.sort(rows))

@@ -140,8 +140,7 @@ def test_pairs_of_numeric_columns(form, serve):
     cells = [0, -0.0, np.nan, np.inf, -np.inf, 1e300, 1e-300, *X[:12, 0]]
     table = form(np.random.default_rng(0).choice(cells, (2000, 2)))
     model, expected = fit_with_pairs(table)
-    session = serve(model)
-    assert_allclose(session.run(None, feeds(session, table))[0], expected, rtol=1e-11, atol=1e-13)
+    assert_allclose(assert_agrees(serve(model), model, table), expected, rtol=1e-11, atol=1e-13)
 
 
 def test_quantiles_that_cross_are_sorted(serve):
