@@ -28,7 +28,7 @@ class Internals:
     def record(self, grower):
         rows, scales = grower.rows, grower.scales
         width = 2 if scales.count_bits else 1
-        step, stored = grower._programs[width].step, rows.gradients.pairs[grower.tree.output][: 2 * rows.n_rows]
+        step, stored = grower.steps[width], rows.gradients.pairs[grower.tree.output][: 2 * rows.n_rows]
         units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit
         slots = grower.tree.nodes["slot"][: grower.tree.n_nodes].copy()
 
@@ -36,10 +36,10 @@ class Internals:
             """[code][hessian, gradient], or None if the node kept none. Only the last tree's are still there."""
             if slots[node] == NO_SLOT:
                 return None
-            (column,) = np.flatnonzero(np.concatenate([part.features for part in rows.layers.parts(0)]) == feature)
-            first, end = step.histograms.starts[column // LANES :][:2] * width
-            sums = step.histograms.pool[slots[node], first:end].view(np.int64 if width == 2 else np.int32)
-            return sums.reshape(-1, 2, LANES)[:, :, column % LANES]
+            (lane,) = np.flatnonzero(np.append(rows.bins.features, -1)[step.lanes.columns] == feature)
+            group = step.lanes.groups[lane // LANES]
+            sums = step.histograms.pool[slots[node], group["start"] * width :][: group["size"] * width]
+            return sums.view(np.int64 if width == 2 else np.int32).reshape(-1, 2, LANES)[:, :, lane % LANES]
 
         self.trees.append(
             SimpleNamespace(

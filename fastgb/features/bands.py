@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from numba import int32
 
-from fastgb.features.binned import Band, Binned, Entries, first_cells
+from fastgb.features.binned import Band, Binned, Entries, first_cells, pad_group
 from fastgb.features.memory import Folder, zeros
-from fastgb.kernels.layout import LANES, TILE
-from fastgb.runtime.compiler import inline, kernel
+from fastgb.kernels.layout import LANES, TILE, padded
+from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import copy, on_stack, skip
 from fastgb.runtime.structs import Array, Bytes, Ints, Struct
@@ -49,7 +49,7 @@ def bands_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
 
 
 class _Banding(Struct):
-    codes: Annotated[Array, np.uint8, 3]
+    codes: Annotated[Array, np.uint8, 2]
     defaults: Bytes
     first_cell: Ints
     n_rows: int
@@ -57,16 +57,11 @@ class _Banding(Struct):
     cells: Ints
 
 
-@inline
-def _codes_of(job: _Banding, column: int, tile: int) -> Bytes:
-    return skip(job.codes[column >> 3][tile], (column & 7) * TILE)
-
-
 @kernel
 def _count_tile(job: _Banding, tile: int) -> None:
     counts = skip(job.starts, tile * TILE + 1)
-    for column in range(len(job.defaults)):
-        codes, default = _codes_of(job, column, tile), job.defaults[column]
+    for column in range(len(job.codes)):
+        codes, default = skip(job.codes[column], tile * TILE), job.defaults[column]
         for row in range(0, TILE, 32):
             before = load(counts, row, 32)
             store(counts, row, before + where(load(codes, row, 32) != default, like(before, 1), 0))
@@ -76,8 +71,8 @@ def _count_tile(job: _Banding, tile: int) -> None:
 def _list_tile(job: _Banding, tile: int) -> None:
     places, count = on_stack(int32, TILE), min(TILE, job.n_rows - tile * TILE)
     copy(skip(job.starts, tile * TILE), places, count)
-    for column in range(len(job.defaults)):
-        codes, default, first_cell = _codes_of(job, column, tile), job.defaults[column], job.first_cell[column]
+    for column in range(len(job.codes)):
+        codes, default, first_cell = skip(job.codes[column], tile * TILE), job.defaults[column], job.first_cell[column]
         for first in range(0, count, 64):
             others = to_bits(load(codes, first, 64) != default)
             while others:
@@ -90,15 +85,12 @@ def _list_tile(job: _Banding, tile: int) -> None:
 
 def bands_from_codes(part: Binned, n_rows: int, folder: Folder, team: Team) -> Binned:
     assert part.codes is not None
-    n_groups, n_tiles = part.codes.shape[:2]
-    some = part.codes.reshape(n_groups, n_tiles, LANES, 16, -1)[:, :: n_tiles // 64 + 1, :, :, 0]
-    defaults = np.array(
-        [np.bincount(some[j >> 3, :, j & 7].ravel()).argmax() for j in range(n_groups * LANES)], np.uint8
-    )
+    n_tiles, some = padded(n_rows) // TILE, part.codes[:, : n_rows : n_rows // 1024 | 1]
+    defaults = pad_group(np.array([np.bincount(codes).argmax() for codes in some], np.uint8), 0)
     bands = []
     for first, end, first_cell in _split(part):
         job = _Banding(
-            codes=part.codes[first:end].reshape(end - first, n_tiles, -1),
+            codes=part.codes[first * LANES : end * LANES],
             defaults=defaults[first * LANES : end * LANES],
             first_cell=first_cell,
             n_rows=n_rows,

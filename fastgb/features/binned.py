@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.kernels.layout import LANES, MAX_CODES, TILE, Bins, padded, place_of
-from fastgb.runtime.structs import Array, address_of, aligned
+from fastgb.features.memory import Folder, zeros
+from fastgb.kernels.layout import LANES, MAX_CODES, STAGGER, TILE, Bins, padded
+from fastgb.runtime.structs import Array, address_of
 
 PADDING = -1
 
@@ -35,7 +36,7 @@ class Binned:
     n_codes: Array
     edges: Array  # column after column: the top of each bin, so infinity last
     has_missing: Array
-    codes: Array | None = None  # [group][tile][lane][row]
+    codes: Array | None = None  # [column][row], with room to spare after each
     entries: Entries | None = None
     bands: tuple[Band, ...] = ()
     defaults: Array | None = None
@@ -47,7 +48,7 @@ class Binned:
 
     def column(self, column: int, tiles: slice = slice(None)) -> Array:
         assert self.codes is not None
-        return self.codes[column >> 3, tiles, column & 7].ravel()
+        return self.codes[column, :-STAGGER].reshape(-1, TILE)[tiles].ravel()
 
     def edges_of(self, column: int) -> Array:
         return self.edges[self.n_bins[:column].sum() :][: self.n_bins[column]]
@@ -78,10 +79,10 @@ class Binned:
                 self, entries=Entries(starts, position[self.entries.rows[kept]], self.entries.codes[kept]), bands=()
             )
         assert self.codes is not None
-        places = np.zeros(padded(len(rows)), np.int64)
-        places[: len(rows)] = place_of(rows)
-        places = places.reshape(-1, 1, TILE) + np.arange(LANES)[:, None] * TILE
-        return replace(self, codes=self.codes.reshape(len(self.codes), -1).take(places, axis=1), bands=())
+        codes = empty_codes(len(self.codes), len(rows))
+        for column, out in zip(self.codes, codes, strict=True):
+            column.take(rows, out=out[: len(rows)], mode="clip")
+        return replace(self, codes=codes, bands=())
 
 
 def ragged(edges: Array, n_bins: Array) -> Array:
@@ -105,16 +106,14 @@ def first_cells(n_codes: Array) -> Array:
     return np.append(0, np.cumsum(n_codes.reshape(-1, LANES).max(axis=1) * LANES))
 
 
-def empty_codes(n_columns: int, n_rows: int) -> Array:
-    return aligned((-(-n_columns // LANES), padded(n_rows) // TILE, LANES, TILE), np.uint8)
+def empty_codes(n_columns: int, n_rows: int, folder: Folder = None) -> Array:
+    return zeros((n_columns, padded(n_rows) + STAGGER), np.uint8, folder)
 
 
 def one_hot_codes(levels: list[Array]) -> Array:
     codes = empty_codes(len(levels), len(levels[0]))
-    line = np.zeros(codes.shape[1] * TILE, np.uint8)
-    for column, each in enumerate(levels):
-        line[: len(each)] = each + 1
-        codes[column >> 3, :, column & 7] = line.reshape(-1, TILE)
+    for out, each in zip(codes, levels, strict=True):
+        out[: len(each)] = each + 1
     return codes
 
 
@@ -130,31 +129,24 @@ def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> 
     )
 
 
+def _addresses(part: Binned) -> Array:
+    addresses = np.zeros(len(part.features), np.int64)
+    if part.codes is not None:
+        addresses[: len(part.codes)] = address_of(part.codes) + part.codes.strides[0] * np.arange(len(part.codes))
+    return addresses
+
+
 def join(parts: list[Binned], n_rows: int) -> Bins:
     """The parts side by side, uncopied. Only the first may have `entries`. The caller keeps them alive."""
-    groups, units = [], []
-    for part in parts:
-        n_groups, size = len(part.features) // LANES, padded(n_rows) * LANES
-        groups.append(
-            np.zeros(n_groups, np.int64) if part.codes is None else address_of(part.codes) + size * np.arange(n_groups)
-        )
-        units += [
-            (band.n_groups, address_of(band.starts), address_of(band.cells), len(band.cells)) for band in part.bands
-        ]
-        units += [(1, 0, 0, 0)] * (0 if part.bands else n_groups)
-    table = np.array(units, np.int64)
     entries = parts[0].entries or Entries(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8))
     return Bins(
-        groups=np.concatenate(groups),
-        group_size=padded(n_rows) * LANES,
+        addresses=np.concatenate([_addresses(part) for part in parts]),
+        n_rows=padded(n_rows),
         features=np.concatenate([part.features for part in parts]),
         n_codes=np.concatenate([part.n_codes for part in parts]),
         has_missing=np.concatenate([part.has_missing for part in parts]),
-        is_one_hot=np.concatenate([np.full(len(part.features) // LANES, part.is_one_hot, np.uint8) for part in parts]),
+        is_one_hot=np.concatenate([np.full(len(part.features), part.is_one_hot, np.uint8) for part in parts]),
         defaults=np.concatenate([0 * part.has_missing if part.defaults is None else part.defaults for part in parts]),
-        units=np.append(0, np.cumsum(table[:, 0])),
-        unit_of=np.repeat(np.arange(len(table)), table[:, 0]),
-        bands=np.ascontiguousarray(table[:, 1:]),
         entry_starts=entries.starts,
         entry_rows=entries.rows,
         entry_codes=entries.codes,

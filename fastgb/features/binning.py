@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from numba import float64, uint8
 
-from fastgb.features.binned import PADDING, Binned, pad_group, ragged, square
+from fastgb.features.binned import PADDING, Binned, empty_codes, pad_group, ragged, square
 from fastgb.features.coding import Edges, Sources, code_values, edges_from, read_column, sources_of
 from fastgb.features.edges import SAMPLE_BITS, Grid, bins_for_rare_values, find_cuts
-from fastgb.features.memory import Folder, zeros
+from fastgb.features.memory import Folder
 from fastgb.features.sampled import Sample, Sampled, sample_columns
 from fastgb.kernels.layout import LANES, TILE, padded
 from fastgb.runtime.compiler import inline, kernel
@@ -40,7 +40,7 @@ class _Filling(Struct):
     is_watched: Bytes
     first_row: int
     n_rows: int
-    codes: Annotated[Array, np.uint8, 3]
+    codes: Annotated[Array, np.uint8, 2]
     has_missing: Bytes
     is_rare: Annotated[Array, np.int64, 3]  # [source][tile, from that of the first row]: a bit for each row given
 
@@ -69,7 +69,7 @@ def _fill_tile(job: _Filling, task: int) -> None:
         column = job.first_column + index
         read_column(job.sources[index], first - job.first_row, count, values)
         code_values(values, count, job.edges, column, out)
-        copy(out, skip(job.codes[column >> 3][tile], (column & 7) * TILE + first % TILE), count)
+        copy(out, skip(job.codes[column], first), count)
         any_missing = False
         for row in range(0, count, 64):
             any_missing |= to_bits(load(out, row, 64) == 0) << max(0, row + 64 - count) != 0
@@ -87,7 +87,7 @@ class Filler:
         self._known = np.roll(sampled.tops[: None if sampled.may_have_rare.any() else 0], 1, axis=1)
         self._known[:, 0] = np.nan
         n_groups = -(-len(sampled.features) // LANES)
-        self._codes = zeros((n_groups, padded(n_rows) // TILE, LANES, TILE), np.uint8, folder)
+        self._codes = empty_codes(len(sampled.features), n_rows, folder)
         self._has_missing = np.zeros(n_groups * LANES, np.uint8)
         self._rare: dict[int, list[Rare]] = {}
 
@@ -110,7 +110,7 @@ class Filler:
             is_watched=is_watched.view(np.uint8),
             first_row=first_row,
             n_rows=table.n_rows,
-            codes=self._codes.reshape(*self._codes.shape[:2], -1),
+            codes=self._codes,
             has_missing=self._has_missing,
             is_rare=np.zeros((len(sources), n_tiles * is_watched.any(), TILE // 64), np.int64),
         )
@@ -134,14 +134,14 @@ class Filler:
         """`final` comes from `cut_again`. Each first code stood for one value, so no row is read again."""
 
         def mend(column: int) -> None:
-            edges, codes = final.edges[column], self._codes[column >> 3, :, column & 7]
+            edges, codes = final.edges[column], self._codes[column]
             tops = self.sampled.tops[column, : self.sampled.n_distinct[column]]
             new_codes = np.pad(np.searchsorted(edges, tops) + 1, (1, 255 - len(tops))).astype(np.uint8)
             if (new_codes != np.arange(256))[: len(tops) + 1].any():
-                for tiles in np.array_split(codes, len(codes) // 64 + 1):
-                    tiles[:] = new_codes.take(tiles)
+                for run in np.array_split(codes, len(codes) // 2**16 + 1):
+                    run[:] = new_codes.take(run)
             for rows, values in self._rare.get(column, ()):
-                codes[rows // TILE, rows % TILE] = np.searchsorted(edges, values) + 1
+                codes[rows] = np.searchsorted(edges, values) + 1
 
         if final is not self.sampled:
             team.map(mend, np.flatnonzero((final.edges != self.sampled.edges).any(axis=1)).tolist())

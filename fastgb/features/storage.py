@@ -41,8 +41,9 @@ def plan_bytes(sample: Sample, features: Array, max_bins: int, team: Team) -> li
     # Groups of few-valued columns are quick to scan, so like goes with like.
     order = np.argsort(-sampled.n_bins, kind="stable")
     density = 1 - sampled.commonest[order]
-    is_banded = density < MOST_DENSITY_IN_BANDS
-    is_banded &= sample.n_rows >= FEWEST_ROWS_FOR_BANDS and (1 - ENTRY_COST * density[is_banded]).sum() > ROW_COST
+    saved = 1 / (8 // np.log2(np.maximum(sampled.n_bins[order], 2))) - ENTRY_COST * density  # few values share an add
+    is_banded = (density < MOST_DENSITY_IN_BANDS) & (saved > 0)
+    is_banded &= sample.n_rows >= FEWEST_ROWS_FOR_BANDS and saved[is_banded].sum() > ROW_COST
     return [(sampled.take(order[is_banded == each]), each) for each in (False, True) if (is_banded == each).any()]
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from fastgb.features.statistics import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import row_at
 from fastgb.kernels.leaves import LeafSums, Scores, newton_step
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.routing import Partition, rows_of
@@ -40,7 +39,7 @@ def label_rows(tree: Tree, partition: Partition, history: History, block: int) -
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         for at in range(count):
-            history.leaves[row_at(order[at])] = leaf
+            history.leaves[block * partition.block_size + order[at]] = leaf
 
 
 @kernel

@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from fastgb.kernels.nodes import NO_SLOT, Tree, bound_children
-from fastgb.kernels.routing import Partition
-from fastgb.kernels.scans import beats, can_split, n_chunks
+from fastgb.kernels.scans import beats, can_split, scanned_node
 from fastgb.kernels.step import NOBODY, Histograms, Step
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import clear, copy, skip
+
+CACHED_WORDS = 2**14
 
 
 @inline
@@ -74,82 +75,103 @@ def release(node: Any, histograms: Histograms) -> None:
 
 
 @inline
-def _add_job(tree: Tree, step: Step, built: int, derived: int) -> None:
+def _add_job(tree: Tree, step: Step, built: int, derived: int, chunk: int) -> None:
     histograms, job = step.histograms, step.jobs[step.n_jobs]
-    job.built, job.derived, job.partial = built, derived, NOBODY
+    job.built, job.derived, job.partial, job.chunk = built, derived, NOBODY, chunk
     if built != NOBODY:
         node = tree.nodes[built]
         is_useful = tree.is_symmetric or node.depth + 1 < tree.max_depth
-        if is_useful and histograms.n_free and node.count >= histograms.least_rows_to_keep:
+        if is_useful and histograms.n_free and node.own_count >= histograms.least_rows_to_keep:
             histograms.n_free -= 1
             node.slot = histograms.free[histograms.n_free]
-        if node.count >= histograms.least_rows_to_sweep and step.n_swept < len(step.swept):
+        if node.own_count >= histograms.least_rows_to_sweep and step.n_swept < len(step.swept):
             job.partial, step.swept[step.n_swept] = step.n_swept, step.n_jobs
             step.n_swept += 1
     step.n_jobs += 1
 
 
 @inline
-def _count_rows(tree: Tree, partition: Partition) -> None:
+def _count_rows(tree: Tree, step: Step) -> None:
+    stretches = step.partition.stretches
     tree.first_new = tree.n_nodes - 2 * (tree.n_splits - tree.n_routed) if tree.n_splits else 0
-    for block in range(len(partition.stretches)):
+    for block in range(len(stretches)):
         for index in range(tree.first_new, tree.n_nodes):
-            tree.nodes[index].count += partition.stretches[block][index].count
+            tree.nodes[index].own_count += stretches[block][index].count
+    for index in range(tree.first_new, tree.n_nodes):
+        tree.nodes[index].count = tree.nodes[index].own_count
 
 
 @inline
-def _lay_out_rows(tree: Tree, partition: Partition, step: Step) -> None:
-    """Each job's rows lie together, block after block."""
-    offset = 0
+def _is_gathered(job: Any) -> bool:
+    return job.built != NOBODY and job.partial == NOBODY
+
+
+@inline
+def _lay_out_rows(tree: Tree, step: Step) -> None:
+    """The rows of each job that is not swept lie together, block after block."""
+    jobs, stretches, offset = step.jobs, step.partition.stretches, 0
     for job in range(step.n_jobs):
-        step.offsets[0][job] = offset
-        offset += tree.nodes[step.jobs[job].built].count if step.jobs[job].built != NOBODY else 0
-    step.n_gathered, step.is_unbroken = offset, offset == step.n_rows and tree.n_nodes == 1
-    for block in range(len(partition.stretches)):
-        firsts, ends, stretches = step.offsets[block], step.offsets[block + 1], partition.stretches[block]
+        step.offsets[0][job] = step.offsets[len(stretches)][job] = offset
+        offset += tree.nodes[jobs[job].built].own_count if _is_gathered(jobs[job]) else 0
+    step.n_gathered, step.n_gathers = offset, len(stretches) if offset else 0
+    for block in range(step.n_gathers):
+        firsts, ends = step.offsets[block], step.offsets[block + 1]
         for job in range(step.n_jobs):
-            ends[job] = firsts[job] + (stretches[step.jobs[job].built].count if step.jobs[job].built != NOBODY else 0)
+            ends[job] = firsts[job] + (stretches[block][jobs[job].built].count if _is_gathered(jobs[job]) else 0)
+
+
+@inline
+def _count_tasks(tree: Tree, step: Step) -> None:
+    n_units, last = step.lanes.n_units, step.lanes.units[step.lanes.n_units - 1]
+    # Unless all the partial histograms stay in the cache, each unit's should serve many blocks in a row.
+    is_cached = step.n_swept * (last.raw_start + last.raw_size) * step.scales.width <= CACHED_WORDS * step.n_spans
+    step.run, step.n_cells = 1 if is_cached or n_units <= step.n_spans else step.longest_run, last.start + last.size
+    step.n_sweeps = step.n_spans * step.n_pieces if step.n_swept else 0
+    step.n_parts = n_units * step.n_jobs
+    step.n_scans = n_units * (step.n_chunks if tree.is_symmetric else step.n_jobs)
+
+
+@inline
+def _may_split(node: Any, tree: Tree, step: Step) -> bool:
+    return len(step.histograms.pooled) > 0 or can_split(node, tree, step)
 
 
 @kernel
-def plan(tree: Tree, partition: Partition, step: Step) -> None:
-    """Turn the opened nodes into jobs. Where a parent's histogram was not kept, both children are built."""
-    _count_rows(tree, partition)
-    nodes, step.n_jobs, step.n_swept = tree.nodes, 0, 0
+def plan(tree: Tree, step: Step) -> None:
+    """Turn the opened nodes into jobs. Where a parent's histogram was not kept, both children are built.
+
+    Processes that pool their histograms must plan alike, so they cannot go by their counts of rows.
+    """
+    _count_rows(tree, step)
+    nodes, step.n_jobs, step.n_swept, step.is_pooled = tree.nodes, 0, 0, False
+    step.n_chunks = max(1, min(len(step.level_gains), tree.n_opened))
     for position in range(tree.n_opened):
         index = tree.opened[position]
-        node = nodes[index]
+        node, chunk = nodes[index], position % step.n_chunks
         lighter, heavier = NOBODY, index
         if node.left:
-            lighter = node.left + (nodes[node.left + 1].count < nodes[node.left].count)
+            has_more_left = nodes[node.left + 1].count < nodes[node.left].count
+            lighter = node.left + (node.leans_left if len(step.histograms.pooled) else has_more_left)
             heavier = 2 * node.left + 1 - lighter
             nodes[heavier].slot, node.slot = node.slot, NO_SLOT
-        if not can_split(nodes[heavier], tree, step):
+        if not _may_split(nodes[heavier], tree, step):
             release(nodes[heavier], step.histograms)
         elif nodes[heavier].slot != NO_SLOT:
-            _add_job(tree, step, lighter, heavier)
+            _add_job(tree, step, lighter, heavier, chunk)
         else:
-            for built in (heavier, lighter):
-                if built != NOBODY and can_split(nodes[built], tree, step):
-                    _add_job(tree, step, built, NOBODY)
-    _lay_out_rows(tree, partition, step)
+            for built in (min(lighter, heavier), max(lighter, heavier)):
+                if built != NOBODY and _may_split(nodes[built], tree, step):
+                    _add_job(tree, step, built, NOBODY, chunk)
+    _lay_out_rows(tree, step)
+    _count_tasks(tree, step)
     step.stamp += 1
-    n_units = len(step.candidates)
-    step.n_sweeps = n_units * step.n_shards * step.n_pieces if step.n_swept else 0
-    step.n_scans = n_units * (n_chunks(step) if tree.is_symmetric else step.n_jobs)
     tree.n_routed, tree.n_opened = tree.n_splits, 0
-
-
-@inline
-def scanned_node(step: Step, position: int) -> int:
-    """A step has two positions for each job. Either may hold NOBODY."""
-    return step.jobs[position >> 1].derived if position & 1 else step.jobs[position >> 1].built
 
 
 @inline
 def best_candidate(step: Step, position: int) -> Any:
     best = step.candidates[0][position]
-    for unit in range(1, len(step.candidates)):
+    for unit in range(1, step.lanes.n_units):
         candidate = step.candidates[unit][position]
         best = candidate if beats(candidate.gain, candidate.rank, best) else best
     return best
@@ -162,9 +184,10 @@ def take_scanned(tree: Tree, step: Step) -> None:
         if scanned_node(step, position) != NOBODY:
             node = tree.nodes[scanned_node(step, position)]
             best = best_candidate(step, position)
-            node.gain, node.middle = best.gain, best.middle
-            node.column, node.low, node.high = best.column, best.low, best.high
-            if node.gain <= 0:
+            if best.gain > 0:
+                node.gain, node.middle, node.leans_left = best.gain, best.middle, best.leans_left
+                node.column, node.low, node.high = step.lanes.columns[best.lane], best.low, best.high
+            else:
                 release(node, step.histograms)
 
 

@@ -1,5 +1,7 @@
 """The one object through which growers see rows. It hands out the stages that touch them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,15 +9,17 @@ import numpy as np
 from fastgb.features.binned import join
 from fastgb.features.encoding import Layers
 from fastgb.features.examples import Examples
-from fastgb.kernels.gradients import Gradients, measure, weigh
-from fastgb.kernels.layout import LANES, TILE, pad_rows, padded
+from fastgb.growers.scaling import check_ruler
+from fastgb.kernels.gradients import HESSIAN_STEPS, RULER, Gradients, measure, merge_bounds, weigh
+from fastgb.kernels.layout import TILE, pad_rows, padded
 from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.quantiles import BYTES, Selection, count_residuals, next_byte, pick_bytes
 from fastgb.kernels.routing import MAX_BLOCK, MIN_BLOCK, SLACK, STRETCH, Partition, list_rows, route
 from fastgb.losses.base import Loss
 from fastgb.runtime.arithmetic import power_of_two_above
-from fastgb.runtime.program import Call, Program, Stage
+from fastgb.runtime.peers import Peers, combine_threads
+from fastgb.runtime.program import Call, Part, Pause, Repeat, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
 
@@ -34,8 +38,11 @@ class Rows:
         self.layers, self.examples, self.loss, self.team = layers, examples, loss, team
         self.bins = join(layers.parts(0), len(examples))
         choices = (join(layers.parts(target), len(examples)) for target in range(len(layers.by_target)))
-        self._choices = [(each.groups, each.n_codes) for each in choices]
+        self._choices = [(each.addresses, each.n_codes) for each in choices]
         self.most_codes = np.max([n_codes for _, n_codes in self._choices], axis=0)
+        self.n_shared_columns = sum(
+            len(part.features) for part in layers.parts(0)[: len(layers.fixed) if layers.by_target[1:] else None]
+        )
         self.n_rows, n_tiles = len(examples), padded(len(examples)) // TILE
         self.tree = tree
         # Small blocks stay in cache, and large ones give each of many nodes enough rows.
@@ -54,8 +61,7 @@ class Rows:
 
     def select(self, output: int) -> None:
         """Show the kernels the statistics that this tree sees."""
-        if len(self._choices) > 1:
-            self.bins.groups[:], self.bins.n_codes[:] = self._choices[output]
+        self.bins.addresses[:], self.bins.n_codes[:] = self._choices[output]
 
     def each_block(self, *calls: Call) -> Stage:
         return Stage(self.n_blocks, *calls)
@@ -63,12 +69,10 @@ class Rows:
     def partition(self, members: Array, is_passive: bool) -> Partition:
         return Partition(
             members=members,
-            order=aligned((self.n_blocks, self.block_size + SLACK), np.uint32),
+            order=aligned((self.n_blocks, self.block_size + SLACK), np.uint16),
             stretches=aligned((self.n_blocks, -(-len(self.tree.nodes) // 16) * 16), STRETCH),
-            spare=aligned((self.team.n_threads, self.block_size + SLACK), np.uint32),
-            spare_codes=aligned(
-                (self.team.n_threads, LANES * self.block_size * (len(self.bins.entry_starts) > 0)), np.uint8
-            ),
+            spare=aligned((self.team.n_threads, self.block_size + SLACK), np.uint16),
+            spare_codes=aligned((self.team.n_threads, self.block_size * (len(self.bins.entry_starts) > 0)), np.uint8),
             block_size=self.block_size,
             ahead=self.block_size if self.n_rows > CACHED_ROWS * self.team.n_threads else 0,
             is_passive=is_passive,
@@ -85,8 +89,16 @@ class Rows:
 class TrainingRows(Rows):
     """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part."""
 
-    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool = False, is_passive: bool = False) -> None:
+    def __init__(
+        self,
+        *rows: Any,
+        is_member: Array | None,
+        is_sampled: bool = False,
+        is_passive: bool = False,
+        peers: Peers | None = None,
+    ) -> None:
         super().__init__(*rows)
+        self.peers = peers
         self.differentiate = self.loss.differentiator(self.targets, self.examples, is_member, self.team)
         self.n_members = self.n_rows
         if is_member is not None:
@@ -96,14 +108,29 @@ class TrainingRows(Rows):
         self.gradients = Gradients(
             pairs=self.targets.pairs,
             weights=pad_rows(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
+            rulers=np.ones(self.loss.n_outputs, RULER),
             bounds=aligned((self.n_blocks, 8), np.int64),
+            merged=aligned(8, np.int64),
+            n_rows=self.n_members,
         )
         self.drawn = self.partition(self.members.copy(), is_passive)
         self.undrawn = self.partition(np.zeros_like(self.members), True) if is_sampled else None
         if self.undrawn:
             self.undrawn.is_undrawn = True
         self.measuring: list[Call] = [(measure, self.gradients, self.tree, self.drawn), (list_rows, self.drawn)]
-        self.measure_again = Program(self.each_block(self.measuring[0]))
+
+    def check_ruler(self) -> list[Part]:
+        """After `measuring`: measure again until the ruler suits the gradients."""
+        peaks, sums = np.split(self.gradients.merged, [HESSIAN_STEPS])
+        checking = [
+            Stage(1, (merge_bounds, self.gradients)),
+            *self._with_peers(lambda peers: peers.combine([sums], [peaks])),
+            Stage(1, (check_ruler, self.gradients, self.tree)),
+        ]
+        return [*checking, Repeat((self.gradients, "is_stale"), self.each_block(self.measuring[0]), *checking)]
+
+    def _with_peers(self, function: Callable[[Peers], None]) -> list[Stage | Pause]:
+        return [Pause(partial(function, self.peers))] if self.peers else []
 
     def weighing(self, output: int) -> list[Call]:
         """The calls that give a tree its weighted gradients. A round's first tree computes those of all outputs."""
@@ -113,13 +140,13 @@ class TrainingRows(Rows):
     def route(self) -> Stage:
         return self.each_block((route, self.bins, self.tree, self.drawn))
 
-    def sum_leaves(self, sums: LeafSums) -> Stage:
+    def sum_leaves(self, sums: LeafSums) -> list[Part]:
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
         for rows in filter(None, (self.drawn, self.undrawn)):
             calls += [(route, self.bins, self.tree, rows), (sum_leaves, self.gradients, self.tree, rows, sums)]
-        return self.each_block(*calls)
+        return [self.each_block(*calls), *self._with_peers(lambda peers: combine_threads(peers, sums.sums))]
 
-    def find_quantiles(self, sums: LeafSums) -> list[Stage]:
+    def find_quantiles(self, sums: LeafSums) -> list[Part]:
         tree, n_leaves = self.tree, self.tree.max_leaves
         job = Selection(
             labels=self.targets.labels,
@@ -133,7 +160,9 @@ class TrainingRows(Rows):
         )
         partitions = filter(None, (self.drawn, self.undrawn))  # a drawn few would bias an outer quantile
         counting = self.each_block(*[(count_residuals, self.gradients, tree, rows, job) for rows in partitions])
-        return [counting, Stage((tree, "n_leaves"), (pick_bytes, tree, job, sums)), Stage(1, (next_byte, job))] * BYTES
+        pooling = self._with_peers(lambda peers: combine_threads(peers, job.counts))
+        picking = Stage((tree, "n_leaves"), (pick_bytes, tree, job, sums))
+        return [counting, *pooling, picking, Stage(1, (next_byte, job))] * BYTES
 
     def update(self) -> Stage:
         partitions = filter(None, (self.drawn, self.undrawn))

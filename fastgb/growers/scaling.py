@@ -1,86 +1,104 @@
 """Choose each tree's integer steps, so that sums over all rows just fit, and put the settings in those steps."""
 
 import math
-import struct
-from typing import NamedTuple
 
-from fastgb.growers.rows import TrainingRows
+from numba import float32, float64, int32, int64
+
 from fastgb.kernels.gains import WIDE_GRADIENT_UNIT
+from fastgb.kernels.gradients import FAINT_STEPS, GRADIENT_STEPS, HESSIAN_STEPS, PEAK_GRADIENT, PEAK_HESSIAN, Gradients
 from fastgb.kernels.leaves import LeafSums
+from fastgb.kernels.nodes import Tree
 from fastgb.kernels.step import Scales
-from fastgb.params import Params
-from fastgb.runtime.arithmetic import power_of_two_above
+from fastgb.runtime.compiler import inline, kernel
+from fastgb.runtime.structs import Struct
+from fastgb.runtime.vectors import full, view
 
 MAX_NARROW_ROWS = 100_000_000
 MAX_FAINT_SHARE = 0.1  # of the hessian, in rows whose gradient is under one narrow step
+DIVERGED = 0  # in place of a width
 _HUGE = 2.0**100  # as good as infinite, and safe in float32
 
 
-class Bound(NamedTuple):
-    """Limits on the sizes of all rows' hessians, or gradients."""
+class Scaler(Struct):
+    """The settings, in the units of the stored gradients and hessians."""
 
-    peak: float
-    total: float
+    scales: Scales
+    sums: LeafSums
+    least_count: int
+    least_hessian: float
+    least_gain: float
+    gain_unit: float
+    hessians_count_rows: bool
 
-    @property
-    def fine_steps(self) -> float:
-        return power_of_two_above(min(2.0**49 / max(self.peak, 1 / _HUGE), 2.0**60 / self.total))
+
+@inline
+def _exponent(value: float) -> int:
+    """Of the power of two above a positive number."""
+    return (view(full(value, float64, 1), int64)[0] >> 52) - 1022
 
 
+@inline
+def _two_to(exponent: int) -> float:
+    return view(full((exponent + 1023) << 52, int64, 1), float64)[0]
+
+
+@inline
+def _peaks(gradients: Gradients) -> tuple[float, float]:
+    hessian, gradient = full(gradients.merged[PEAK_HESSIAN], int32, 1), full(gradients.merged[PEAK_GRADIENT], int32, 1)
+    return 0.0 + view(hessian, float32)[0], 0.0 + view(gradient, float32)[0]
+
+
+@inline
+def _totals(gradients: Gradients, tree: Tree) -> tuple[float, float]:
+    merged, ruler, n_rows = gradients.merged, gradients.rulers[tree.output], gradients.n_rows
+    return (merged[HESSIAN_STEPS] + n_rows) / ruler.hessian, (merged[GRADIENT_STEPS] + n_rows) / ruler.gradient
+
+
+@inline
 def _measuring_steps(peak: float) -> float:
     """A peak counts 2**22 to 2**30 steps. The ladder is coarse so that the steps seldom change."""
-    return 2.0 ** min(30 + -math.frexp(peak)[1] // 8 * 8, 118)
+    return _two_to(min(30 + -_exponent(peak) // 8 * 8, 118))
 
 
-def read_bounds(rows: TrainingRows) -> tuple[Bound, Bound]:
-    """What `measure` found for the hessians and the gradients."""
-    gradients = rows.gradients
-    peaks = struct.unpack("2f", struct.pack("2i", *gradients.bounds.max(axis=0).tolist()[:2]))
-    if not math.isfinite(sum(peaks)):
-        raise ValueError("The gradients are no longer finite: the fit diverged. Lower learning_rate.")
-    steps = _measuring_steps(peaks[0]), _measuring_steps(peaks[1])
-    if steps != (gradients.hessian_steps, gradients.gradient_steps):
-        gradients.hessian_steps, gradients.gradient_steps = steps
-        rows.team.run(rows.measure_again)
-    _, _, hessian, gradient, *_ = gradients.bounds.sum(axis=0).tolist()
-    return Bound(peaks[0], (hessian + rows.n_members) / steps[0]), Bound(
-        peaks[1], (gradient + rows.n_members) / steps[1]
-    )
+@kernel
+def check_ruler(gradients: Gradients, tree: Tree) -> None:
+    ruler, (hessian, gradient) = gradients.rulers[tree.output], _peaks(gradients)
+    steps = _measuring_steps(hessian), _measuring_steps(gradient)
+    faint = _two_to(max(_exponent(_totals(gradients, tree)[1] * 2**-31.5), -120))
+    is_same = ruler.hessian == steps[0] and ruler.gradient == steps[1] and ruler.faint == faint
+    gradients.is_stale = not is_same and hessian + gradient < math.inf
+    if gradients.is_stale:
+        ruler.hessian, ruler.gradient, ruler.faint = steps[0], steps[1], faint
 
 
-class Scaler:
-    def __init__(self, params: Params, rows: TrainingRows) -> None:
-        self.n_rows, self.least_count = rows.n_members, params.min_samples_leaf
-        is_reweighted = rows.examples.weights is not None or (
-            rows.undrawn is not None and params.sampling == "gradient"
-        )
-        self.hessians_count_rows = rows.loss.has_equal_hessians and not is_reweighted
-        self.needs_wide = self.n_rows > MAX_NARROW_ROWS or (self.least_count > 1 and not self.hessians_count_rows)
-        # The stored gradients and hessians are in units that keep them within float32.
-        hessian_unit = rows.loss.hessian_unit * rows.weight_unit
-        gradient_unit = rows.loss.gradient_unit * rows.weight_unit
-        self.step_unit = gradient_unit / hessian_unit
-        self.gain_unit = gradient_unit * self.step_unit
-        self.l1, self.l2 = params.reg_alpha / gradient_unit, params.reg_lambda / hessian_unit
-        self.least_hessian, self.least_gain = (
-            params.min_child_weight / hessian_unit,
-            params.min_split_gain / self.gain_unit,
-        )
+@inline
+def _fine_steps(peak: float, total: float) -> float:
+    return _two_to(_exponent(min(2.0**49 / max(peak, 1 / _HUGE), 2.0**60 / total)))
 
-    def set_scales(self, hessians: Bound, gradients: Bound, width: int, scales: Scales, sums: LeafSums) -> None:
-        count_bits = self.n_rows.bit_length() if width == 2 else 0
-        rooms = (2 ** min(50, 62 - count_bits), 2**50) if width == 2 else (2**31, 2**31)
-        hessian_room, gradient_room = ((room - self.n_rows) * (1 - 1e-6) for room in rooms)  # each row may round up
-        gradient = min(gradient_room / gradients.total, _HUGE)
-        # A power of two keeps round hessians exact, so that min_child_weight is met exactly.
-        hessian = power_of_two_above(min(hessian_room / hessians.total, _HUGE)) / 2
-        least_hessian, is_counted = self.least_hessian * hessian, self.hessians_count_rows and width == 1
-        if is_counted:
-            hessian, least_hessian = 1.0, max(self.least_hessian, self.least_count)
-        scales.hessian, scales.gradient, scales.hessian_noise = hessian, gradient, 0.0 if is_counted else 1.0
-        scales.count_bits, scales.least_count = count_bits, self.least_count
-        scales.least_hessian = max(1, math.ceil(min(least_hessian, rooms[0] - 1)))
-        gradient *= WIDE_GRADIENT_UNIT if width == 2 else 1
-        scales.l1, scales.l2 = min(self.l1 * gradient, _HUGE), min(self.l2 * hessian, _HUGE)
-        scales.least_gain = min(self.least_gain * gradient**2 / hessian, _HUGE)
-        sums.gain_unit = self.gain_unit * hessian / gradient**2
+
+@kernel
+def set_scales(gradients: Gradients, fine: Gradients, tree: Tree, scaler: Scaler) -> None:
+    """`fine` are the gradients that give the leaves their values."""
+    scales, sums, n_rows = scaler.scales, scaler.sums, gradients.n_rows
+    peaks, totals = _peaks(fine), _totals(fine, tree)
+    if not peaks[0] + peaks[1] + _peaks(gradients)[0] + _peaks(gradients)[1] < math.inf:
+        scales.width = DIVERGED
+        return
+    sums.hessian_steps, sums.gradient_steps = _fine_steps(peaks[0], totals[0]), _fine_steps(peaks[1], totals[1])
+    is_wide = n_rows > MAX_NARROW_ROWS or (scaler.least_count > 1 and not scaler.hessians_count_rows)
+    is_wide |= gradients.merged[FAINT_STEPS] > MAX_FAINT_SHARE * (gradients.merged[HESSIAN_STEPS] + n_rows)
+    scales.width, scales.count_bits = (2, _exponent(float(n_rows))) if is_wide else (1, 0)
+    rooms = (1 << min(50, 62 - scales.count_bits), 1 << 50) if is_wide else (1 << 31, 1 << 31)
+    totals, margin = _totals(gradients, tree), 1 - 1e-6
+    gradient = min((rooms[1] - n_rows) * margin / totals[1], _HUGE)  # each row may round up
+    # A power of two keeps round hessians exact, so that min_child_weight is met exactly.
+    hessian = _two_to(_exponent(min((rooms[0] - n_rows) * margin / totals[0], _HUGE)) - 1)
+    least_hessian, is_counted = scaler.least_hessian * hessian, scaler.hessians_count_rows and not is_wide
+    if is_counted:
+        hessian, least_hessian = 1.0, max(scaler.least_hessian, float(scaler.least_count))
+    scales.hessian, scales.gradient, scales.hessian_noise = hessian, gradient, 0.0 if is_counted else 1.0
+    scales.least_count, scales.least_hessian = scaler.least_count, max(1, math.ceil(min(least_hessian, rooms[0] - 1.0)))
+    gradient *= WIDE_GRADIENT_UNIT if is_wide else 1.0
+    scales.l1, scales.l2 = min(sums.l1 * gradient, _HUGE), min(sums.l2 * hessian, _HUGE)
+    scales.least_gain = min(scaler.least_gain * gradient * gradient / hessian, _HUGE)
+    sums.gain_unit = scaler.gain_unit * hessian / (gradient * gradient)

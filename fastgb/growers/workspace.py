@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from fastgb.features.binned import first_cells
+from fastgb.growers.arranging import Arrangement
 from fastgb.growers.leafwise import SPLITS_PER_LEAF
 from fastgb.growers.rows import TrainingRows
-from fastgb.kernels.histograms import CACHED_BYTES
-from fastgb.kernels.layout import LANES
-from fastgb.kernels.leaves import SUMS
+from fastgb.growers.scaling import Scaler
+from fastgb.kernels.histograms import CACHED_ROWS
+from fastgb.kernels.layout import LANES, MAX_CODES
+from fastgb.kernels.leaves import SUMS, LeafSums
 from fastgb.kernels.nodes import NODE, Tree
-from fastgb.kernels.step import CANDIDATE, JOB, Histograms, Scales, Step
+from fastgb.kernels.routing import SLACK
+from fastgb.kernels.step import CANDIDATE, JOB, MAX_RUN, MAX_SWEPT, Histograms, Scales, Step
 from fastgb.params import MAX_DEPTH, MAX_LEAVES, Params
-from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.structs import aligned
 
 POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
 PARTIAL_BYTES = 256 * 2**20
-MAX_SWEPT = 64
+CACHED_BYTES = 2**18
+ROWS_A_SHARD = 2**15  # with fewer, clearing and merging its partial histograms outweighs the adds
 
 
 def make_tree(params: Params, n_rows: int) -> Tree:
@@ -35,46 +38,82 @@ def make_tree(params: Params, n_rows: int) -> Tree:
     )
 
 
-def leaf_sums(tree: Tree, n_threads: int) -> Array:
-    return aligned((n_threads, SUMS * (tree.max_leaves + tree.max_leaves % 2)), np.int64)
+def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
+    tree, loss = rows.tree, rows.loss
+    is_reweighted = rows.examples.weights is not None or (rows.undrawn is not None and params.sampling == "gradient")
+    # The stored gradients and hessians are in units that keep them within float32.
+    hessian_unit, gradient_unit = loss.hessian_unit * rows.weight_unit, loss.gradient_unit * rows.weight_unit
+    sums = LeafSums(
+        sums=aligned((rows.team.n_threads, SUMS * (tree.max_leaves + tree.max_leaves % 2)), np.int64),
+        lean=aligned(tree.max_depth * tree.is_symmetric, np.float64),
+        own_steps=aligned(tree.max_leaves * loss.leaves_are_quantiles, np.float64),
+        l1=params.reg_alpha / gradient_unit,
+        l2=params.reg_lambda / hessian_unit,
+        max_step=loss.max_step,
+        step_unit=gradient_unit / hessian_unit,
+        learning_rate=params.learning_rate,
+    )
+    return Scaler(
+        scales=Scales(),
+        sums=sums,
+        least_count=params.min_samples_leaf,
+        least_hessian=params.min_child_weight / hessian_unit,
+        least_gain=params.min_split_gain / (gradient_unit * sums.step_unit),
+        gain_unit=gradient_unit * sums.step_unit,
+        hessians_count_rows=loss.has_equal_hessians and not is_reweighted,
+    )
 
 
-def make_step(tree: Tree, rows: TrainingRows, scales: Scales, lanes: Array, width: int) -> Step:
-    n_threads, n_blocks, n_groups = rows.team.n_threads, rows.n_blocks, len(rows.bins.groups)
-    n_units, n_usable = len(rows.bins.bands), int(np.bitwise_count(lanes).sum())
-    starts = first_cells(rows.most_codes)
-    n_words, max_jobs = int(starts[-1]) * width, tree.max_leaves
-    mean_codes = int(starts[-1]) // (LANES * n_groups)
-    n_shards = min(n_blocks, n_threads, -(-4 * n_threads // n_units))
+def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, width: int) -> Step:
+    tree, lanes, units, n_threads, n_blocks = (
+        rows.tree,
+        arrangement.lanes,
+        arrangement.units,
+        rows.team.n_threads,
+        rows.n_blocks,
+    )
+    n_cells, n_raw_words, max_jobs = int(units["size"].sum()), int(units["raw_size"].sum()) * width, tree.max_leaves
+    mean_codes, n_units = n_cells // (LANES * int(units["end"][-1])), len(units)
+    # Threads share out the rows while those are many, and then the units too.
+    n_drawn_units = max(1, n_units * lanes.n_drawn // max(len(lanes.usable), 1))
+    n_spans = min(n_drawn_units, n_threads, -(-n_threads * ROWS_A_SHARD // rows.n_rows))
+    n_shards = min(n_blocks, -(-n_threads // n_spans))
     # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
     least_swept = max(4 * mean_codes * n_shards, rows.n_rows // 1024, 1024)
-    max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_words * n_threads))
-    max_swept = max_swept if n_shards > 1 or rows.bins.group_size > CACHED_BYTES else 0
-    n_slots = min(len(tree.splits), POOL_BYTES // (8 * n_words))
+    max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_raw_words * n_threads))
+    max_swept *= rows.n_rows > CACHED_ROWS or (n_shards > 1 and n_drawn_units < 4 * n_threads)
+    n_slots, run = (
+        min(len(tree.splits), POOL_BYTES // (8 * n_cells * width)),
+        min(MAX_RUN, CACHED_ROWS // rows.block_size),
+    )
     histograms = Histograms(
-        starts=starts,
-        lanes=lanes,
-        pool=aligned((n_slots, n_words), np.int64),
-        partials=aligned((n_threads, max_swept, n_words), np.int64),
+        pool=aligned((n_slots, n_cells * width), np.int64),
+        partials=aligned((n_threads, max_swept, n_raw_words), np.int64),
         stamps=aligned((n_threads, n_units + 8), np.int64),
-        spare=aligned((n_threads, int(np.diff(starts[rows.bins.units]).max()) * width), np.int64),
+        spare=aligned((n_threads, int(units["size"].max()) * width), np.int64),
+        bundled=aligned((n_threads, MAX_CODES * LANES * width), np.int64),
+        pooled=aligned(max_jobs * n_cells * width if rows.peers else 0, np.int64),
         free=aligned(n_slots, np.int32),
-        least_rows_to_keep=0 if tree.is_symmetric else mean_codes // 2,
+        least_rows_to_keep=0 if tree.is_symmetric or rows.peers else mean_codes // 2,
         least_rows_to_sweep=least_swept,
     )
     return Step(
         scales=scales,
+        lanes=lanes,
+        partition=rows.drawn,
         histograms=histograms,
         jobs=aligned(max_jobs, JOB),
         swept=aligned(max_swept, np.int32),
+        own_rows=aligned((n_threads, run * rows.block_size + SLACK), np.uint32),
+        own_amounts=aligned((n_threads, (run * rows.block_size + SLACK) * width), np.int64),
         offsets=aligned((n_blocks + 1, max_jobs), np.uint32),
-        places=aligned(rows.n_members, np.uint32),
+        rows=aligned(rows.n_members, np.uint32),
         amounts=aligned(rows.n_members * width, np.int64),
-        faint=aligned(n_blocks, np.int64),
         candidates=aligned((n_units, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
-        level_gains=aligned((-(-64 // max(8, n_usable)) * tree.is_symmetric, 2, int(starts[-1])), np.float32),
+        level_gains=aligned((-(-64 // max(8, lanes.n_drawn)) * tree.is_symmetric, 2, n_cells), np.float32),
         block_size=rows.block_size,
-        n_rows=rows.n_rows,
-        n_shards=n_shards,
-        n_pieces=min(32, max(1, n_blocks // n_shards)),
+        looks_ahead=rows.n_rows * (lanes.n_drawn + 8) > CACHED_BYTES * n_threads,
+        n_spans=n_spans,
+        n_pieces=min(n_blocks, n_shards * max(-(-n_blocks // (n_shards * run)), 2)),
+        longest_run=run,
     )

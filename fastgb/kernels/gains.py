@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 from numba import float32
 
-from fastgb.kernels.histograms import ROW, Sums, n_cells
+from fastgb.kernels.histograms import ROW, Sums
 from fastgb.kernels.layout import LANES
-from fastgb.kernels.nodes import Tree
 from fastgb.kernels.step import Step, Variant
 from fastgb.runtime.arithmetic import single, to_double
 from fastgb.runtime.compiler import inline
@@ -63,8 +62,8 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         return single(hessian), single(gradient)
 
     @inline
-    def node_terms(tree: Tree, step: Step, node: Any, group: int, sums: Sums) -> Terms:
-        end, scales = 2 * n_cells(step.histograms, group), step.scales
+    def node_terms(step: Step, node: Any, group: int, sums: Sums) -> Terms:
+        end, scales = 2 * step.lanes.groups[group].size, step.scales
         hessian, gradient = load(sums, end - ROW, LANES), load(sums, end - LANES, LANES)
         count_bits, l1 = like(hessian, scales.count_bits), full(scales.l1, float32, LANES)
         real_hessian, real_gradient = reals(hessian, gradient, count_bits)
@@ -77,7 +76,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
             excess = newton / share - _bounded(newton / share, lower, upper)
             penalty, signs = (
                 penalty - excess * excess * (real_hessian + scales.l2) * share,
-                load(tree.signs, group * LANES, LANES),
+                load(step.lanes.signs, group * LANES, LANES),
             )
         # A node whose rows all want the same value must not be split on the noise of rounding.
         rounding = newton * newton * scales.hessian_noise + (WIDE_GRADIENT_UNIT**2 if is_wide else 1.0)

@@ -1,4 +1,4 @@
-"""Add rows into histograms.
+"""Build the histograms of a step's jobs.
 
 A large node is *swept*: threads add shards of its rows into partial histograms, block by block, so that all such
 nodes share one pass over the bins. A small node is added up by the task that scans it, in the first-level cache.
@@ -8,19 +8,23 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba import int32, int64, uint32
+from numba import int32, int64
 
-from fastgb.kernels.layout import LANES, TILE, Bins, Places, group_codes, place_of, row_at
+from fastgb.kernels.adding import N_STREAMS, WISHES, add_columns, band_functions, unbundle, wish
+from fastgb.kernels.gradients import Gradients
+from fastgb.kernels.layout import LANES, Bins, RowNumbers
 from fastgb.kernels.nodes import NO_SLOT, Tree
-from fastgb.kernels.step import NOBODY, Histograms, Step
-from fastgb.runtime.compiler import Kernel, inline, routine, unrolled
-from fastgb.runtime.spans import as_span, clear, prefetch, skip, span_at
-from fastgb.runtime.structs import Array, Bytes, Longs
-from fastgb.runtime.vectors import count_ones, evens, full, load, odds, store
+from fastgb.kernels.rounding import round_rows
+from fastgb.kernels.step import MAX_RUN, MAX_SWEPT, NOBODY, Histograms, Step
+from fastgb.runtime.compiler import Kernel, inline
+from fastgb.runtime.spans import address, as_span, clear, copy, first_of, on_stack, skip
+from fastgb.runtime.structs import Array, Longs
+from fastgb.runtime.vectors import evens, full, load, odds, store
 
 ROW = 2 * LANES
 Sums = Array  # running sums over a group's codes: [code][8 hessians, 8 gradients]
-CACHED_BYTES = 2**19
+CACHED_ROWS = 2**16  # a group of so many stays in the second-level cache
+_RUN_ENDS = MAX_RUN * MAX_SWEPT + 1
 
 
 def sum_type(width: int) -> Any:
@@ -28,232 +32,177 @@ def sum_type(width: int) -> Any:
 
 
 @inline
-def n_cells(histograms: Histograms, group: int) -> int:
-    return histograms.starts[group + 1] - histograms.starts[group]
+def _sources(step: Step, number: int) -> tuple[Longs, int]:
+    """The addresses of the bytes that a unit adds, and how many there are."""
+    lanes, unit = step.lanes, step.lanes.units[number]
+    if unit.n_bundles:
+        return lanes.bundles[number], unit.n_bundles
+    return skip(lanes.addresses, unit.first * LANES), 0 if unit.row_starts else lanes.groups[unit.first].n_lanes
 
 
 @inline
-def _add_four_rows(lane: int, codes: Bytes, amounts: tuple[int, int, int, int], lanes: int, out: Longs) -> None:
-    """Loads limit the speed, and four rows side by side have their codes in one word."""
-    if lanes >> lane & 1:
-        word = as_span(skip(codes, lane * TILE), uint32)[0]
-        out[(word & 255) * LANES + lane] += amounts[0]
-        out[(word >> 8 & 255) * LANES + lane] += amounts[1]
-        out[(word >> 16 & 255) * LANES + lane] += amounts[2]
-        out[(word >> 24) * LANES + lane] += amounts[3]
-
-
-_add_four_rows_to_all = unrolled(_add_four_rows, LANES)
-
-
-@routine
-def _add_unbroken(codes: Bytes, amounts: Longs, first: int, end: int, lanes: int, out: Longs) -> None:
-    for row in range(first, end, 4):
-        prefetch(codes, LANES * (row + 2 * TILE))
-        four = amounts[row], amounts[row + 1], amounts[row + 2], amounts[row + 3]
-        _add_four_rows_to_all(skip(codes, place_of(row)), four, lanes, out)
+def _wish_for_codes(step: Step, unit: int, first: int, length: int, n_pieces: int, wishes: Longs) -> None:
+    sources, count = _sources(step, unit)
+    for stream in range(LANES * n_pieces):
+        lane = stream & 7
+        wishes[stream] = sources[lane] + first + (stream >> 3) * length if lane < count else address(wishes)
 
 
 @functools.cache
-def _add_listed(width: int, lanes: int | None) -> Callable[..., None]:
-    """For the `lanes` whose bits are set. Those not known until it runs cost a branch each."""
-    fixed = lanes or 0
+def _add_unit(width: int) -> Callable[..., int]:
+    add_some, add_entries = add_columns(width), band_functions(width)[0]
 
-    def add_listed(codes: Bytes, places: Places, amounts: Longs, count: int, some: int, ahead: Any, out: Longs) -> None:
-        for at in range(count):
-            row, amount = skip(codes, places[at]), load(amounts, at * width, width)
-            prefetch(codes, ahead[0] + at * ahead[1])
-            for lane in range(LANES):
-                if (fixed or some) >> lane & 1:
-                    cell = (row[lane * TILE] * LANES + lane) * width
-                    store(out, cell, load(out, cell, width) + amount)
+    def add_unit(bins: Bins, step: Step, unit: int, rows: RowNumbers, amounts: Longs, wishes: Longs, raw: Longs) -> int:
+        if step.lanes.units[unit].row_starts:
+            return add_entries(bins, step.lanes, step.lanes.units[unit], rows, amounts, raw)
+        sources, count = _sources(step, unit)
+        add_some(bins, sources, count, rows, amounts, wishes, raw)
+        return count * len(rows)
 
-    return routine(add_listed)
-
-
-@inline
-def _lowest(lanes: int) -> tuple[int, int]:
-    """The number of the lowest bit that is set, and the other bits."""
-    return count_ones((lanes & -lanes) - 1), lanes & lanes - 1
-
-
-@functools.cache
-def _add_to_four(width: int) -> Callable[..., None]:
-    """For up to four lanes, without a branch. Adding to a lane that the tree may not use does no harm."""
-
-    @inline
-    def add(codes: Bytes, place: int, amount: Any, out: Longs) -> None:
-        store(out, codes[place] * LANES * width, load(out, codes[place] * LANES * width, width) + amount)
-
-    def add_to_four(
-        codes: Bytes, places: Places, amounts: Longs, count: int, lanes: int, ahead: Any, out: Longs
-    ) -> None:
-        while count_ones(lanes) < 4:
-            lanes |= lanes + 1
-        a, lanes = _lowest(lanes)
-        b, lanes = _lowest(lanes)
-        c, lanes = _lowest(lanes)
-        d, lanes = _lowest(lanes)
-        for at in range(count):
-            place, amount = places[at], load(amounts, at * width, width)
-            prefetch(codes, ahead[0] + at * ahead[1])
-            add(skip(codes, a * TILE), place, amount, skip(out, a * width))
-            add(skip(codes, b * TILE), place, amount, skip(out, b * width))
-            add(skip(codes, c * TILE), place, amount, skip(out, c * width))
-            add(skip(codes, d * TILE), place, amount, skip(out, d * width))
-
-    return routine(add_to_four)
-
-
-@inline
-def unit_cells(bins: Bins, histograms: Histograms, unit: int) -> tuple[int, int]:
-    """A unit's first cell, and how many it has."""
-    start = histograms.starts[bins.units[unit]]
-    return start, histograms.starts[bins.units[unit + 1]] - start
-
-
-@inline
-def is_idle(bins: Bins, histograms: Histograms, unit: int) -> bool:
-    return not bins.bands[unit][0] and not histograms.lanes[bins.units[unit]]
-
-
-@functools.cache
-def _band_functions(width: int) -> tuple[Callable[..., None], Callable[..., None]]:
-    words = LANES * width
-
-    @routine
-    def add_entries(bins: Bins, step: Step, unit: int, first: int, end: int, out: Longs) -> None:
-        """No entry adds to a default cell, so the first column's holds the sum of all the rows for now."""
-        band, places, amounts, is_unbroken = bins.bands[unit], step.places, step.amounts, step.is_unbroken
-        starts, cells = span_at(band[0], int32, step.n_rows + 1), span_at(band[1], int32, band[2])
-        total = full(0, int64, width)
-        for at in range(first, end):
-            row, amount = at if is_unbroken else row_at(places[at]), load(amounts, at * width, width)
-            if at + 32 < end and not is_unbroken:
-                prefetch(starts, row_at(places[at + 32]))
-                prefetch(cells, starts[row_at(places[at + 16])])
-            total += amount
-            for entry in range(starts[row], starts[row + 1]):
-                store(out, cells[entry] * width, load(out, cells[entry] * width, width) + amount)
-        cell = bins.defaults[bins.units[unit] * LANES] * words
-        store(out, cell, load(out, cell, width) + total)
-
-    @inline
-    def restore_defaults(bins: Bins, histograms: Histograms, unit: int, raw: Longs) -> None:
-        cell = bins.defaults[bins.units[unit] * LANES] * words
-        total = load(raw, cell, width)
-        store(raw, cell, full(0, int64, width))
-        for group in range(bins.units[unit], bins.units[unit + 1]):
-            own, sums = (
-                skip(raw, (histograms.starts[group] - histograms.starts[bins.units[unit]]) * width),
-                full(0, int64, words),
-            )
-            for at in range(0, n_cells(histograms, group) * width, words):
-                sums += load(own, at, words)
-            for lane in range(LANES):
-                for word in range(width):
-                    own[bins.defaults[group * LANES + lane] * words + lane * width + word] = (
-                        total[word] - sums[lane * width + word]
-                    )
-
-    return add_entries, restore_defaults
-
-
-@functools.cache
-def _add_rows(width: int) -> Callable[..., None]:
-    add_entries = _band_functions(width)[0]
-    add_eight, add_four, add_some = _add_listed(width, 255), _add_to_four(width), _add_listed(width, None)
-
-    def add_rows(bins: Bins, step: Step, unit: int, first: int, end: int, ahead: int, pace: int, out: Longs) -> None:
-        """Meanwhile prefetch the group's bins from `ahead` on, `pace` bytes for each row."""
-        if bins.bands[unit][0]:
-            add_entries(bins, step, unit, first, end, out)
-            return
-        codes, lanes = group_codes(bins, bins.units[unit]), step.histograms.lanes[bins.units[unit]]
-        if width == 1 and step.is_unbroken:
-            _add_unbroken(codes, step.amounts, first, end & -4, lanes, out)
-            first = end & -4
-        places, amounts = skip(step.places, first), skip(step.amounts, first * width)
-        if lanes == 255:
-            add_eight(codes, places, amounts, end - first, lanes, (ahead, pace), out)
-        elif count_ones(lanes) <= 4:
-            add_four(codes, places, amounts, end - first, lanes, (ahead, pace), out)
-        else:
-            add_some(codes, places, amounts, end - first, lanes, (ahead, pace), out)
-
-    return inline(add_rows)
+    return inline(add_unit)
 
 
 @functools.cache
 def sweep(width: int) -> Kernel:
-    add_rows = _add_rows(width)
+    """Blocks are taken in runs. The first unit gathers a run's rows, and the others find them in the cache."""
+    add_unit, round_ = _add_unit(width), round_rows(width)
 
-    def sweep(bins: Bins, step: Step, task: int, thread: int) -> None:
-        """Tasks run through a shard's pieces, then its units. So a thread mostly keeps to its own rows."""
-        histograms, n_blocks, n_units = step.histograms, len(step.offsets) - 1, len(bins.bands)
-        unit, n_pieces = task // step.n_pieces % n_units, step.n_pieces * step.n_shards
-        piece = task // (step.n_pieces * n_units) * step.n_pieces + task % step.n_pieces
-        if is_idle(bins, histograms, unit):
-            return
-        partials, (start, size) = histograms.partials[thread], unit_cells(bins, histograms, unit)
+    @inline
+    def begin(step: Step, unit: int, thread: int) -> None:
+        histograms, own = step.histograms, step.lanes.units[unit]
         if histograms.stamps[thread][unit] != step.stamp:
             histograms.stamps[thread][unit] = step.stamp
             for partial in range(step.n_swept):
-                clear(skip(partials[partial], start * width), size * width)
-        block_bytes = step.block_size * LANES
-        for block in range(piece * n_blocks // n_pieces, (piece + 1) * n_blocks // n_pieces):
-            firsts, ends, n_rows = step.offsets[block], step.offsets[block + 1], 1
-            for partial in range(step.n_swept):
-                n_rows += ends[step.swept[partial]] - firsts[step.swept[partial]]
-            ahead, pace = (block + 1) * block_bytes, min(block_bytes // n_rows + 1, 64)
-            for partial in range(step.n_swept):
-                first, end = firsts[step.swept[partial]], ends[step.swept[partial]]
-                add_rows(bins, step, unit, first, end, ahead, pace, skip(partials[partial], start * width))
-                ahead += (end - first) * pace
+                clear(skip(histograms.partials[thread][partial], own.raw_start * width), own.raw_size * width)
+
+    @inline
+    def look_ahead(step: Step, unit: int, block: int, pairs: int, n_rows: int, wishes: Longs) -> None:
+        """Wish for a block of a unit, and for its gradients if their address is given."""
+        size = step.block_size
+        _wish_for_codes(step, unit, block * size, size >> 1, 1 if pairs else 2, wishes)
+        for stream in range(LANES if pairs else N_STREAMS, N_STREAMS):
+            wishes[stream] = pairs + (LANES * (block - 1) + stream) * size
+        wish(wishes, 0, size if pairs else size >> 1, n_rows)
+
+    def sweep(bins: Bins, gradients: Gradients, tree: Tree, step: Step, task: int, thread: int) -> int:
+        partition, n_swept, n_units, n_adds = step.partition, step.n_swept, step.lanes.n_units, 0
+        n_blocks, n_pieces = len(partition.order), step.n_pieces
+        span, piece = task // n_pieces, task % n_pieces
+        first_unit, end_unit = span * n_units // step.n_spans, (span + 1) * n_units // step.n_spans
+        rows, amounts = step.own_rows[thread], step.own_amounts[thread]
+        ends, wishes, pairs = on_stack(int32, _RUN_ENDS), on_stack(int64, WISHES), address(gradients.pairs[tree.output])
+        end_block = (piece + 1) * n_blocks // n_pieces
+        for first in range(piece * n_blocks // n_pieces, end_block, step.run):
+            end = min(first + step.run, end_block)
+            for unit in range(first_unit, end_unit):
+                begin(step, unit, thread)
+                for block in range(first, end):
+                    own = skip(ends, (block - first) * n_swept)
+                    for partial in range(n_swept if unit == first_unit else 0):
+                        at, node = own[partial], step.jobs[step.swept[partial]].built
+                        into = skip(rows, at), skip(amounts, at * width)
+                        own[partial + 1] = at + round_(gradients, tree, step, block, node, into, False)
+                    if step.looks_ahead:
+                        following, next_block = unit, block + 1
+                        if next_block == end:
+                            following, next_block = (unit + 1, first) if unit + 1 < end_unit else (first_unit, end)
+                        wanted = pairs if following == first_unit else 0
+                        look_ahead(step, following, next_block, wanted, own[n_swept] - own[0], wishes)
+                    for partial in range(0 if step.lanes.units[unit].is_idle else n_swept):
+                        at, start = own[partial], step.lanes.units[unit].raw_start * width
+                        listed, raw = (
+                            skip(first_of(rows, own[partial + 1]), at),
+                            step.histograms.partials[thread][partial],
+                        )
+                        n_adds += add_unit(
+                            bins, step, unit, listed, skip(amounts, at * width), wishes, skip(raw, start)
+                        )
+        return n_adds
 
     return Kernel(sweep)
 
 
 @inline
-def kept_sums(histograms: Histograms, slot: int, group: int, width: int) -> Longs:
-    return skip(histograms.pool[slot], histograms.starts[group] * width)
+def kept_sums(histograms: Histograms, slot: int, group: Any, width: int) -> Longs:
+    return skip(histograms.pool[slot], group.start * width)
 
 
 @functools.cache
-def add_up(width: int) -> Callable[..., None]:
-    add_rows, restore_defaults, words = _add_rows(width), _band_functions(width)[1], LANES * width
+def add_up(width: int) -> Callable[..., int]:
+    add_unit, add_some, take_apart = _add_unit(width), add_columns(width), unbundle(width)
+    restore_defaults, words = band_functions(width)[1], LANES * width
 
-    def add_up(bins: Bins, step: Step, job: int, unit: int, thread: int) -> None:
-        """Leave a unit of the built node's histogram in the thread's spare."""
-        histograms, order, raw = step.histograms, step.jobs[job], step.histograms.spare[thread]
+    @inline
+    def merge(step: Step, partial: int, number: int, raw: Longs) -> None:
+        histograms, unit = step.histograms, step.lanes.units[number]
+        for adder in range(len(histograms.partials)):
+            own = skip(histograms.partials[adder][partial], unit.raw_start * width)
+            for at in range(0, unit.raw_size * width if histograms.stamps[adder][number] == step.stamp else 0, words):
+                store(raw, at, load(raw, at, words) + load(own, at, words))
+
+    def add_up(bins: Bins, step: Step, job: int, number: int, thread: int) -> int:
+        """Leave a unit of the built node's histogram in the thread's spare. Return the number of adds."""
+        lanes, order, unit = step.lanes, step.jobs[job], step.lanes.units[number]
+        out, n_adds = step.histograms.spare[thread], 0
         if order.built == NOBODY:
-            return
-        start, size = unit_cells(bins, histograms, unit)
-        clear(raw, size * width)
+            return 0
+        if step.is_pooled:
+            copy(skip(step.histograms.pooled, (job * step.n_cells + unit.start) * width), out, unit.size * width)
+            return 0
+        clear(out, unit.size * width)
+        first, end = step.offsets[0][job], step.offsets[len(step.offsets) - 1][job]
+        rows, amounts = skip(first_of(step.rows, end), first), skip(step.amounts, first * width)
+        wishes = on_stack(int64, WISHES)
+        if step.looks_ahead and bins.n_rows <= CACHED_ROWS and number + 1 < lanes.n_units and end > first:
+            # A thread takes one unit's jobs in a row, so together they can fetch the next unit.
+            half = bins.n_rows >> 1
+            _wish_for_codes(step, number + 1, 0, half, 2, wishes)
+            wish(wishes, half * first // step.n_gathered, half * end // step.n_gathered, end - first)
+        if unit.n_bundles and order.partial == NOBODY and end - first < unit.least_bundled:
+            for index in range(unit.first, unit.end):
+                group, sources = lanes.groups[index], skip(lanes.addresses, index * LANES)
+                own = skip(out, (group.start - unit.start) * width)
+                add_some(bins, sources, group.n_lanes, rows, amounts, wishes, own)
+                n_adds += group.n_lanes * len(rows)
+            return n_adds
+        raw = step.histograms.bundled[thread] if unit.n_bundles else out
+        clear(raw, unit.raw_size * width if unit.n_bundles else 0)
         if order.partial == NOBODY:
-            # A thread takes one group's jobs in a row, so together they can fetch a next group that fits the cache.
-            first, end = step.offsets[0][job], step.offsets[len(step.offsets) - 1][job]
-            pace = min(bins.group_size // step.n_gathered + 1, 64) if bins.group_size <= CACHED_BYTES else 0
-            add_rows(bins, step, unit, first, end, bins.group_size + first * pace, pace, raw)
+            n_adds = add_unit(bins, step, number, rows, amounts, wishes, raw)
         else:
-            for adder in range(len(histograms.partials)):
-                partial = skip(histograms.partials[adder][order.partial], start * width)
-                for at in range(0, size * width if histograms.stamps[adder][unit] == step.stamp else 0, words):
-                    store(raw, at, load(raw, at, words) + load(partial, at, words))
-        if bins.bands[unit][0]:
-            restore_defaults(bins, histograms, unit, raw)
+            merge(step, order.partial, number, raw)
+        if unit.n_bundles:
+            take_apart(lanes, unit, raw, out)
+        if unit.row_starts:
+            restore_defaults(bins, lanes, unit, out)
+        return n_adds
 
     return inline(add_up)
+
+
+@functools.cache
+def collect(width: int) -> Kernel:
+    build = add_up(width)
+
+    def collect(bins: Bins, step: Step, task: int, thread: int) -> int:
+        """Put this process's histograms side by side, to be pooled with the others'."""
+        number, job, histograms = task // step.n_jobs, task % step.n_jobs, step.histograms
+        unit, n_adds = step.lanes.units[number], build(bins, step, job, number, thread)
+        out = skip(histograms.pooled, (job * step.n_cells + unit.start) * width)
+        copy(histograms.spare[thread], out, unit.size * width)
+        return n_adds
+
+    return Kernel(collect)
 
 
 @functools.cache
 def running_sums(width: int) -> Callable[..., tuple[Sums, Sums]]:
     integer = sum_type(width)
 
-    def running_sums(bins: Bins, tree: Tree, step: Step, job: int, group: int, thread: int, derive: bool) -> Any:
+    def running_sums(tree: Tree, step: Step, job: int, group: Any, thread: int, derive: bool) -> Any:
         """After `add_up`: the sums of a job's two nodes. With `derive`, the parent's become the derived node's."""
-        histograms, order, size = step.histograms, step.jobs[job], n_cells(step.histograms, group)
-        offset = histograms.starts[group] - histograms.starts[bins.units[bins.unit_of[group]]]
+        histograms, order = step.histograms, step.jobs[job]
+        offset = group.start - step.lanes.units[group.unit].start
         cells = built = derived = as_span(skip(histograms.spare[thread], offset * width), integer)
         if order.derived != NOBODY:
             derived = as_span(kept_sums(histograms, tree.nodes[order.derived].slot, group, width), integer)
@@ -262,7 +211,7 @@ def running_sums(width: int) -> Callable[..., tuple[Sums, Sums]]:
         if tree.nodes[order.built].slot != NO_SLOT:
             built = as_span(kept_sums(histograms, tree.nodes[order.built].slot, group, width), integer)
         running, derive = full(0, integer, ROW), derive and order.derived != NOBODY
-        for at in range(0, 2 * size, ROW):
+        for at in range(0, 2 * group.size, ROW):
             running += load(cells, at, ROW)
             hessians, gradients = evens(running), odds(running)
             store(built, at, hessians)

@@ -3,17 +3,17 @@
 from typing import Annotated, Any
 
 import numpy as np
-from numba import float64, int64
+from numba import float32, float64, int64
 
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import Bins, row_at
+from fastgb.kernels.layout import Bins
 from fastgb.kernels.nodes import Tree, bound_children
 from fastgb.kernels.routing import Partition, rows_of
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import clear, prefetch
+from fastgb.runtime.spans import as_span, clear, prefetch, skip
 from fastgb.runtime.structs import Array, Doubles, Floats, Struct
-from fastgb.runtime.vectors import astype, full, interleave, load, store
+from fastgb.runtime.vectors import astype, evens, full, interleave, load, odds, store, total, view
 
 HESSIAN, GRADIENT, COUNT, WEIGHT, SUMS = range(5)
 WEIGHT_STEPS = 2.0**33  # weights are at most 1, and rows fewer than 2**29
@@ -38,28 +38,36 @@ class Scores(Struct):
 
 
 @inline
-def weight_steps(weights: Floats, place: int) -> int:
-    return max(1, int64(weights[row_at(place)] * WEIGHT_STEPS))
+def weight_steps(weights: Floats, row: int) -> int:
+    return max(1, int64(weights[row] * WEIGHT_STEPS))
 
 
 @kernel
-def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: LeafSums, block: int, thread: int) -> None:
+def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: LeafSums, block: int, thread: int) -> int:
     """Undrawn rows count towards a leaf's cover, but not its value."""
-    pairs, weights, sums = gradients.pairs[tree.output], gradients.weights, out.sums[thread]
+    first, sums, ahead = block * partition.block_size, out.sums[thread], partition.ahead
+    pairs, weights = skip(gradients.pairs[tree.output], 2 * first), gradients.weights
     steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
-    ahead = block * partition.block_size + partition.ahead
+    two_steps = interleave(full(out.hessian_steps, float64, 2), full(out.gradient_steps, float64, 2))
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
-        pair, weight = load(sums, SUMS * leaf, 2), 0
-        for at in range(0 if partition.is_undrawn else count):
+        valued, two, weight = 0 if partition.is_undrawn else count, full(0, int64, 4), 0
+        for at in range(0, valued - 1, 2):
             prefetch(pairs, 2 * ahead)
-            ahead += 1
-            pair += to_long(astype(load(pairs, 2 * row_at(order[at]), 2), float64) * steps)
+            ahead += 2
+            one, other = load(as_span(pairs, int64), order[at], 1), load(as_span(pairs, int64), order[at + 1], 1)
+            two += to_long(astype(view(interleave(one, other), float32), float64) * two_steps)
+        pair = load(sums, SUMS * leaf, 2) + interleave(
+            full(total(evens(two)), int64, 1), full(total(odds(two)), int64, 1)
+        )
+        if valued & 1:
+            pair += to_long(astype(load(pairs, 2 * order[count - 1], 2), float64) * steps)
         for at in range(count if len(weights) else 0):
-            weight += weight_steps(weights, order[at])
+            weight += weight_steps(weights, first + order[at])
         store(sums, SUMS * leaf, pair)
         sums[SUMS * leaf + COUNT] += count
         sums[SUMS * leaf + WEIGHT] += weight
+    return partition.stretches[block][0].count
 
 
 @inline
@@ -106,19 +114,22 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
             bound_children(
                 tree, node, _bounded(nodes[node.left].value, node) / 2 + _bounded(nodes[node.left + 1].value, node) / 2
             )
-        if node.left and not bins.has_missing[node.column] and not bins.is_one_hot[node.column >> 3]:
+        if node.left and not bins.has_missing[node.column] and not bins.is_one_hot[node.column]:
             lean = sums.lean[node.depth] if tree.is_symmetric else nodes[node.left].cover - nodes[node.left + 1].cover
             node.low = lean < 0
 
 
 @kernel
-def update_scores(tree: Tree, partition: Partition, scores: Scores, block: int) -> None:
-    values = scores.values[tree.output]
-    ahead = block * partition.block_size + partition.ahead
+def update_scores(tree: Tree, partition: Partition, scores: Scores, block: int) -> int:
+    values, ahead = skip(scores.values[tree.output], block * partition.block_size), partition.ahead
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         value = tree.nodes[tree.leaves[leaf]].value
-        for at in range(count):
+        for at in range(0, count - 3, 4):
             prefetch(values, ahead)
-            ahead += 1
-            values[row_at(order[at])] += value
+            ahead += 4
+            for next_ in range(4):
+                values[order[at + next_]] += value
+        for at in range(count & -4, count):
+            values[order[at]] += value
+    return partition.stretches[block][0].count

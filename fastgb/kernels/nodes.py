@@ -18,6 +18,8 @@ NODE = np.dtype(
         ("high", np.int16),
         ("is_kept", np.int32),  # a grower may try splits that it then drops
         ("count", np.int64),
+        ("own_count", np.int32),  # of the rows in this process
+        ("leans_left", np.int32),  # its best split sends most of the hessian left
         ("gain", np.float64),
         ("gradient", np.int64),
         ("hessian", np.int64),

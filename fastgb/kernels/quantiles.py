@@ -6,7 +6,6 @@ import numpy as np
 from numba import float32, int32
 
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import row_at
 from fastgb.kernels.leaves import LeafSums, weight_steps
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.routing import Partition, rows_of
@@ -41,18 +40,19 @@ def count_residuals(
     gradients: Gradients, tree: Tree, partition: Partition, job: Selection, block: int, thread: int
 ) -> None:
     scores, weights, factor, shift = job.scores[tree.output], gradients.weights, 1 / job.unit, 24 - 8 * job.byte
+    first = block * partition.block_size
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         start = partition.stretches[block][tree.leaves[leaf]].start
         keys = skip(job.keys[block], partition.block_size - start - count if partition.is_undrawn else start)
         for at in range(0 if job.byte else count):
-            residual = (job.labels[row_at(order[at])] - scores[row_at(order[at])]) * factor
+            residual = (job.labels[first + order[at]] - scores[first + order[at]]) * factor
             keys[at] = _reflect(view(full(residual, float32, 1), int32)[0])
         counts, prefix = job.counts[thread][leaf], job.prefixes[leaf] if job.byte else 0
         for at in range(count):
             key = (keys[at] + 2**31) >> shift
             if key >> 8 == prefix:
-                counts[key & 255] += weight_steps(weights, order[at]) if len(weights) else 1
+                counts[key & 255] += weight_steps(weights, first + order[at]) if len(weights) else 1
 
 
 @kernel

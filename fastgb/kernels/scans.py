@@ -6,7 +6,7 @@ from typing import Any
 from numba import float32, int32, uint32
 
 from fastgb.kernels.gains import Terms, gain_functions
-from fastgb.kernels.histograms import ROW, Sums, add_up, is_idle, n_cells, running_sums
+from fastgb.kernels.histograms import ROW, Sums, add_up, running_sums
 from fastgb.kernels.layout import LANES, Bins
 from fastgb.kernels.nodes import Tree, may_follow
 from fastgb.kernels.step import NOBODY, Step, Variant
@@ -14,7 +14,7 @@ from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.hashing import scramble
 from fastgb.runtime.spans import clear, skip
 from fastgb.runtime.structs import Floats
-from fastgb.runtime.vectors import Vector, astype, full, load, maximum, store, to_bits, where
+from fastgb.runtime.vectors import Vector, count_ones, full, load, maximum, store, to_bits, where
 
 
 @inline
@@ -30,20 +30,15 @@ def best_lane(
 
     Integer sums often tie exactly, and always taking the first column would overfit to it. So a hash ranks them.
     """
-    is_better, contenders = False, to_bits((gains > 0) & (gains >= out.gain)) & step.histograms.lanes[group]
-    if contenders:
-        ranks = scramble(astype(load(bins.features, group * LANES, LANES), uint32), key)
-        for lane in range(LANES):
-            column = group * LANES + lane
-            if contenders >> lane & 1 and beats(gains[lane], ranks[lane], out) and may_follow(tree, node, column):
-                out.gain, out.rank, out.column, out.high, is_better = (
-                    gains[lane],
-                    ranks[lane],
-                    column,
-                    found[lane] >> 1,
-                    True,
-                )
-                out.low = out.high if bins.is_one_hot[group] else found[lane] & 1
+    own = step.lanes.groups[group]
+    is_better, contenders = False, to_bits((gains > 0) & (gains >= out.gain)) & own.mask
+    while contenders:
+        lane = count_ones((contenders & -contenders) - 1)
+        column, contenders = step.lanes.columns[group * LANES + lane], contenders & contenders - 1
+        rank = scramble(full(bins.features[column], uint32, 1), key)[0]
+        if beats(gains[lane], rank, out) and may_follow(tree, node, column):
+            out.gain, out.rank, out.lane, out.high = gains[lane], rank, group * LANES + lane, found[lane] >> 1
+            out.low, is_better = out.high if own.is_one_hot else found[lane] & 1, True
     return is_better
 
 
@@ -61,12 +56,18 @@ def _is_empty(column: Sums, code: int) -> bool:
 @inline
 def _settle(sums: Sums, n_codes: int, split: Any) -> None:
     """Decide what the node's rows leave open: where in an empty stretch to cut, and where missing values go."""
-    column, last = skip(sums, split.column & 7), split.high
+    column, last = skip(sums, split.lane & 7), split.high
     while last < n_codes - 1 and _is_empty(column, last + 1):
         last += 1
     if not column[0] and not column[LANES]:
         split.low = column[last * ROW] < column[(n_codes - 1) * ROW] - column[last * ROW]
     split.high = last if last == n_codes - 1 else (split.high + last) >> 1
+
+
+@inline
+def leans_left(sums: Sums, size: int, lane: int, split: Any) -> bool:
+    left = sums[split.high * ROW + lane] - (sums[(split.low - 1) * ROW + lane] if split.low else 0)
+    return left > sums[2 * size - ROW + lane] - left
 
 
 @inline
@@ -81,10 +82,10 @@ def scan_nodes(variant: Variant) -> Kernel:
 
     @inline
     def scan_node(bins: Bins, tree: Tree, step: Step, index: int, group: int, sums: Sums, out: Any) -> None:
-        size, node = n_cells(step.histograms, group), tree.nodes[index]
-        terms = node_terms(tree, step, node, group, sums)
+        size, node = step.lanes.groups[group].size, tree.nodes[index]
+        terms = node_terms(step, node, group, sums)
         best, found = terms.threshold, full(0, int32, LANES)
-        is_one_hot = bins.is_one_hot[group]
+        is_one_hot = step.lanes.groups[group].is_one_hot
         if is_one_hot or _has_missing(sums):
             for code in range(1, size // LANES):
                 here = worth(sums, code, code if is_one_hot else 1, terms)
@@ -95,31 +96,36 @@ def scan_nodes(variant: Variant) -> Kernel:
             best, found = maximum(here, best), where(here > best, split, found)
         gains = where(found > 0, (best - terms.penalty) * terms.share, 0)
         if best_lane(gains, found, bins, tree, step, index, group, step.scales.key + node.count, out):
-            out.middle = middle(sums, out.high, out.low, terms)[out.column & 7]
+            out.middle = middle(sums, out.high, out.low, terms)[out.lane & 7]
             if not is_one_hot:
-                _settle(sums, bins.n_codes[out.column], out)
+                _settle(sums, bins.n_codes[step.lanes.columns[out.lane]], out)
+            out.leans_left = leans_left(sums, size, out.lane & 7, out)
 
-    def scan_nodes(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
-        unit, job = task // step.n_jobs, task % step.n_jobs
-        candidates, order = step.candidates[unit], step.jobs[job]
+    def scan_nodes(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> int:
+        number, job, n_bins = task // step.n_jobs, task % step.n_jobs, 0
+        candidates, order, unit = step.candidates[number], step.jobs[job], step.lanes.units[number]
         candidates[2 * job].gain = candidates[2 * job + 1].gain = 0.0
-        if is_idle(bins, step.histograms, unit):
-            return
-        build(bins, step, job, unit, thread)
-        for group in range(bins.units[unit], bins.units[unit + 1]):
-            both = node_sums(bins, tree, step, job, group, thread, True)
-            for side in range(2):
-                node = order.derived if side else order.built
+        if unit.is_idle:
+            return 0
+        build(bins, step, job, number, thread)
+        for group in range(unit.first, unit.end):
+            both = node_sums(tree, step, job, step.lanes.groups[group], thread, True)
+            for position in range(2 * job, 2 * job + 2):
+                node = scanned_node(step, position)
+                side = 1 if node == order.derived else 0
                 if node != NOBODY and can_split(tree.nodes[node], tree, step):
-                    scan_node(bins, tree, step, node, group, both[side], candidates[2 * job + side])
+                    scan_node(bins, tree, step, node, group, both[side], candidates[position])
+                    n_bins += step.lanes.groups[group].size
+        return n_bins
 
     return Kernel(scan_nodes)
 
 
 @inline
-def n_chunks(step: Step) -> int:
-    """Gains are reals, so they are summed in chunks that do not depend on the threads."""
-    return min(len(step.level_gains), step.n_jobs)
+def scanned_node(step: Step, position: int) -> int:
+    """A step has two positions for each job, the left child's first. Either may hold NOBODY."""
+    job = step.jobs[position >> 1]
+    return max(job.built, job.derived) if position & 1 else min(job.built, job.derived)
 
 
 @functools.cache
@@ -134,46 +140,49 @@ def scan_level(variant: Variant) -> Kernel:
             gains = where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
             store(out, code * LANES, load(out, code * LANES, LANES) + gains)
 
-    def scan_level(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> None:
-        unit, chunk = task // n_chunks(step), task % n_chunks(step)
-        if is_idle(bins, step.histograms, unit):
-            return
-        gains = step.level_gains[chunk]
-        for job in range(chunk, step.n_jobs, n_chunks(step)):
-            build(bins, step, job, unit, thread)
-            for group in range(bins.units[unit], bins.units[unit + 1]):
-                start, size = step.histograms.starts[group], n_cells(step.histograms, group)
-                last_low, is_one_hot = _last_low(bins, group), bins.is_one_hot[group]
-                for low in range(last_low + 1 if job == chunk else 0):
-                    clear(skip(gains[low], start), size)
-                both = node_sums(bins, tree, step, job, group, thread, True)
-                for side in range(2):
-                    node = step.jobs[job].derived if side else step.jobs[job].built
+    def scan_level(bins: Bins, tree: Tree, step: Step, task: int, thread: int) -> int:
+        """Gains are reals, so they are summed in chunks and in an order that depend on the tree alone."""
+        number, chunk, n_bins = task // step.n_chunks, task % step.n_chunks, 0
+        gains, unit = step.level_gains[chunk], step.lanes.units[number]
+        for low in range(2 if unit.end > unit.first + 1 else 1 + _last_low(step.lanes.groups[unit.first])):
+            clear(skip(gains[low], unit.start), unit.size)
+        for job in range(0 if unit.is_idle else step.n_jobs):
+            if step.jobs[job].chunk != chunk:
+                continue
+            build(bins, step, job, number, thread)
+            for index in range(unit.first, unit.end):
+                group = step.lanes.groups[index]
+                both = node_sums(tree, step, job, group, thread, True)
+                for position in range(2 * job, 2 * job + 2):
+                    node = scanned_node(step, position)
+                    side = 1 if node == step.jobs[job].derived else 0
                     if node != NOBODY and can_split(tree.nodes[node], tree, step):
-                        terms = node_terms(tree, step, tree.nodes[node], group, both[side])
-                        if not is_one_hot:
-                            add_gains(terms, size, both[side], 0, 0, skip(gains[0], start))
-                        if last_low:
-                            add_gains(terms, size, both[side], 1, is_one_hot, skip(gains[1], start))
+                        terms, n_bins = node_terms(step, tree.nodes[node], index, both[side]), n_bins + group.size
+                        if not group.is_one_hot:
+                            add_gains(terms, group.size, both[side], 0, 0, skip(gains[0], group.start))
+                        if _last_low(group):
+                            add_gains(terms, group.size, both[side], 1, group.is_one_hot, skip(gains[1], group.start))
+        return n_bins
 
     return Kernel(scan_level)
 
 
 @inline
-def _last_low(bins: Bins, group: int) -> int:
+def _last_low(group: Any) -> int:
     """Sending missing values right needs trying only if there are any."""
-    return 1 if bins.is_one_hot[group] or to_bits(load(bins.has_missing, group * LANES, LANES) != 0) else 0
+    return group.is_one_hot | group.has_missing
 
 
 @kernel
-def best_of_level(bins: Bins, tree: Tree, step: Step, unit: int) -> None:
-    step.candidates[unit][0].gain = 0.0
-    for group in range(bins.units[unit], 0 if is_idle(bins, step.histograms, unit) else bins.units[unit + 1]):
-        best, found = full(0, float32, LANES), full(0, int32, LANES)
-        for low in range(_last_low(bins, group), -1, -1):
-            for code in range(1, n_cells(step.histograms, group) // LANES):
+def best_of_level(bins: Bins, tree: Tree, step: Step, number: int) -> None:
+    unit, out = step.lanes.units[number], step.candidates[number][0]
+    out.gain = 0.0
+    for index in range(unit.first, 0 if unit.is_idle else unit.end):
+        best, found, group = full(0, float32, LANES), full(0, int32, LANES), step.lanes.groups[index]
+        for low in range(_last_low(group), -1, -1):
+            for code in range(1, group.size // LANES):
                 here = full(0, float32, LANES)
-                for chunk in range(n_chunks(step)):
-                    here += load(step.level_gains[chunk][low], step.histograms.starts[group] + code * LANES, LANES)
+                for chunk in range(step.n_chunks):
+                    here += load(step.level_gains[chunk][low], group.start + code * LANES, LANES)
                 best, found = maximum(here, best), where(here > best, 2 * code + low, found)
-        best_lane(best, found, bins, tree, step, 0, group, step.scales.key + tree.level, step.candidates[unit][0])
+        best_lane(best, found, bins, tree, step, 0, index, step.scales.key + tree.level, out)

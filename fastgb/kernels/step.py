@@ -4,18 +4,23 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastgb.kernels.layout import Places
-from fastgb.runtime.structs import Array, Bytes, Ints, Longs, Struct
+from fastgb.kernels.lanes import Lanes
+from fastgb.kernels.layout import RowNumbers
+from fastgb.kernels.routing import Partition
+from fastgb.runtime.structs import Array, Ints, Longs, Struct
 
 NOBODY = -1
+MAX_SWEPT = 64  # jobs in a step
+MAX_RUN = 8  # blocks whose rows a sweep gathers at once
 # One node's histogram is built from its rows. Its sibling's may be derived, by subtraction from the parent's.
-JOB = np.dtype([("built", np.int32), ("derived", np.int32), ("partial", np.int32)])
+JOB = np.dtype([("built", np.int32), ("derived", np.int32), ("partial", np.int32), ("chunk", np.int32)])
 CANDIDATE = np.dtype(
     [
         ("gain", np.float64),
         ("middle", np.float64),
         ("rank", np.int64),
-        ("column", np.int32),
+        ("leans_left", np.int64),
+        ("lane", np.int32),
         ("low", np.int16),
         ("high", np.int16),
     ]
@@ -43,17 +48,16 @@ class Scales(Struct):
     l1: float = 0.0
     l2: float = 0.0
     key: int = 0  # for rounding and for ties
+    width: int = 1
 
 
 class Histograms(Struct):
-    """A group's histogram is [code][lane]. A cell is one word (hessian low, gradient high), or two when wide."""
-
-    starts: Longs  # [group] -> its first cell
-    lanes: Bytes  # [group]: a bit for each lane that this tree may use
     pool: Annotated[Array, np.int64, 2]  # [slot]: running sums over the codes
     partials: Annotated[Array, np.int64, 3]  # [thread][partial]
     stamps: Annotated[Array, np.int64, 2]  # [thread][unit]: the last step in which it added to its partials
     spare: Annotated[Array, np.int64, 2]  # [thread]: for one unit of one node
+    bundled: Annotated[Array, np.int64, 2]  # [thread]: the same before its bundles are taken apart
+    pooled: Longs  # [job]: what all workers have built; empty without workers
     free: Ints
     n_free: int = 0
     least_rows_to_keep: int = 0
@@ -62,23 +66,32 @@ class Histograms(Struct):
 
 class Step(Struct):
     scales: Scales
+    lanes: Lanes
+    partition: Partition
     histograms: Histograms
     jobs: Annotated[Array, JOB]
     swept: Ints  # the jobs whose rows are added up by several threads, block by block
-    offsets: Annotated[Array, np.uint32, 2]  # [block][job] -> its rows in `places`; a last block holds the ends
-    places: Places
+    own_rows: Annotated[Array, np.uint32, 2]  # [thread]: those rows, for a run of blocks
+    own_amounts: Annotated[Array, np.int64, 2]
+    offsets: Annotated[Array, np.uint32, 2]  # [block][other job] -> its `rows`; a last block holds the ends
+    rows: RowNumbers
     amounts: Longs
-    faint: Longs  # [block]: the hessian of rows whose gradient is under one step
     candidates: Annotated[Array, CANDIDATE, 2]  # [unit][job][built, derived]
     level_gains: Annotated[Array, np.float32, 3]  # [chunk of jobs][low][cell], for symmetric trees
     block_size: int
-    n_rows: int
-    n_shards: int  # a sweep cuts the blocks into shards, and each into pieces that idle threads can take over
+    looks_ahead: bool  # the bins do not stay in the cache
+    n_spans: int  # a sweep's task is a span of the units in a piece of the blocks
     n_pieces: int
+    longest_run: int
+    run: int = 1
     stamp: int = 0
-    is_unbroken: bool = False  # the one job holds every row
+    is_pooled: bool = False  # the jobs' histograms are now in `pooled`
+    n_chunks: int = 0
+    n_cells: int = 0
     n_gathered: int = 0
     n_jobs: int = 0
     n_swept: int = 0
+    n_gathers: int = 0  # the stages' numbers of tasks
     n_sweeps: int = 0
+    n_parts: int = 0
     n_scans: int = 0

@@ -1,6 +1,6 @@
 """A list of stages for a team to run without returning to Python in between."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastgb.runtime.structs import Struct, address_of
 
 # A program is a table with one call on each line. A line with no function jumps to NEXT if its count is not zero.
 FUNCTION, COUNT_ADDRESS, COUNT, NEXT, N_STRUCTS, ARGUMENTS = range(6)
+PAUSE = -1  # in place of a function
 LINE = ARGUMENTS + MAX_ARGUMENTS
 
 Call = tuple[Kernel, *tuple[Struct, ...]]
@@ -22,19 +23,30 @@ class Stage:
         self.n_tasks, self.calls = n_tasks, calls
 
 
+class Pause:
+    """Return to Python, to call a function."""
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        self.function = function
+
+
 class Repeat:
     """Run the stages again and again while a field is not zero."""
 
-    def __init__(self, condition: tuple[Struct, str], *stages: Stage) -> None:
+    def __init__(self, condition: tuple[Struct, str], *stages: Stage | Pause) -> None:
         self.condition, self.stages = condition, stages
 
 
+Part = Stage | Pause | Repeat
+
+
 class Program:
-    def __init__(self, *parts: Stage | Repeat) -> None:
+    def __init__(self, *parts: Part) -> None:
         self.parts = parts  # keeps the structs alive
         self._lines: list[list[int]] = []
+        self.pauses: dict[int, Callable[[], object]] = {}  # by line
         for part in parts:
-            if isinstance(part, Stage):
+            if not isinstance(part, Repeat):
                 self._add_stage(part)
                 continue
             entry = self._add_line(1, 0)
@@ -52,7 +64,11 @@ class Program:
         self._lines.append([function, *counting, next_line, len(structs), *arguments])
         return self._lines[-1]
 
-    def _add_stage(self, stage: Stage) -> None:
+    def _add_stage(self, stage: Stage | Pause) -> None:
+        if isinstance(stage, Pause):
+            self.pauses[len(self._lines)] = stage.function
+            self._add_line(0, 0, PAUSE)
+            return
         next_line = len(self._lines) + len(stage.calls)
         for kernel, *structs in stage.calls:
             self._add_line(stage.n_tasks, next_line, kernel.address, structs)

@@ -85,6 +85,17 @@ def skip(span: SpanType, count: Any) -> Operation:
 
 
 @primitive
+def first_of(span: SpanType, count: Any) -> Operation:
+    """What NumPy writes as `span[:count]`."""
+
+    def emit(context: Any, builder: Any, value: Any, kept: Any) -> Any:
+        kept = to_word(context, builder, kept, count)
+        return make_span(context, builder, span, locate(builder, context, value, WORD(0), kept), kept)
+
+    return span, emit
+
+
+@primitive
 def span_at(location: Any, dtype: Any, length: Any) -> Operation:
     """Memory known only by its address. Python must keep it alive."""
     span = SpanType(dtype.dtype)

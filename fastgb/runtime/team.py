@@ -18,13 +18,14 @@ from numba import int64
 from fastgb.runtime.atomics import atomic_add, atomic_load, atomic_store, call_at
 from fastgb.runtime.compiler import RETURNED_NONE, inline, kernel
 from fastgb.runtime.events import EVENT_LOG, NO_EVENTS, Events, record
-from fastgb.runtime.program import ARGUMENTS, COUNT, COUNT_ADDRESS, FUNCTION, LINE, N_STRUCTS, NEXT, Program
+from fastgb.runtime.program import ARGUMENTS, COUNT, COUNT_ADDRESS, FUNCTION, LINE, N_STRUCTS, NEXT, PAUSE, Program
 from fastgb.runtime.spans import skip, span_at
 from fastgb.runtime.structs import Longs, Struct, aligned
 
 SPACING = 16  # words between those that different threads write
 PUBLISHED, UNFINISHED, STOPPED, SHARES = range(0, 4 * SPACING, SPACING)
 SLICE_NS = 100_000_000  # the leader returns to Python this often, so that Ctrl-C is heard
+LEADER_SPIN_NS, FOLLOWER_SPIN_NS = 100_000, 5_000  # on a busy machine, to yield is to lose a whole time slice
 SPIN_NS = 1_000_000  # an idle thread waits this long for the next program before it sleeps
 
 _CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounterWithInfo"
@@ -102,12 +103,26 @@ def _work(board: Board, thread: int, deadline: int) -> None:
         atomic_add(board.words, UNFINISHED, -finished)
 
 
+@inline
+def _stays(board: Board, word: int, differs: bool, value: int, patience: int) -> bool:
+    """Whether a word goes on differing from a value, or equalling it, for so many nanoseconds."""
+    end = 0
+    while (atomic_load(board.words, word) != value) == differs:
+        now = _now(board)
+        end = end or now + patience
+        if now > end:
+            return True
+    return False
+
+
 @kernel
 def lead(board: Board) -> None:
     """Run the program from its current line, until it ends or the time slice does."""
     words, deadline = board.words, _now(board) + SLICE_NS
     while board.line < board.n_lines and not board.failed and _now(board) < deadline:
         line = _line(board, board.line)
+        if line[FUNCTION] == PAUSE:
+            return
         if not board.in_stage:
             count = span_at(line[COUNT_ADDRESS], int64, 1)[0] if line[COUNT_ADDRESS] else line[COUNT]
             if len(board.events.rows):
@@ -123,7 +138,7 @@ def lead(board: Board) -> None:
                 atomic_store(words, SHARES + SPACING * thread, end << 32 | first)
             atomic_add(words, PUBLISHED, 1)
         _work(board, 0, deadline)
-        if atomic_load(words, UNFINISHED):
+        if _stays(board, UNFINISHED, True, 0, LEADER_SPIN_NS):
             call_at(board.yield_processor, (0,))
         else:
             board.in_stage, board.line = False, line[NEXT]
@@ -137,7 +152,7 @@ def follow(board: Board, thread: int) -> None:
         published = atomic_load(board.words, PUBLISHED)
         if published != seen:
             _work(board, thread, 0)
-        else:
+        elif _stays(board, PUBLISHED, False, seen, FOLLOWER_SPIN_NS):
             call_at(board.yield_processor, (0,))
         if published != seen or board.line < board.n_lines:
             seen, busy_at = published, _now(board)
@@ -203,6 +218,10 @@ class Team:
             self._followers[-1].start()
         start = self._log and lead.address and time.perf_counter_ns()  # compiling is no part of the program
         while board.line < board.n_lines:
+            if board.line in program.pauses:
+                board.n_lines = 0  # lets the followers sleep
+                program.pauses[board.line]()
+                board.line, board.n_lines = board.line + 1, len(program.lines)
             self._wake()
             lead(board)
             if board.failed:

@@ -257,22 +257,21 @@ def count_ones(word: Any) -> Operation:
 
 @primitive
 def compress(vector: VectorType, chosen: Any) -> Operation:
-    """Move those of eight lanes whose bits are set to the front. LLVM makes one permute of the lane moves."""
-    orders = [sorted(range(8), key=lambda lane: not bits >> lane & 1) for bits in range(256)]
+    """Move those of eight 16-bit lanes whose bits are set to the front. LLVM makes one shuffle of the byte moves."""
+    lanes = (lane for bits in range(256) for lane in sorted(range(8), key=lambda lane: not bits >> lane & 1))
+    orders, as_bytes = bytes(2 * lane + half for lane in lanes for half in (0, 1)), ir.VectorType(ir.IntType(8), 16)
 
     def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
-        table = context.insert_unique_const(
-            builder.module, "orders", cgutils.make_bytearray(b"".join(map(bytes, orders)))
-        )
-        rows = builder.bitcast(table, ir.VectorType(ir.IntType(8), 8).as_pointer())
-        row = builder.load(builder.gep(rows, [to_word(context, builder, bits, chosen)]), align=1)
-        order, moved = builder.zext(row, ir.VectorType(LANE, 8)), value
-        for lane in map(LANE, range(8)):
-            source = builder.extract_element(order, lane)
-            moved = builder.insert_element(moved, builder.extract_element(value, source), lane)
-        return moved
+        table = context.insert_unique_const(builder.module, "orders", cgutils.make_bytearray(orders))
+        row = builder.gep(builder.bitcast(table, as_bytes.as_pointer()), [to_word(context, builder, bits, chosen)])
+        order, moved = builder.load(row, align=1), (source := builder.bitcast(value, as_bytes))
+        for byte in map(LANE, range(16)):
+            moved = builder.insert_element(
+                moved, builder.extract_element(source, builder.extract_element(order, byte)), byte
+            )
+        return builder.bitcast(moved, value.type)
 
-    return (vector, emit) if vector.lanes == 8 else None
+    return (vector, emit) if (vector.lanes, vector.bits) == (8, 16) else None
 
 
 @primitive

@@ -8,10 +8,10 @@ from numba import float32, int32, uint32
 from fastgb.growers.grower import Grower
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import Partition, block_range
+from fastgb.kernels.routing import Partition, block_range, row_numbers
 from fastgb.params import Params
 from fastgb.runtime.compiler import kernel
-from fastgb.runtime.hashing import Purpose, random_key, random_words, scramble
+from fastgb.runtime.hashing import Purpose, random_key, scramble
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import as_span
 from fastgb.runtime.structs import Array, Bytes, Struct, aligned
@@ -50,7 +50,9 @@ def draw_rows(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw
             scaled = odds(load(pairs, 2 * row, 16)) * slope
             chance = minimum(sqrt(scaled * scaled + chance * chance), 1)
             store(pairs, 2 * row, load(pairs, 2 * row, 16) / interleave(chance, chance))
-        luck = astype(view(scramble(counting(uint32, 8) + row, key) >> 8, int32), float32) * 2**-24
+        luck = (
+            astype(view(scramble(row_numbers(partition, counting(uint32, 8) + row), key) >> 8, int32), float32) * 2**-24
+        )
         is_drawn, members = to_bits(luck < chance), draw.members[row >> 3]
         partition.members[row >> 3], draw.undrawn[row >> 3] = members & is_drawn, members & ~is_drawn
 
@@ -72,18 +74,18 @@ class Sampler:
     def __init__(self, params: Params, grower: Grower) -> None:
         self.params, self.grower = params, grower
         rows = grower.rows
-        self._features = rows.bins.features[grower.usable]
         shared = rows.gradients, grower.tree, rows.drawn
-        after = list(rows.measuring)
+        after, last = list(rows.measuring), grower.scaling()
         self._draw, self._after_counting = None, None
         if rows.undrawn:
             counts = aligned((rows.team.n_threads, 1024), np.int64)
             self._draw = Draw(members=rows.members, undrawn=rows.undrawn.members, counts=counts, base=params.subsample)
             after.insert(0, (draw_rows, *shared, self._draw))
             if params.sampling == "gradient":
-                self._after_counting, after = Program(rows.each_block(*after)), [(count_sizes, *shared, self._draw)]
+                self._after_counting = Program(rows.each_block(*after), *last)
+                after, last = [(count_sizes, *shared, self._draw)], []
         self._programs = [
-            Program(rows.each_block(*rows.weighing(output), *after), *self._second(output)) for output in (0, 1)
+            Program(rows.each_block(*rows.weighing(output), *after), *self._second(output), *last) for output in (0, 1)
         ]
 
     def _second(self, output: int) -> list[Stage]:
@@ -98,14 +100,10 @@ class Sampler:
             rows.differentiate()
         if draw:
             draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
+        if params.colsample < 1:
+            self.grower.lanes.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
         team.run(self._programs[output > 0])
         if draw and self._after_counting:
             draw.base, draw.slope = _gradient_chances(draw.counts.sum(axis=0), params.subsample)
             draw.counts[:] = 0
             team.run(self._after_counting)
-        if params.colsample < 1:
-            luck = random_words(self._features, random_key(params.random_state, Purpose.COLUMNS, round_, output))
-            is_allowed = np.zeros_like(self.grower.usable)
-            drawn = np.argsort(luck)[: max(1, round(params.colsample * len(luck)))]
-            is_allowed[np.flatnonzero(self.grower.usable)[drawn]] = True
-            self.grower.allow_columns(is_allowed)

@@ -41,7 +41,7 @@ def test_whole_models_equal_the_twin(shape, task, settings):
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_swept_models_equal_the_twin(internals, policy):
-    X, y = make_table(30_000, 9, n_values=255, missing=0.05)
+    X, y = make_table(70_000, 9, n_values=255, missing=0.05)
     model = Booster(grow_policy=policy, n_estimators=2, max_depth=4, n_jobs=2).fit(X, y)
     assert internals.trees[0].can_sweep
     assert_allclose(model.predict(X), trees.boost(X, y, model.params_), atol=FLOAT32)

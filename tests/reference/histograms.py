@@ -2,19 +2,17 @@ import numpy as np
 
 
 def noise(n_rows, key):
-    """[row][hessian, gradient]: the two halves of a hash of the row's place, as shares of 1."""
-    tile, within = np.divmod(np.arange(n_rows, dtype=np.uint32), 1024)
-    word = (tile * 8192 + within) * np.uint32(0x9E3779B1) ^ np.uint32(key)
+    """[row][hessian, gradient]: the two halves of a hash of the row's number, as shares of 1."""
+    word = np.arange(n_rows, dtype=np.uint32) * np.uint32(0x9E3779B1) ^ np.uint32(key)
     word = (word ^ word >> 16) * np.uint32(0x21F0AAAD)
     word = (word ^ word >> 15) * np.uint32(0x735A2D97)
     word ^= word >> 15
-    return (np.column_stack([word & 0xFFFF, word >> 16]) + 0.5) / 2**16
+    return np.column_stack([word & 0xFFFF, word >> 16]) / 2**16
 
 
 def round_at_random(exact, key):
     """Round up as often as the fraction says."""
-    below = np.floor(exact)
-    return below.astype(np.int64) + (exact - below > noise(len(exact), key))
+    return np.floor(exact + noise(len(exact), key).astype(exact.dtype)).astype(np.int64)
 
 
 def running_sums(codes, amounts, n_codes):
