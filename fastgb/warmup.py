@@ -42,6 +42,7 @@ JOBS = (
     Job({"subsample": 0.5, "sampling": "gradient"}),
     Job({"boosting": "ordered"}),
     Job({"n_jobs": 2}),
+    Job({"max_leaves": 300}, "amounts"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
     Job(table="sparse"),
 )

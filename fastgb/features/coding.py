@@ -96,20 +96,27 @@ def code_of(value: float, edges: Doubles, first: int, end: int) -> int:
 
 
 @inline
+def _read(address: int, stride: int, count: int, dtype: Any, out: Doubles) -> None:
+    row = 0
+    while row + 4 <= count:
+        some = full(0, dtype, 4)
+        for lane in range(4):
+            some = with_lane(some, lane, span_at(address + (row + lane) * stride, dtype, 1)[0])
+        store(out, row, astype(some, float64))
+        row += 4
+    while row < count:
+        out[row] = span_at(address + row * stride, dtype, 1)[0]
+        row += 1
+
+
+@routine
 def read_column(source: Array, first: int, count: int, out: Doubles) -> None:
     """A loop of its own, so that many of its cache misses overlap."""
     address, stride = source[ADDRESS] + first * source[STRIDE], source[STRIDE]
     if source[ITEM_SIZE] == 8:
-        for row in range(count):
-            out[row] = span_at(address + row * stride, float64, 1)[0]
-        return
-    for row in range(0, count - 3, 4):
-        some = full(0, float32, 4)
-        for lane in range(4):
-            some = with_lane(some, lane, span_at(address + (row + lane) * stride, float32, 1)[0])
-        store(out, row, astype(some, float64))
-    for row in range(count & -4, count):
-        out[row] = span_at(address + row * stride, float32, 1)[0]
+        _read(address, stride, count, float64, out)
+    else:
+        _read(address, stride, count, float32, out)
 
 
 @inline

@@ -1,5 +1,6 @@
 """The kernels that turn coded rows into answers: scores, offset, link."""
 
+import functools
 from typing import Annotated
 
 import numpy as np
@@ -7,10 +8,10 @@ from numba import int8
 
 from fastgb.inference.inputs import Coding, code_row
 from fastgb.inference.packing import TILE, Packed
-from fastgb.inference.scoring import score_row, score_tile
+from fastgb.inference.scoring import score_row, tile_scorer
 from fastgb.losses.links import Tiles
 from fastgb.runtime.atomics import call_at
-from fastgb.runtime.compiler import inline, kernel
+from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.spans import as_span
 from fastgb.runtime.structs import Array, Doubles, Struct
 
@@ -43,13 +44,19 @@ def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
             batch.out[first + row][output] = scores[output][row]
 
 
-@kernel
-def predict_tile(batch: Batch, tile: int, thread: int) -> None:
-    """It follows `code_tile`."""
-    first, count, lanes = tile * TILE, min(TILE, batch.coding.n_rows - tile * TILE), batch.coding.lanes[thread]
-    for output in range(len(batch.packed.start)):
-        score_tile(batch.packed, output, as_span(lanes, int8), count, batch.tiles.scores[thread][output])
-    _finish(batch, first, count, thread)
+@functools.cache
+def tile_predictor(has_large: bool) -> Kernel:
+    score_tile = tile_scorer(has_large)
+
+    @kernel
+    def predict_tile(batch: Batch, tile: int, thread: int) -> None:
+        """It follows `code_tile`."""
+        first, count, lanes = tile * TILE, min(TILE, batch.coding.n_rows - tile * TILE), batch.coding.lanes[thread]
+        for output in range(len(batch.packed.start)):
+            score_tile(batch.packed, output, as_span(lanes, int8), count, batch.tiles.scores[thread][output])
+        _finish(batch, first, count, thread)
+
+    return predict_tile
 
 
 @kernel

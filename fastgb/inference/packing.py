@@ -44,6 +44,7 @@ class Packed(Struct):
     values: Doubles  # by entry, then by node
     first_node: int  # in `values`
     start: Doubles
+    has_large: bool  # a tree whose leaves a byte cannot number
 
 
 def _code_splits(forest: Forest) -> tuple[Array, Array, Array]:
@@ -152,5 +153,6 @@ def pack(forest: Forest, start: Array) -> tuple[Packed, Array, Array]:
         values=np.concatenate([forest.value[entries], forest.value[leaves], forest.value]),
         first_node=len(entries) + len(leaves),
         start=start,
+        has_large=bool((heights > 8).any() or (trees["method"] == MASK_THEN_WALK).any()),
     )
     return packed, features, edges

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.inference.batch import Batch, Cells, predict_rows, predict_tile
+from fastgb.inference.batch import Batch, Cells, predict_rows, tile_predictor
 from fastgb.inference.inputs import code_tile, coding_of
 from fastgb.inference.packing import MASK_THEN_WALK, TILE, Packed, pack
 from fastgb.inference.recipe import Recipe, recipe_for
@@ -22,7 +22,7 @@ from fastgb.tables import Matrix, Sparse, Table, read_numbers
 from fastgb.tables.quick import RowReader
 
 # A unit of work is about a third of a nanosecond.
-WORK_PER_THREAD = 800_000
+WORK_PER_THREAD = 700_000
 BRIEF = 2000  # work in a row
 DESK_CELLS = 2**16
 FEWEST_FOR_TILE = 7  # rows
@@ -50,7 +50,7 @@ class _Desk:
         self.coding, self.inputs, self.out = batch.coding, predictor.recipe.inputs.tolist(), batch.out
         self.row, self.answer = self.cells[0], self.out[0]
         if most_rows > ROWS:
-            steps = (code_tile, self.coding.address), (predict_tile, batch.address)
+            steps = (code_tile, self.coding.address), (tile_predictor(batch.packed.has_large), batch.address)
             self.calls = [_bound(*step, tile, 0) for tile in range(-(-most_rows // TILE)) for step in steps]
         else:
             self.calls = [
@@ -79,7 +79,7 @@ class Predictor:
         # A thread takes a desk off its list and puts it back, so there is no lock for a forked process to inherit.
         self._desks: dict[tuple[bool, int], list[_Desk]] = defaultdict(list)
         self._row_desks: list[_Desk] = []
-        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 8 * TILE)
+        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 16 * TILE)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
@@ -150,8 +150,9 @@ class Predictor:
         batch = self.batch(table, link, n_threads, TILE)
         if offset is not None:
             batch.offset, batch.adds_offset = offset, True
+        steps = (code_tile, batch.coding), (tile_predictor(batch.packed.has_large), batch)
         with Team(n_threads) as team:
-            team.run(Program(Stage(-(-table.n_rows // TILE), (code_tile, batch.coding), (predict_tile, batch))))
+            team.run(Program(Stage(-(-table.n_rows // TILE), *steps)))
         return batch.out
 
     def predict_one(self, row: Any, offset: Any) -> Any:

@@ -1,5 +1,7 @@
 """Sum one output's trees. They are added in order and in float64, as in training, whatever the method."""
 
+from collections.abc import Callable
+
 from numba import float64, int8, int32, int64, uint8, uint32
 
 from fastgb.inference.packing import MASK, TABLE, TILE, Packed
@@ -69,7 +71,7 @@ def _take_steps(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reac
 @routine
 def _add_large(packed: Packed, index: int, lanes: Array, count: int, numbers: Bytes, sums: Doubles) -> None:
     """For a tree whose leaves a byte cannot number. `numbers` says where some of its tests led."""
-    tree, reached = packed.trees[index], on_stack(int32, WIDTH)
+    tree, reached, count = packed.trees[index], on_stack(int32, WIDTH), count if count < WIDTH else WIDTH
     values = skip(packed.values, tree.first_entry if tree.method == TABLE else packed.first_node)
     if tree.method == TABLE:
         high = astype(_pattern(skip(packed.levels[index], 8), tree.steps - 8, lanes), int32)
@@ -97,26 +99,30 @@ def _add_small(values: Doubles, numbers: Bytes, count: int, sums: Doubles) -> No
             store(sums, row, load(sums, row, 4) + found)
 
 
-@inline
-def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doubles) -> None:
-    """`lanes` is [lane][row]."""
-    numbers = on_stack(uint8, TILE)
-    for row in range(0, TILE, 16):
-        store(sums, row, full(packed.start[output], float64, 16))
-    for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
-        tree = packed.trees[index]
-        for row in range(0, count, WIDTH):
-            if tree.method == TABLE:
-                store(
-                    numbers, row, _pattern(packed.levels[index], tree.steps if tree.steps < 8 else 8, skip(lanes, row))
-                )
-            else:
-                store(numbers, row, _masked(skip(packed.tests, tree.first_test), tree.n_tests, skip(lanes, row)))
-        if tree.method == MASK or (tree.method == TABLE and tree.steps <= 8):
-            _add_small(skip(packed.values, tree.first_entry), numbers, count, sums)
-            continue
-        for row in range(0, count, WIDTH):
-            _add_large(packed, index, skip(lanes, row), min(WIDTH, count - row), skip(numbers, row), skip(sums, row))
+def tile_scorer(has_large: bool) -> Callable[..., None]:
+    """Most models have no large tree, and so need not wait for its code to compile."""
+
+    @inline
+    def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doubles) -> None:
+        """`lanes` is [lane][row]."""
+        numbers = on_stack(uint8, TILE)
+        for row in range(0, TILE, 16):
+            store(sums, row, full(packed.start[output], float64, 16))
+        for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
+            tree = packed.trees[index]
+            for row in range(0, count, WIDTH):
+                if tree.method == TABLE:
+                    n_bits = tree.steps if tree.steps < 8 else 8
+                    store(numbers, row, _pattern(packed.levels[index], n_bits, skip(lanes, row)))
+                else:
+                    store(numbers, row, _masked(skip(packed.tests, tree.first_test), tree.n_tests, skip(lanes, row)))
+            if tree.method == MASK or (tree.method == TABLE and tree.steps <= 8):
+                _add_small(skip(packed.values, tree.first_entry), numbers, count, sums)
+            elif has_large:
+                for row in range(0, count, WIDTH):
+                    _add_large(packed, index, skip(lanes, row), count - row, skip(numbers, row), skip(sums, row))
+
+    return score_tile
 
 
 @inline

@@ -212,10 +212,10 @@ def test_forked_workers_answer_alike():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_pairs_of_columns_in_every_form(dtype):
     generator = np.random.default_rng(0)
-    odd = generator.choice([0, 0, -0.0, np.nan, np.inf, -np.inf], (2500, 2))
+    odd = generator.choice([0, 0, -0.0, np.nan, np.inf, -np.inf], (4500, 2))
     X = np.where(generator.random(odd.shape) < 0.2, odd, generator.normal(size=odd.shape)).astype(dtype)
     model, expected = fit_with_pairs(X)
     for form in (np.asarray, csr_array, pd.DataFrame):
-        for n_rows in (3, 300, 2500):
+        for n_rows in (3, 300, 4500):
             assert_array_equal(model.predict(form(X[:n_rows])), expected[:n_rows])
     assert_array_equal([model.predict_one(row) for row in X], expected)

@@ -48,9 +48,9 @@ def fitted(shape, task):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_batch_size_has_the_bits_of_the_twin(shape, task, dtype):
     model = fitted(shape, task)
-    X = awkward_rows(model, 2100, 5).astype(dtype)
+    X = awkward_rows(model, 4100, 5).astype(dtype)
     expected = prediction.predict_raw(model, X)
-    for n_rows in (0, 1, 2, 6, 7, 8, 9, 15, 16, 17, 63, 65, 127, 128, 129, 255, 256, 257, 512, 2048, 2049, 3):
+    for n_rows in (0, 1, 2, 6, 7, 8, 9, 15, 16, 17, 63, 65, 127, 128, 129, 255, 256, 257, 512, 4096, 4097, 3):
         assert_array_equal(model.predict_raw(X[:n_rows]), expected[:n_rows], strict=True)
 
 
