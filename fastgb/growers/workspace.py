@@ -49,7 +49,7 @@ def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
         own_steps=aligned(tree.max_leaves * loss.leaves_are_quantiles, np.float64),
         l1=params.reg_alpha / gradient_unit,
         l2=params.reg_lambda / hessian_unit,
-        max_step=loss.max_step,
+        max_step=loss.max_step * min(max(0.3 / params.learning_rate, 1), 3),  # a low rate is a brake of its own
         step_unit=gradient_unit / hessian_unit,
         learning_rate=params.learning_rate,
     )

@@ -25,7 +25,8 @@ class Problem:
     def value(self, rows):
         gradient, hessian, _ = self.amounts[:, rows].sum(axis=1)
         step = -self._shrunk(gradient) / (hessian + self.params["reg_lambda"])
-        return self.params["learning_rate"] * (np.clip(step, -3, 3) if self.params["loss"] == "log_loss" else step)
+        cap = np.clip(0.9 / self.params["learning_rate"], 3, 9)
+        return self.params["learning_rate"] * (np.clip(step, -cap, cap) if self.params["loss"] == "log_loss" else step)
 
     def gain(self, left, right):
         """From the children's sums. It is 0 where the split is not allowed."""
