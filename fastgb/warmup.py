@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastgb.booster import Booster
+from fastgb.features.storage import FEWEST_ROWS_FOR_BANDS
 
 N_ROWS, N_COLUMNS = 2048, 8  # enough work for a second thread
 
@@ -45,6 +46,7 @@ JOBS = (
     Job({"max_leaves": 300}, "amounts"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
     Job(table="sparse"),
+    Job(table="mostly zeros"),
 )
 
 
@@ -54,9 +56,11 @@ def run() -> None:
     numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
     signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that pairs of levels are worth combining
     tables = {"numbers": numbers, "levels": np.rint(2 * numbers), "sparse": csr_array(numbers * (numbers > 2))}
+    tables["mostly zeros"] = np.tile(numbers * (numbers > 2), (FEWEST_ROWS_FOR_BANDS // N_ROWS + 1, 8))
     labels = {"amounts": np.exp(signal), "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
     for job in JOBS:
-        X, y = tables[job.table], labels[job.labels]
+        X = tables[job.table]
+        y = np.resize(labels[job.labels], X.shape[0])
         inputs: dict[str, Any] = {
             "sample_weight": np.linspace(1, 2, N_ROWS),
             "groups": np.arange(N_ROWS) // 16,
@@ -64,8 +68,8 @@ def run() -> None:
         }
         model = Booster(**{"n_estimators": 2, "n_jobs": 1} | job.params)
         model.fit(X, y, **{name: inputs[name] for name in job.inputs}).predict(X)
-        model.predict_one(numbers[0])
-        model.shap_values(X)
+        model.predict_one(X[:1])
+        model.shap_values(X[:N_ROWS])
         if hasattr(model, "classes_"):
             model.predict_proba(X)
     print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")
