@@ -42,7 +42,7 @@ JOBS = (
     Job({"subsample": 0.5, "sampling": "uniform"}),
     Job({"subsample": 0.5, "sampling": "gradient"}),
     Job({"boosting": "ordered"}),
-    Job({"n_jobs": 2}),
+    *(Job({"n_jobs": 2, "min_samples_leaf": least}) for least in (1, 2)),  # two threads sweep even a short table
     Job({"max_leaves": 300}, "amounts"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
     Job(table="sparse"),
