@@ -3,6 +3,7 @@
 import inspect
 import os
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any, Self
 
@@ -108,7 +109,7 @@ class Booster:
             if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
                 raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
             predictor = Predictor(replace(fit.model, forest=fit.model.forest.first_rounds(n_rounds)))
-        return _squeezed(predictor.predict(_read(X, fit.model.schema), self._given.n_jobs))
+        return _squeezed(_read(X, fit.model.schema).map(partial(predictor.predict, n_jobs=self._given.n_jobs)))
 
     def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:
         table = _read(X, predictor.model.schema)
@@ -116,7 +117,8 @@ class Booster:
             offset = read_numbers(offset, table.n_rows, "offset")
         elif isinstance(X, Dataset):
             offset = X.examples.take(X.is_member).offset
-        return predictor.predict(table, self._given.n_jobs, link, predictor.model.checked(offset))
+        predict = partial(predictor.predict, n_jobs=self._given.n_jobs, link=link)
+        return table.map(predict, offset=predictor.model.checked(offset))
 
     def shap_values(self, X: Any) -> Array:
         """Each column's part in the raw score, then the base value: `(rows, columns + 1)`.
@@ -124,7 +126,7 @@ class Booster:
         With several outputs it is `(rows, outputs, columns + 1)`.
         """
         model = self._fitted()[0].model
-        return _squeezed(explain(model, _read(X, model.schema), self._given.n_jobs))
+        return _squeezed(_read(X, model.schema).map(partial(explain, model, n_jobs=self._given.n_jobs)))
 
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, groups: Any = None

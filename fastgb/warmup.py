@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from fastgb.booster import Booster
 from fastgb.features.storage import FEWEST_ROWS_FOR_BANDS
+from fastgb.kernels.histograms import CACHED_ROWS
 
 N_ROWS, N_COLUMNS = 2048, 8  # enough work for a second thread
 
@@ -42,7 +43,7 @@ JOBS = (
     Job({"subsample": 0.5, "sampling": "uniform"}),
     Job({"subsample": 0.5, "sampling": "gradient"}),
     Job({"boosting": "ordered"}),
-    *(Job({"n_jobs": 2, "min_samples_leaf": least}) for least in (1, 2)),  # two threads sweep even a short table
+    *(Job({"n_jobs": 2, "min_samples_leaf": least}, table="long") for least in (1, 2)),
     Job({"max_leaves": 300}, "amounts"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
     Job(table="sparse"),
@@ -57,6 +58,7 @@ def run() -> None:
     signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that pairs of levels are worth combining
     tables = {"numbers": numbers, "levels": np.rint(2 * numbers), "sparse": csr_array(numbers * (numbers > 2))}
     tables["mostly zeros"] = np.tile(numbers * (numbers > 2), (FEWEST_ROWS_FOR_BANDS // N_ROWS + 1, 8))
+    tables["long"] = np.tile(np.sign(numbers), (CACHED_ROWS // N_ROWS + 1, 1))  # swept, and in bundles
     labels = {"amounts": np.exp(signal), "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
     for job in JOBS:
         X = tables[job.table]

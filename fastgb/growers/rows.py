@@ -39,7 +39,7 @@ class Rows:
         self.bins = join(layers.parts(0), len(examples))
         choices = (join(layers.parts(target), len(examples)) for target in range(len(layers.by_target)))
         self._choices = [(each.addresses, each.n_codes) for each in choices]
-        self.most_codes = np.max([n_codes for _, n_codes in self._choices], axis=0)
+        self.most_codes: Array = np.max([n_codes for _, n_codes in self._choices], axis=0)
         self.n_shared_columns = sum(
             len(part.features) for part in layers.parts(0)[: len(layers.fixed) if layers.by_target[1:] else None]
         )

@@ -101,7 +101,7 @@ class Loss:
 def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector, Vector]]) -> Kernel:
     """`derivatives(score, label, setting)` returns the gradient and the hessian."""
 
-    def gradients(targets: Targets, block: int) -> None:
+    def gradients(targets: Targets, block: int) -> int:
         gradient_factor, hessian_factor = targets.gradient_factor, targets.hessian_factor
         first, end = block_range(targets.block_size, block, len(targets.labels))
         for output in range(len(targets.scores)):
@@ -109,6 +109,7 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
             for row in range(first, end, ROWS):
                 gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
                 store(pairs, 2 * row, interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)))
+        return end - first
 
     return Kernel(gradients)
 

@@ -65,6 +65,8 @@ def softmax_losses(targets: Targets, block: int) -> None:
 
 
 def distinct(labels: Array) -> Array:
+    if labels.dtype.kind == "b":  # which NumPy sorts slowly
+        return np.unique(labels.view(np.uint8).astype(np.int32)).astype(bool)
     return np.array(sorted(set(labels.tolist())), object) if labels.dtype == object else np.unique(labels)
 
 

@@ -10,7 +10,7 @@ from fastgb.runtime.compiler import Kernel, kernel
 from fastgb.runtime.structs import Floats, Longs, Struct, aligned
 from fastgb.runtime.vectors import full, load, store
 
-UNITS = {"sweep": "adds", "scan_nodes": "bins", "scan_level": "bins", "best_of_level": "bins"}
+UNITS = {"sweep": "adds", "collect": "adds", "scan_nodes": "bins", "scan_level": "bins"}
 DEFAULT_UNIT = "rows"
 
 N_CACHED = 512  # rows of codes, or of divisors; with the histogram they fit the first-level cache

@@ -10,14 +10,14 @@ import inspect
 import os
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from numba import types
-from numba.core import compiler, compiler_lock, compiler_machinery, registry, typed_passes, untyped_passes
+from numba.core import compiler, compiler_lock, compiler_machinery, ir, registry, typed_passes, untyped_passes
 from numba.extending import lower_builtin, type_callable
 
 from fastgb.runtime import native
-from fastgb.runtime.lowering import WORD, Operation, primitive
+from fastgb.runtime.lowering import WORD, Operation, primitive, widened
 from fastgb.runtime.structs import Struct, compiled_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,6 +54,38 @@ class _Modules:
         self.texts.update(other.texts if isinstance(other, _Modules) else {other.get_llvm_str(): None})
 
 
+def _extreme(symbol: str) -> Callable[..., Any]:
+    def extreme(a: Any, b: Any) -> Operation:
+        common = registry.cpu_target.typing_context.unify_pairs(*(widened(types.unliteral(each)) for each in (a, b)))
+
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            first, second = (context.cast(builder, *each, common) for each in zip(values, (a, b), strict=True))
+            compare = builder.fcmp_ordered if isinstance(common, types.Float) else builder.icmp_signed
+            return builder.select(compare(symbol, second, first), second, first)
+
+        return common, emit
+
+    return primitive(extreme)
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _OwnExtremes(compiler_machinery.FunctionPass):
+    """Numba's `min` and `max` are slow to compile, and stay real calls."""
+
+    _name = "fastgb_extremes"
+    _OWN: ClassVar = {"min": _extreme("<"), "max": _extreme(">")}
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                if isinstance(found := statement.value, ir.Global) and found.name in self._OWN:
+                    found.value = self._OWN[found.name]
+        return True
+
+
 class _Pipeline(compiler.CompilerBase):
     """Numba's passes, less those for arrays, closures and objects."""
 
@@ -64,6 +96,7 @@ class _Pipeline(compiler.CompilerBase):
             untyped_passes.FixupArgs,
             untyped_passes.IRProcessing,
             untyped_passes.DeadBranchPrune,
+            _OwnExtremes,
             typed_passes.NopythonTypeInference,
             typed_passes.IRLegalization,
             typed_passes.NativeLowering,

@@ -200,6 +200,14 @@ def test_validating_predicting_and_evaluating(twins):
     assert model.evaluate(valid) == model.evaluate(whole_valid)
 
 
+def test_predicting_holds_one_batch_at_a_time(twins, monkeypatch):
+    (train, valid), _ = twins
+    model = Booster(**QUICK).fit(train)
+    monkeypatch.setattr("fastgb.tables.Streamed.columns", lambda *_: pytest.fail("a whole column was read"))
+    for call in model.predict, model.predict_raw, model.shap_values:
+        assert len(call(valid)) == len(valid)
+
+
 def test_a_validation_set_is_coded_once_for_all_the_runs_of_a_fit():
     X, y = make_table(600, 1)
     batches = cut([100], X, y)
