@@ -16,6 +16,8 @@ MAX_LEAVES = 131_072
 MAX_THREADS = 1024
 MAX_ONE_HOT_SIZE = 254
 MAX_COMBINATION_SIZE = 8
+# What averaged runs may differ in. The rest would change their categorical features, their loss or their rounds.
+VARIABLE = "grow_policy", "learning_rate", "max_depth", "max_leaves", "reg_lambda", "colsample", "pair_features"
 
 
 class Domain(NamedTuple):
@@ -58,6 +60,18 @@ def _plain(values: Any) -> Any:
         tuple(_plain(each)) if isinstance(each, list | tuple) else getattr(each, "item", lambda each=each: each)()
         for each in values
     ]
+
+
+def _is_pair(entry: Any) -> bool:
+    kind, _, _, *factor = entry if len(entry) in (3, 4) else [None] * 3
+    return kind in ("sum", "product", "ratio") and all(
+        isinstance(each, Real) and math.isfinite(each) for each in factor
+    )
+
+
+def _plain_variant(changes: dict[str, Any]) -> dict[str, Any]:
+    checked = Params(**changes)
+    return {name: getattr(checked, name) for name in changes}
 
 
 _POSITIVE = _real("a number above 0", lambda v: 0 < v < math.inf)
@@ -121,7 +135,17 @@ class Params:
     n_models: Any = _declare(
         _whole(1, 1000),
         "The number of runs, each with its own seed, that are averaged. The first is the one that validation sees.",
-        "1",
+        "1, and one more for each of `variants`",
+    )
+    variants: Any = _declare(
+        Domain(
+            f"a list of dicts with keys among {', '.join(VARIABLE)}",
+            lambda v: _is_list(v) and all(isinstance(each, dict) for each in v),
+            lambda v: len(v) < 1000 and all(each.keys() <= set(VARIABLE) for each in v),
+            lambda v: list(map(_plain_variant, v)),
+        ),
+        "What the second, third and later of those runs set differently from the first.",
+        "only their seeds differ",
     )
     early_stopping_rounds: Any = _declare(
         _whole(1),
@@ -228,6 +252,16 @@ class Params:
         "The most categorical columns that one target statistic combines.",
         "3",
         "| | max_ctr_complexity",
+    )
+    pair_features: Any = _declare(
+        Domain(
+            "a list of (kind, column, column) or (kind, column, column, factor), of kind 'sum', 'product' or 'ratio'",
+            lambda v: _is_list(v) and all(isinstance(each, list | tuple) for each in v),
+            lambda v: all(map(_is_pair, v)),
+            lambda v: [(str(kind), *_plain([a, b]), float(*factor or [1])) for kind, a, b, *factor in v],
+        ),
+        "More features, each from two numeric columns. The factor multiplies the second: -1 makes a sum a difference.",
+        "none",
     )
     boosting: Any = _declare(
         _one_of("plain", "ordered"),

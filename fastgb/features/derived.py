@@ -176,6 +176,19 @@ class Derived:
                 raise ValueError("a one-hot test names no level")
 
 
+def read_pair(entry: tuple[str, Any, Any, float], schema: Schema, rules: Rules) -> Feature:
+    """From an entry of `pair_features`."""
+    try:
+        columns = schema.position(entry[1]), schema.position(entry[2])
+        pair = Feature(entry[0], *columns, np.array([entry[3]]))
+        _check_pair(pair, schema)
+    except ValueError as error:
+        raise ValueError(f"In pair_features, at {entry!r}: {error}") from None
+    if rules.signs.keys() & columns or not rules.allows(columns):
+        raise ValueError(f"In pair_features, {entry!r} would break a constraint on its columns. Drop one or the other.")
+    return pair
+
+
 def _check_pair(feature: Feature, schema: Schema) -> None:
     columns, factor = {feature.source, feature.detail}, feature.values
     if len(columns) < 2 or not all(0 <= j < schema.n_columns and j not in schema.categorical for j in columns):

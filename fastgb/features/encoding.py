@@ -1,4 +1,4 @@
-"""The columns that one fit sees: a Dataset's own bins, and those it derives from the training rows' levels."""
+"""The columns that one fit sees: a Dataset's own bins, and those it derives from levels and pairs of columns."""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from fastgb.features.binned import Binned, one_hot_bins, one_hot_codes
 from fastgb.features.binning import bin_arrays, recode
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
-from fastgb.features.derived import Combination, Derived, Feature, Rules
+from fastgb.features.derived import Combination, Derived, Feature, Rules, read_pair
+from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
 from fastgb.features.storage import recode_numeric
@@ -56,10 +57,16 @@ class Encoding:
         return order_rows(self._dataset.examples.time, self._members, self._params.random_state)
 
     def derive(self, targets: Iterable[Target], weights: Array | None) -> None:
-        """Add the categorical columns. One with a monotone constraint enters by its order alone."""
+        """Add the categorical columns, and last the pairs, so that runs with other pairs number the rest alike."""
+        if self._dataset.levels:
+            self._derive_from_levels(targets, weights)
+        if self._params.pair_features:
+            self.layers = replace(self.layers, fixed=self.layers.fixed + self._pairs())
+            self.derived = replace(self.derived, features=tuple(self._features))
+
+    def _derive_from_levels(self, targets: Iterable[Target], weights: Array | None) -> None:
+        """A column with a monotone constraint enters by its order alone."""
         columns = self._dataset.levels
-        if not columns:
-            return
         centred = [Centred.of(target, weights, self._members) for target in targets]
         free = {j: codes for j, codes in columns.items() if j not in self._rules.signs}
         combinations = self._combine(free, centred)
@@ -127,22 +134,42 @@ class Encoding:
             parts.append(bin_arrays(list(ordered), samples, max_bins, self._team).renumbered(features))
         return parts
 
+    def _pairs(self) -> list[Binned]:
+        pairs = [read_pair(each, self._dataset.schema, self._rules) for each in self._params.pair_features]
+        used = sorted({j for each in pairs for j in (each.source, each.detail)})
+        table, parts = Columns(self._dataset.numeric_columns(used)), []
+        sampled = sample_rows(table.n_rows)
+        for first in range(0, len(pairs), LANES):
+            group = pairs[first : first + LANES]
+            local = [replace(each, source=used.index(each.source), detail=used.index(each.detail)) for each in group]
+            columns = self._team.map(lambda each: each.column(table, {}), local)
+            features = [self._add(each.kind, each.source, each.detail, each.values) for each in group]
+            part = bin_arrays(columns, [each[sampled] for each in columns], self._params.max_bins, self._team)
+            parts.append(part.renumbered(features))
+        return parts if self._is_member is None else [part.among(self._is_member) for part in parts]
+
     def of_own_rows(self, rows: Array) -> Layers:
         """Rows of the Dataset that are held out, as a prediction would see them."""
         levels = {source: codes[rows] for source, codes in self._levels.items()}
-        return self._of_levels([part.take(rows) for part in self._dataset.parts], levels)
+        return self._of_others([part.take(rows) for part in self._dataset.parts], levels, rows)
 
     def of_table(self, table: Table) -> Layers:
         numeric = [recode_numeric(part, table, self._team) for part in self._dataset.parts]
-        return self._of_levels(numeric, self.derived.levels(table))
+        table.columns({j for each in self._features if each.is_pair for j in (each.source, each.detail)})  # in one pass
+        return self._of_others(numeric, self.derived.levels(table), table)
 
-    def _of_levels(self, numeric: list[Binned], levels: dict[int, Array]) -> Layers:
+    def _of_others(self, numeric: list[Binned], levels: dict[int, Array], rows: Table | Array) -> Layers:
         def derive(part: Binned) -> Binned:
             features = [self._features[each - self._n_columns] for each in part.features.tolist() if each >= 0]
             if part.is_one_hot:
                 return replace(part, codes=one_hot_codes([levels[each.source] for each in features]))
-            table = Columns([each.values[levels[each.source]] for each in features])
-            return recode(part, table, self._team, np.arange(len(features)))
+            if isinstance(rows, Table):
+                columns = [each.column(rows, levels) for each in features]
+            elif features[0].is_pair:
+                return part.take(rows)
+            else:
+                columns = [each.values[levels[each.source]] for each in features]
+            return recode(part, Columns(columns), self._team, np.arange(len(features)))
 
         fixed = numeric + [derive(part) for part in self.layers.fixed[len(numeric) :]]
         return Layers(fixed, [[derive(part) for part in parts] for parts in self.layers.by_target])

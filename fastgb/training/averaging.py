@@ -1,14 +1,17 @@
-"""Runs that differ only in their seed, averaged into one list of trees."""
+"""Runs that differ in their seed and perhaps their kind of tree, averaged into one list of trees."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fastgb.model.forest import Forest
+from fastgb.features.derived import Feature
+from fastgb.model.forest import LEAF, Forest
+from fastgb.model.model import Model
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.runtime.structs import Array
 from fastgb.training.run import Outcome, Run, Task
+from fastgb.training.settings import fill
 
 
 def _average(forests: list[Forest]) -> Forest:
@@ -20,20 +23,38 @@ def _average(forests: list[Forest]) -> Forest:
     return Forest.of(**arrays | {"value": arrays["value"] / len(forests)})
 
 
-def run_models(params: Params, task: Task, held: Array | None = None) -> Outcome:
-    """The first run is validated and may stop; the others take its number of rounds.
+def _averaged(models: list[Model]) -> Model:
+    """All derive the same features of levels from the same rows, so the first's serve. Their pairs may differ."""
+    first, forests = models[0], []
+    features = [each for each in first.derived.features if not each.is_pair]
+    numbers = dict[tuple[str, int, int, float], int]()
 
-    They all derive the same features from the same rows, so the first's serve for all.
-    """
+    def number(pair: Feature) -> int:
+        key = pair.kind, pair.source, pair.detail, pair.values[0]
+        if key not in numbers:
+            numbers[key] = n_shared + len(numbers)
+            features.append(pair)
+        return numbers[key]
+
+    n_shared = first.schema.n_columns + len(features)
+    for model in models:
+        moved = np.array([*range(n_shared), *(number(each) for each in model.derived.features if each.is_pair), LEAF])
+        forests.append(replace(model.forest, feature=moved[model.forest.feature]))
+    return replace(first, derived=replace(first.derived, features=tuple(features)), forest=_average(forests))
+
+
+def run_models(params: Params, task: Task, held: Array | None = None) -> Outcome:
+    """The first run is validated and may stop; the others take its number of rounds."""
     first = Run(params, task, held).boost()
-    forests = [first.model.forest]
+    models, variants = [first.model], iter(params.variants or ())
     for number in range(1, 1 if first.was_cut_short else params.n_models):
         seed = random_key(params.random_state, Purpose.MODELS, number)
-        settings = replace(params, n_estimators=forests[0].n_rounds, early_stopping_rounds=None, random_state=seed)
+        settings = replace(params, n_estimators=first.model.forest.n_rounds, early_stopping_rounds=None)
+        settings = fill(replace(settings, random_state=seed, **next(variants, {})), task.dataset, task.loss, {})
         other = Run(settings, replace(task, eval_sets=[], callbacks=()), held).boost()
         if other.was_cut_short:
             first = replace(first, stop_reason=other.stop_reason)
             break
-        forests.append(other.model.forest)
-    model = replace(first.model, forest=_average(forests)) if len(forests) > 1 else first.model
-    return replace(first, model=model, params=replace(params, n_models=len(forests)))
+        models.append(other.model)
+    used = replace(params, n_models=len(models), variants=(params.variants or [])[: len(models) - 1] or None)
+    return replace(first, model=_averaged(models) if len(models) > 1 else first.model, params=used)

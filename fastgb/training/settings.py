@@ -69,7 +69,7 @@ def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) ->
     policy = given.grow_policy or ("leafwise" if given.max_leaves and not given.max_depth else "depthwise")
     ordinary = {
         "grow_policy": policy,
-        "n_models": 1,
+        "n_models": 1 + len(given.variants or ()),
         "learning_rate": 0.1,
         "max_depth": None if policy == "leafwise" else 6,
         "max_leaves": 31 if policy == "leafwise" else None,

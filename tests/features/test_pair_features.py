@@ -4,10 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fastgb import Booster, Dataset
 from fastgb.features.derived import Derived, Feature
 from fastgb.tables import Columns, Schema
 
 NAN, INF = np.nan, np.inf
+GENERATOR = np.random.default_rng(0)
+FRAME = pd.DataFrame(GENERATOR.uniform(1, 2, (1200, 4)) * [1, 100, 1, 1], columns=list("abcd"))
+FRAME["level"] = GENERATOR.choice([f"v{number}" for number in range(20)], len(FRAME))
+Y = 2 * (FRAME.a > 0.01 * FRAME.b) + FRAME.level.str.len() + 0.05 * GENERATOR.normal(size=len(FRAME))
 
 
 @pytest.mark.parametrize(
@@ -35,3 +40,49 @@ def test_a_pair_names_two_numeric_columns_and_a_factor():
     for fault in ({"detail": 1}, {"detail": 2}, {"source": 3}, {"source": -1}, {"values": np.array([NAN])}):
         with pytest.raises(ValueError, match="a pair"):
             Derived(3, (), (replace(pair, **fault),)).check(schema)
+
+
+def test_a_pair_trains_validates_and_predicts_as_a_column_of_its_values():
+    frame = FRAME.assign(a=FRAME.a.mask(FRAME.c < 1.1), b=FRAME.b.mask(FRAME.d < 1.1, 0))
+    settings = {"n_estimators": 10, "early_stopping_rounds": 10, "max_depth": 2}
+    paired, plain = Booster(**settings, pair_features=[("ratio", "a", "b")]), Booster(**settings)
+    widened = frame.assign(ratio=frame.a / frame.b.replace(0, NAN))
+    for rows in (None, slice(200)):
+        for model, table in ((paired, frame), (plain, widened)):
+            model.fit(table, Y, eval_set=rows and (table[rows], Y[rows]))
+        np.testing.assert_allclose(paired.history_, plain.history_)
+        np.testing.assert_allclose(paired.predict(frame), plain.predict(widened))
+    assert "ratio" in set(paired.trees_to_frame()["kind"])
+
+
+def test_a_default_fit_finds_a_slanted_boundary():
+    train = Dataset(FRAME[:800], Y[:800])
+    found, without = (Booster(learning_rate=0.3, pair_features=pairs).fit(train) for pairs in (None, []))
+    assert set(found.params_["pair_features"][0][1:3]) == {"a", "b"}
+    losses = [each.evaluate(FRAME[800:], Y[800:])["squared_error"] for each in (found, without)]
+    assert losses[0] < 0.8 * losses[1]
+
+
+@pytest.mark.parametrize("rule", [{"monotone_constraints": {"b": -1}}, {"interaction_constraints": [["a", "c"]]}])
+def test_no_pair_breaks_a_constraint(rule):
+    nodes = Booster(learning_rate=0.3, **rule).fit(FRAME, Y).trees_to_frame()
+    assert not {("a", "b"), ("b", "a")} & set(nodes["feature"])
+    with pytest.raises(ValueError, match="would break a constraint"):
+        Booster(n_estimators=1, pair_features=[("sum", "a", "b")], **rule).fit(FRAME, Y)
+
+
+@pytest.mark.parametrize(
+    "pair", [("sum", "a", "level"), ("sum", "a", "z"), ("sum", "a"), ("power", "a", "b"), ("sum", "a", "b", INF), "ab"]
+)
+def test_a_bad_pair_is_refused(pair):
+    with pytest.raises((TypeError, ValueError), match="pair_features"):
+        Booster(n_estimators=1, pair_features=[pair]).fit(FRAME, Y)
+
+
+def test_a_model_with_pairs_and_statistics_can_be_continued():
+    settings = {"pair_features": [("sum", "a", "b", -0.01)], "max_depth": 3}
+    first = Booster(n_estimators=5, **settings).fit(FRAME, Y)
+    both = Booster(n_estimators=5, **settings).fit(FRAME, Y, init_model=first)
+    np.testing.assert_array_equal(
+        both.predict(FRAME), Booster(n_estimators=10, **settings).fit(FRAME, Y).predict(FRAME)
+    )

@@ -36,14 +36,42 @@ def test_the_chosen_parameters_give_the_same_model_from_all_rows(tmp_path):
         assert_array_equal(other.predict(TABLE), model.predict(TABLE))
 
 
-def test_the_race_gives_a_deep_pattern_to_leafwise_trees_and_noise_to_symmetric_ones():
+def test_the_race_gives_a_deep_pattern_to_leafwise_trees_and_noise_to_small_ones():
     generator = np.random.default_rng(1)
-    points = generator.uniform(-1, 1, (6000, 12))
+    points = generator.uniform(-1, 1, (4000, 12))
     node = np.ones(len(points), int)
     for _ in range(5):  # each node of a hidden tree tests its own column, at its own threshold
         node = 2 * node + (points[np.arange(len(points)), node * 5 % 12] > (node % 7 - 3) / 10)
     deep, noisy = node + 10.5 * (node % 2), points.sum(axis=1) + 4 * generator.normal(size=len(points))
-    assert [Booster().fit(points, y).params_["grow_policy"] for y in (deep, noisy)] == ["leafwise", "symmetric"]
+    deep, noisy = (Booster(n_models=1, learning_rate=0.3).fit(points, y).params_ for y in (deep, noisy))
+    assert (deep["grow_policy"], deep["reg_lambda"] <= 1, noisy["reg_lambda"] >= 5) == ("leafwise", True, True)
+
+
+def test_variants_with_their_own_shapes_and_pairs_are_averaged(tmp_path):
+    ratio, difference = ("ratio", "a", "b"), ("sum", "a", "b", -1)
+    first = {"n_estimators": 8, "grow_policy": "symmetric", "pair_features": [ratio]}
+    variants = [
+        {"grow_policy": "leafwise", "max_depth": None, "pair_features": [difference, ratio]},
+        {"learning_rate": 0.3, "pair_features": None},
+    ]
+    seeds = [0, *(random_key(0, Purpose.MODELS, number) for number in (1, 2))]
+    singles = [Booster(**first | each, random_state=seed) for each, seed in zip([{}, *variants], seeds, strict=True)]
+    model = Booster(**first, variants=variants).fit(TABLE, Y)
+    assert_allclose(model.predict(TABLE), np.mean([each.fit(TABLE, Y).predict(TABLE) for each in singles], axis=0))
+    model.save(tmp_path / "model")
+    assert Booster.load(tmp_path / "model").params_ == model.params_
+
+
+@pytest.mark.parametrize("variants", [[{"max_bins": 9}], [{"max_depth": 0}], {"max_depth": 3}])
+def test_a_bad_variant_is_refused(variants):
+    with pytest.raises((TypeError, ValueError), match=r"(variants|max_depth) must be"):
+        Booster(variants=variants)
+
+
+def test_the_choices_do_not_depend_on_the_threads():
+    one, two = (Booster(n_jobs=n_jobs, learning_rate=0.3).fit(X, X[:, 0] * X[:, 1] + Y) for n_jobs in (1, 2))
+    assert one.params_["pair_features"]
+    assert_array_equal(one.predict(X), two.predict(X))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +79,9 @@ def test_the_race_gives_a_deep_pattern_to_leafwise_trees_and_noise_to_symmetric_
     [{"learning_rate": 0.3}, {"max_depth": 2}, {"max_leaves": 5}, {"grow_policy": "depthwise"}, {"n_models": 2}],
 )
 def test_a_given_setting_is_obeyed(given):
-    assert Booster(**given).fit(TABLE, Y).params_.items() >= given.items()
+    params = Booster(**given).fit(TABLE, Y).params_
+    for variant in [{}, *(params["variants"] or ())]:
+        assert (params | variant).items() >= given.items()
 
 
 def test_the_race_leaves_most_of_a_time_limit_to_the_fit(monkeypatch):
@@ -63,7 +93,8 @@ def test_the_race_leaves_most_of_a_time_limit_to_the_fit(monkeypatch):
 
 
 def test_runs_that_would_not_differ_are_not_averaged():
-    assert Booster().fit(TABLE, Y, time=np.arange(len(Y))).params_["n_models"] == 1
+    given = {"max_depth": 3, "reg_lambda": 1, "colsample": 1, "pair_features": []}
+    assert Booster(**given).fit(TABLE, Y, time=np.arange(len(Y))).params_["n_models"] == 1
 
 
 def test_continuing_with_another_seed_still_sees_ordered_statistics(monkeypatch):

@@ -1,0 +1,76 @@
+"""Find the sums, products and ratios of two numeric columns that trees would rather split on than on the columns."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.dataset import Dataset
+from fastgb.features.derived import Feature, Rules
+from fastgb.features.edges import sample_rows
+from fastgb.model.model import Model
+from fastgb.model.views import importances
+from fastgb.params import Params
+from fastgb.runtime.structs import Array
+from fastgb.tables import Columns
+from fastgb.training.constraints import read_rules
+from fastgb.training.run import Run, Task
+from fastgb.training.settings import fill
+
+N_COLUMNS, FEWEST_BINS = 8, 5
+SAMPLE_BITS = 14
+MOST_ROWS = 4_000_000  # pairs are worked out from whole columns, which larger tables may have no room for
+ROUNDS, MOST_TREES = 30, 200
+SCREENING: dict[str, Any] = {"learning_rate": 0.15, "max_depth": 5, "colsample": 0.5, "max_bins": 63, "verbose": False}
+
+
+def _leading_columns(model: Model, dataset: Dataset, rules: Rules) -> list[int]:
+    """A pair would break the monotone constraint of a column in it."""
+    free = {j for part in dataset.parts for j in part.features[part.n_bins >= FEWEST_BINS].tolist()} - set(rules.signs)
+    shares = importances(model)
+    return [j for j in np.argsort(-shares, kind="stable").tolist() if j in free and shares[j]][:N_COLUMNS]
+
+
+def _spread(values: Array) -> float:
+    ordered = np.unique(values[np.isfinite(values)])
+    return float(ordered[-1 - len(ordered) // 5]) - float(ordered[len(ordered) // 5]) if len(ordered) else 0.0
+
+
+def _candidates(table: Columns, pairs: list[tuple[int, int]]) -> list[Feature]:
+    """Columns are added as they are, in case they share a unit, and scaled to one spread, in case they do not."""
+    spreads, features = list(map(_spread, table.arrays)), []
+    for first, second in pairs:
+        scale = float(f"{spreads[first] / (spreads[second] or math.inf):.2g}")
+        factors = [1.0] * (1 / 30 < scale < 30) + [scale] * (0 < scale < math.inf and not 0.7 < scale < 1.4)
+        forms = [("product", 1.0), ("ratio", 1.0), *(("sum", sign * each) for each in factors for sign in (1, -1))]
+        features += [Feature(kind, first, second, np.array([factor])) for kind, factor in forms]
+    return features
+
+
+def find_pairs(model: Model, params: Params, task: Task, held: Array | None, n_pairs: int) -> list[tuple[Any, ...]]:
+    """A short run on a sample of rows sees all pairs of the columns that `model` uses most. The gain ranks them."""
+    dataset, rules = task.dataset, read_rules(params, task.dataset.schema)
+    columns = _leading_columns(model, dataset, rules)
+    pairs = [
+        (a, b) for a, b in itertools.combinations(range(len(columns)), 2) if rules.allows((columns[a], columns[b]))
+    ]
+    if not pairs or len(dataset.examples) > MOST_ROWS:
+        return []
+    is_member = np.ones(len(dataset.examples), bool) if dataset.is_member is None else dataset.is_member.copy()
+    is_member[[] if held is None else held] = False
+    rows = np.flatnonzero(is_member)[sample_rows(int(is_member.sum()), SAMPLE_BITS)]
+    table = Columns(dataset.numeric_columns(columns, rows))
+    candidates = _candidates(table, pairs)
+    values = np.array([*table.arrays, *(each.column(table, {}) for each in candidates)]).T
+    sample = Dataset(values, np.zeros(len(rows)), max_bins=SCREENING["max_bins"], n_jobs=task.team.n_threads)
+    n_rounds = min(ROUNDS, math.ceil(MOST_TREES / task.loss.n_outputs))
+    settings = Params(
+        n_estimators=n_rounds, reg_lambda=params.reg_lambda, random_state=params.random_state, **SCREENING
+    )
+    screening = replace(task, dataset=sample, examples=task.examples.take(rows), eval_sets=[], earlier=None)
+    shares = importances(Run(fill(settings, sample, task.loss, {}), screening).boost().model)[len(columns) :]
+    best = (candidates[number] for number in np.argsort(-shares, kind="stable")[:n_pairs] if shares[number])
+    names = [dataset.schema.names[j] for j in columns]
+    return [(each.kind, names[each.source], names[each.detail], float(each.values[0])) for each in best]
