@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
 from fastgb.metrics import Metric
+from fastgb.training.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from fastgb.estimators import FastGBClassifier, FastGBRanker, FastGBRegressor
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Booster",
+    "Checkpoint",
     "Dataset",
     "FastGBClassifier",
     "FastGBRanker",

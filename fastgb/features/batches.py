@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -60,16 +60,19 @@ class Survey:
         return Survey(later.end, sampled, earlier.followed_by(later.summary))
 
 
-def merge(surveys: Iterable[Survey]) -> Survey:
+Merged = TypeVar("Merged", Survey, Summary)
+
+
+def merge(surveys: Iterable[Merged]) -> Merged:
     """Of runs that follow each other. Like is merged with like, so that no level is copied once for every batch."""
-    stack: list[Survey] = []
+    stack: list[Merged] = []
     for count, survey in enumerate(surveys, 1):
         stack.append(survey)
         for _ in range((count & -count).bit_length() - 1):
             stack[-2:] = [stack[-2].followed_by(stack[-1])]
     if not stack:
         raise ValueError("The batches have no rows, or none with a weight above zero.")
-    return reduce(Survey.followed_by, stack)
+    return reduce(type(stack[0]).followed_by, stack)
 
 
 class Batches:

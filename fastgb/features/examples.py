@@ -1,11 +1,14 @@
 """What comes with a table's rows. Rows of zero weight are dropped before anything sees them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastgb.kernels.layout import MAX_ROWS
+from fastgb.runtime.arithmetic import exact_mean, exact_sums
+from fastgb.runtime.peers import ALONE, Peers
 from fastgb.runtime.structs import Array
 from fastgb.tables import count_rows, is_categorical, join_values, read_keys, read_labels, read_numbers
 
@@ -20,9 +23,27 @@ class Examples:
     groups: Array | None = None  # these two as ranks
     time: Array | None = None
     has_categorical_labels: bool = False
+    peers: Peers = ALONE  # these hold the other rows, which the next four summaries take in
+    numbers: Array | None = None  # with peers: each row's rank among all, rising
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def count(self) -> int:
+        return self.peers.total(len(self))
+
+    def mean(self, values: Array) -> float:
+        return exact_mean(values, self.weights, self.peers)
+
+    def weight_by(self, classes: Array, n_classes: int) -> list[float]:
+        masks = (classes == number for number in range(n_classes))
+        if self.weights is None:
+            return self.peers.total(np.array(list(map(np.count_nonzero, masks)))).tolist()
+        return [total for total, _ in exact_sums([self.weights[mask] for mask in masks], self.peers)]
+
+    def bounds(self, values: Array) -> tuple[float, float]:
+        own = (float(values.min()), float(values.max())) if len(values) else (math.inf, -math.inf)
+        return self.peers.reduce(own, lambda first, second: (min(first[0], second[0]), max(first[1], second[1])))
 
     def residuals(self) -> Array:
         return self.labels.astype(np.float64, copy=False) if self.offset is None else self.labels - self.offset
@@ -46,12 +67,12 @@ def _read_weights(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array 
     return weights if rows is None else weights[rows], rows
 
 
-def _checked(weights: Array | None) -> Array | None:
+def _checked(weights: Array | None, peers: Peers = ALONE) -> Array | None:
     """The weights of all rows, or None if they are all 1."""
-    if weights is None or (weights == 1).all():
+    if weights is None or not peers.most(bool((weights != 1).any())):
         return None
-    if not 1 / MAX_WEIGHT < weights.max() < MAX_WEIGHT:
-        raise ValueError(f"The largest sample_weight is {weights.max():g}. Rescale it to between 1e-100 and 1e100.")
+    if not 1 / MAX_WEIGHT < (largest := peers.most(weights.max(initial=0))) < MAX_WEIGHT:
+        raise ValueError(f"The largest sample_weight is {largest:g}. Rescale it to between 1e-100 and 1e100.")
     return weights
 
 
@@ -87,13 +108,14 @@ def read_batch_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, A
     return Examples(read_labels(y, n_rows, rows), weights, has_categorical_labels=is_categorical(y)), rows
 
 
-def join_examples(batches: list[Examples]) -> Examples:
+def join_examples(batches: list[Examples], peers: Peers = ALONE) -> Examples:
     _refuse_too_many(sum(map(len, batches)))
     weights = [each.weights for each in batches if each.weights is not None]
     if 0 < len(weights) < len(batches):
         raise ValueError(f"Only {len(weights)} of {len(batches)} batches have a sample_weight. Give it in all or none.")
     return Examples(
         labels=join_values([each.labels for each in batches], "y"),
-        weights=_checked(np.concatenate(weights) if weights else None),
-        has_categorical_labels=any(each.has_categorical_labels for each in batches),
+        weights=_checked(np.concatenate(weights) if weights else None, peers),
+        has_categorical_labels=peers.most(any(each.has_categorical_labels for each in batches)),
+        peers=peers,
     )

@@ -12,7 +12,7 @@ from fastgb.features.examples import Examples
 from fastgb.growers.scaling import check_ruler
 from fastgb.kernels.gradients import HESSIAN_STEPS, RULER, Gradients, measure, merge_bounds, weigh
 from fastgb.kernels.layout import TILE, pad_rows, padded
-from fastgb.kernels.leaves import LeafSums, Scores, sum_leaves, update_scores
+from fastgb.kernels.leaves import SUMS, LeafSums, Scores, sum_leaves, update_scores
 from fastgb.kernels.nodes import Tree
 from fastgb.kernels.quantiles import BYTES, Selection, count_residuals, next_byte, pick_bytes
 from fastgb.kernels.routing import MAX_BLOCK, MIN_BLOCK, SLACK, STRETCH, Partition, list_rows, route
@@ -43,7 +43,7 @@ class Rows:
         self.n_shared_columns = sum(
             len(part.features) for part in layers.parts(0)[: len(layers.fixed) if layers.by_target[1:] else None]
         )
-        self.n_rows, n_tiles = len(examples), padded(len(examples)) // TILE
+        self.n_rows, n_tiles = len(examples), padded(len(examples) or 1) // TILE  # a peer may have none
         self.tree = tree
         # Small blocks stay in cache, and large ones give each of many nodes enough rows.
         wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK)
@@ -89,31 +89,27 @@ class Rows:
 class TrainingRows(Rows):
     """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part."""
 
-    def __init__(
-        self,
-        *rows: Any,
-        is_member: Array | None,
-        is_sampled: bool = False,
-        is_passive: bool = False,
-        peers: Peers | None = None,
-    ) -> None:
+    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool = False, is_passive: bool = False) -> None:
         super().__init__(*rows)
-        self.peers = peers
+        self.peers = peers = self.examples.peers
+        peers.combine(peaks=[self.bins.has_missing])
         self.differentiate = self.loss.differentiator(self.targets, self.examples, is_member, self.team)
         self.n_members = self.n_rows
         if is_member is not None:
             self.members, self.n_members = pack_members(is_member), int(np.count_nonzero(is_member))
         weights = self.examples.weights
-        self.weight_unit = 1.0 if weights is None else power_of_two_above(weights.max())
+        self.weight_unit = 1.0 if weights is None else power_of_two_above(peers.most(weights.max()))
         self.gradients = Gradients(
             pairs=self.targets.pairs,
             weights=pad_rows(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
             rulers=np.ones(self.loss.n_outputs, RULER),
             bounds=aligned((self.n_blocks, 8), np.int64),
             merged=aligned(8, np.int64),
-            n_rows=self.n_members,
+            n_rows=peers.total(self.n_members),
         )
         self.drawn = self.partition(self.members.copy(), is_passive)
+        if self.examples.numbers is not None:
+            self.drawn.numbers = pad_rows(self.examples.numbers, np.uint32)
         self.undrawn = self.partition(np.zeros_like(self.members), True) if is_sampled else None
         if self.undrawn:
             self.undrawn.is_undrawn = True
@@ -144,7 +140,8 @@ class TrainingRows(Rows):
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
         for rows in filter(None, (self.drawn, self.undrawn)):
             calls += [(route, self.bins, self.tree, rows), (sum_leaves, self.gradients, self.tree, rows, sums)]
-        return [self.each_block(*calls), *self._with_peers(lambda peers: combine_threads(peers, sums.sums))]
+        pooling = self._with_peers(lambda peers: combine_threads(peers, sums.sums[:, : SUMS * self.tree.n_leaves]))
+        return [self.each_block(*calls), *pooling]
 
     def find_quantiles(self, sums: LeafSums) -> list[Part]:
         tree, n_leaves = self.tree, self.tree.max_leaves
@@ -152,7 +149,7 @@ class TrainingRows(Rows):
             labels=self.targets.labels,
             scores=self.targets.scores,
             levels=self.targets.settings,
-            unit=power_of_two_above(max(np.abs(self.examples.residuals()).max() or 1.0, 1e-100)),
+            unit=power_of_two_above(max(self.peers.most(np.abs(self.examples.residuals()).max()) or 1.0, 1e-100)),
             keys=aligned(self.drawn.order.shape, np.int32),
             counts=aligned((self.team.n_threads, n_leaves, 256), np.int64),
             prefixes=aligned(n_leaves, np.int64),
@@ -160,7 +157,7 @@ class TrainingRows(Rows):
         )
         partitions = filter(None, (self.drawn, self.undrawn))  # a drawn few would bias an outer quantile
         counting = self.each_block(*[(count_residuals, self.gradients, tree, rows, job) for rows in partitions])
-        pooling = self._with_peers(lambda peers: combine_threads(peers, job.counts))
+        pooling = self._with_peers(lambda peers: combine_threads(peers, job.counts[:, : tree.n_leaves]))
         picking = Stage((tree, "n_leaves"), (pick_bytes, tree, job, sums))
         return [counting, *pooling, picking, Stage(1, (next_byte, job))] * BYTES
 

@@ -55,7 +55,7 @@ class Loss:
         """The labels as the numbers that the kernels expect, or an error if they do not suit this loss."""
         if labels.dtype.kind not in "biuf":
             raise TypeError(f"The loss {self.name} needs numbers, but y holds {labels[0]!r}. Use loss='log_loss'.")
-        if (size := max(float(labels.max()), -float(labels.min()))) > MAX_LABEL:
+        if (size := max(float(labels.max(initial=0)), -float(labels.min(initial=0)))) > MAX_LABEL:
             raise ValueError(f"y reaches a size of {size:g}, but the limit is {MAX_LABEL:g}. Rescale it.")
         return labels
 
@@ -92,7 +92,7 @@ class Loss:
 
         def evaluate() -> float:
             team.run(program)
-            return exact_mean(targets.losses[: len(examples)], examples.weights)
+            return examples.mean(targets.losses[: len(examples)])
 
         return evaluate
 

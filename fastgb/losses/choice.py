@@ -13,7 +13,6 @@ from fastgb.losses.ranking import LambdaRank
 from fastgb.losses.regression import AbsoluteError, Huber, Quantile, SquaredError
 from fastgb.losses.tweedie import Tweedie
 from fastgb.params import Params
-from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.structs import Array
 
 BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
@@ -29,14 +28,15 @@ BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
 
 
 def _infer_name(examples: Examples) -> str:
-    labels = examples.labels
+    labels, peers = examples.labels, examples.peers
     if examples.has_categorical_labels or labels.dtype.kind in "bO":
         return "log_loss"
     if labels.dtype.kind in "iuf":
-        least, most = labels.min(), labels.max()
-        if least != most and ((labels == least) | (labels == most)).all():
+        extremes = np.concatenate(peers.gather(labels[[labels.argmin(), labels.argmax()]]))
+        least, most = extremes.min(), extremes.max()
+        if least != most and not peers.most(((labels != least) & (labels != most)).any()):
             return "log_loss"
-        if least == most or (labels != np.round(labels)).any():
+        if least == most or peers.most((labels != np.round(labels)).any()):
             return "squared_error"
     raise ValueError(
         f"Labels such as {labels[:3].tolist()} could be classes or amounts. "
@@ -49,7 +49,9 @@ def make_loss(params: Params, examples: Examples, is_member: Array | None = None
     name = params.loss or _infer_name(examples)
 
     def all_classes() -> Array:
-        return distinct(examples.labels) if classes is None else classes
+        return (
+            distinct(np.concatenate(examples.peers.gather(distinct(examples.labels)))) if classes is None else classes
+        )
 
     if not isinstance(name, str):
         return CustomLoss(name, examples.take(is_member), all_classes)
@@ -64,11 +66,7 @@ def weights_of_classes(class_weight: str | dict, loss: Loss, examples: Examples)
         if unknown := [label for label in class_weight if label not in classes]:
             raise ValueError(f"class_weight names {unknown}, but the classes are {classes[:10]}.")
         return {label: class_weight.get(label, 1.0) for label in classes}
-    numbers, weights = (
-        loss.encode(examples.labels),
-        np.ones(len(examples)) if examples.weights is None else examples.weights,
-    )
-    amounts = [exact_sum(weights[numbers == number]) for number in range(len(classes))]
+    amounts = examples.weight_by(loss.encode(examples.labels), len(classes))
     share = sum(amounts) / np.count_nonzero(amounts)
     return {label: float(share / amount) if amount else 1.0 for label, amount in zip(classes, amounts, strict=True)}
 

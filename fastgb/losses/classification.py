@@ -11,7 +11,7 @@ from fastgb.features.statistics import Target
 from fastgb.kernels.routing import block_range
 from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, newton_start
 from fastgb.losses.links import ROWS, apply_link, top_score
-from fastgb.runtime.arithmetic import exact_sum, exp32, exp64, log64, single
+from fastgb.runtime.arithmetic import exp32, exp64, log64, single
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, full, interleave, like, load, maximum, store, where
@@ -130,9 +130,6 @@ class LogLoss(Loss):
                 return yes - labels, no * yes
 
             return [newton_start(derivatives, weights)]
-        amounts = [
-            np.count_nonzero(labels == number) if weights is None else exact_sum(weights[labels == number])
-            for number in range(len(self.classes))
-        ]
+        amounts = examples.weight_by(labels, len(self.classes))
         logs = [math.log(amount) if amount else math.log(max(amounts)) - 20 for amount in amounts]
         return [logs[1] - logs[0]] if len(logs) == 2 else [each - math.log(sum(amounts)) for each in logs]

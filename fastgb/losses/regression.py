@@ -7,20 +7,20 @@ import numpy as np
 from fastgb.features.examples import Examples
 from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import apply_link
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.arithmetic import exact_quantiles
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.runtime.vectors import Vector, like, maximum, minimum, where
 
 
-def quantiles_of(values: Array, levels: Sequence[float], weights: Array | None) -> list[float]:
-    return np.quantile(values, levels, method="inverted_cdf", weights=weights).tolist()
+def quantiles_of(values: Array, levels: Sequence[float], examples: Examples) -> list[float]:
+    return exact_quantiles(values, levels, examples.weights, examples.peers)
 
 
 def _spread(examples: Examples) -> float:
-    residuals = examples.residuals()
-    return float(np.ptp(residuals) or abs(residuals[0]))
+    least, most = examples.bounds(examples.residuals())
+    return most - least or abs(least)
 
 
 @inline
@@ -43,8 +43,8 @@ class SquaredError(Loss):
 
     def start(self, examples: Examples) -> list[float]:
         residuals = examples.residuals()
-        least = float(residuals.min())  # so that a large common part costs no precision
-        return [least + exact_mean(residuals - least, examples.weights)]
+        least = examples.bounds(residuals)[0]  # so that a large common part costs no precision
+        return [least + examples.mean(residuals - least)]
 
 
 @inline
@@ -67,13 +67,11 @@ class Huber(Loss):
         self.encode(examples.labels)
         if delta is None:
             distances = np.abs(examples.residuals() - self.start(examples)[0])
-            delta = (
-                quantiles_of(distances, [0.5], examples.weights)[0] or exact_mean(distances, examples.weights) or 1.0
-            )
+            delta = quantiles_of(distances, [0.5], examples)[0] or examples.mean(distances) or 1.0
         self.settings, self.gradient_unit = (delta,), unit_of(min(delta, _spread(examples)))
 
     def start(self, examples: Examples) -> list[float]:
-        return quantiles_of(examples.residuals(), [0.5], examples.weights)
+        return quantiles_of(examples.residuals(), [0.5], examples)
 
 
 @inline
@@ -99,7 +97,7 @@ class Quantile(Loss):
         self.settings, self.link = levels, "sorted" if len(levels) > 1 else "identity"
 
     def start(self, examples: Examples) -> list[float]:
-        return quantiles_of(examples.residuals(), self.settings, examples.weights)
+        return quantiles_of(examples.residuals(), self.settings, examples)
 
     def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
         if self.n_outputs == 1:

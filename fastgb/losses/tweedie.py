@@ -9,7 +9,7 @@ from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
 from fastgb.losses.base import Loss, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import exp
-from fastgb.runtime.arithmetic import exact_mean, exp64, log64
+from fastgb.runtime.arithmetic import exp64, log64
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, maximum, where
@@ -41,7 +41,9 @@ class Tweedie(Loss):
 
     def __init__(self, name: str, examples: Examples, power: float) -> None:
         self.name, self.settings = name, (power,)
-        self.gradient_unit = self.hessian_unit = unit_of(float(self.encode(examples.labels).max()) ** (2 - power))
+        self.gradient_unit = self.hessian_unit = unit_of(
+            examples.bounds(self.encode(examples.labels))[1] ** (2 - power)
+        )
         if examples.offset is not None and (size := np.abs(examples.offset).max()) > MAX_OFFSET:
             raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
 
@@ -56,8 +58,8 @@ class Tweedie(Loss):
         observed, expected, power = examples.labels.astype(np.float64), 1.0, self.settings[0]
         if examples.offset is not None:
             observed *= exp(examples.offset * (1 - power))
-            expected = exact_mean(exp(examples.offset * (2 - power)), examples.weights)
-        return [math.log(exact_mean(observed, examples.weights) / expected or 1e-12)]
+            expected = examples.mean(exp(examples.offset * (2 - power)))
+        return [math.log(examples.mean(observed) / expected or 1e-12)]
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         yield Target(examples.labels, None if examples.offset is None else exp(examples.offset))

@@ -13,16 +13,16 @@ from fastgb.features.examples import Examples
 from fastgb.metrics import classification
 from fastgb.metrics.ranking import Ranking
 from fastgb.params import LOSSES
-from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
 
 Scorer = Callable[[Array], float]  # of predictions, as [output][row]
 OF_CLASSES = {name: getattr(classification, name) for name in ("auc", "average_precision", "accuracy", "f_score")}
-OF_VALUES: dict[str, Callable[[Array, Array | None], float]] = {
-    "rmse": lambda errors, weights: math.sqrt(exact_mean(errors * errors, weights)),
-    "mae": lambda errors, weights: exact_mean(np.abs(errors), weights),
+OF_VALUES: dict[str, Callable[[Array, Examples], float]] = {
+    "rmse": lambda errors, examples: math.sqrt(examples.mean(errors * errors)),
+    "mae": lambda errors, examples: examples.mean(np.abs(errors)),
 }
 NAMES = "loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10"
+FROM_SUMS = "loss", "accuracy", "f_score", *OF_VALUES, *LOSSES  # the others need all the rows in one place
 _NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")
 
 
@@ -93,4 +93,4 @@ def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_ou
     if ndcg := _NDCG.fullmatch(metric):
         ranking = Ranking(examples, int(ndcg[1] or 0))
         return lambda predicted: ranking.ndcg(predicted[-1])
-    return lambda predicted: OF_VALUES[metric](predicted[-1] - examples.labels, examples.weights)
+    return lambda predicted: OF_VALUES[metric](predicted[-1] - examples.labels, examples)

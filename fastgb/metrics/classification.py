@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgb.features.examples import Examples
-from fastgb.runtime.arithmetic import exact_mean, exact_sum
+from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.structs import Array
 
 
@@ -47,12 +47,14 @@ def average_precision(probabilities: Array, examples: Examples) -> float:
 
 
 def accuracy(probabilities: Array, examples: Examples) -> float:
-    return exact_mean((probabilities.argmax(axis=0) == examples.labels).astype(np.float64), examples.weights)
+    return examples.mean((probabilities.argmax(axis=0) == examples.labels).astype(np.float64))
 
 
 def f_score(probabilities: Array, examples: Examples) -> float:
-    labels, guesses, weights = examples.labels, probabilities.argmax(axis=0), examples.weights
-    actual, guessed = (np.bincount(each, weights, len(probabilities)) for each in (labels, guesses))
-    right = np.bincount(labels, (labels == guesses) * (1.0 if weights is None else weights), len(probabilities))
+    labels, guesses = examples.labels, probabilities.argmax(axis=0)
+    actual, guessed, right = (
+        np.array(examples.weight_by(each, len(probabilities)))
+        for each in (labels, guesses, np.where(labels == guesses, labels, -1))
+    )
     judged = [number for number in _judged_classes(probabilities) if actual[number] + guessed[number]]
     return float(np.mean(2 * right[judged] / (actual + guessed)[judged])) if judged else 0.0

@@ -1,5 +1,6 @@
 """One run: set up the rows, go round the loop, and hand back a model."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,9 +27,12 @@ from fastgb.tables import Table
 from fastgb.training.constraints import constrain, read_rules
 from fastgb.training.continuing import earlier_scores
 from fastgb.training.holdout import pick_holdout
+from fastgb.training.journal import Journal, Record, Replayer, sign
 from fastgb.training.progress import Progress
 from fastgb.training.sampling import Sampler
-from fastgb.training.validation import Watcher
+from fastgb.training.validation import Watcher, hold_by_hash
+
+MOST_POOLED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
@@ -52,17 +56,18 @@ class Task:
     deadline: float
     callbacks: Sequence[Callable[[Round], Any]]
     earlier: Model | None  # the model to go on from
+    journal: Journal | None = None
 
     def held_rows(self, params: Params) -> Array | None:
         """The rows of the Dataset to validate on, if early stopping has no others."""
         if self.eval_sets or not params.early_stopping_rounds:
             return None
         is_member, is_classes = self.dataset.is_member, self.loss.classes is not None
-        is_held = pick_holdout(
+        is_held = (hold_by_hash if self.examples.peers else pick_holdout)(
             self.examples.take(is_member), is_classes, params.validation_fraction, params.random_state
         )
         rows = np.flatnonzero(is_held) if is_member is None else np.flatnonzero(is_member)[is_held]
-        return rows if len(rows) else None
+        return rows if self.examples.peers.total(len(rows)) else None
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,7 @@ class Run:
         rules = read_rules(params, task.dataset.schema)
         self.encoding = encoding = Encoding(task.dataset, self.is_member, params, rules, task.team)
         encoding.derive(loss.statistic_targets(examples), examples.weights)
-        tree = make_tree(params, len(examples))
+        tree = make_tree(params, examples.count())
         constrain(tree, rules, encoding.layers, encoding.derived)
         self.start = task.earlier.start if task.earlier else np.array(loss.start(examples.take(self.is_member)))
         self.first_round = task.earlier.forest.n_rounds if task.earlier else 0
@@ -103,7 +108,14 @@ class Run:
             sets[name].raw[:] = self._first_scores(each, read)
         self.watcher = Watcher(sets, params, self.first_round)
         self.grower = Grower(params, rows, list(sets.values()), ordering)
+        if examples.peers and (size := 8 * tree.max_leaves * int(rows.most_codes.sum())) > MOST_POOLED_BYTES:
+            raise ValueError(
+                f"Workers would exchange up to {size / 1e9:.1f} GB of histograms a level, but the limit is "
+                f"{MOST_POOLED_BYTES / 1e9:.1f}. Lower max_depth, max_leaves or max_bins."
+            )
         self.trees: list[bytes] = []
+        self._stored = task.journal.open(sign(params, encoding.layers, self.start)) if task.journal else Record("", [])
+        self._replayer = Replayer(self.grower, list(sets.values()), ordering) if self._stored.trees else None
 
     def _validation(self, held: Array | None) -> Iterator[tuple[str, Layers, Examples, Callable[[], Table]]]:
         task, encoding = self.task, self.encoding
@@ -126,24 +138,38 @@ class Run:
 
     def boost(self) -> Outcome:
         params, watcher, sampler = self.params, self.watcher, Sampler(self.params, self.grower)
+        journal, n_outputs = self.task.journal, self.task.loss.n_outputs
         total = None if params.early_stopping_rounds else params.n_estimators
         with Progress(total, params.verbose, self._latest_scores) as progress:
             for round_ in range(self.first_round, self.first_round + params.n_estimators):
-                for output in range(self.task.loss.n_outputs):
-                    sampler.prepare(round_, output)
-                    key = random_key(params.random_state, Purpose.ROUNDING, round_, output)
-                    self.trees.append(self.grower.grow(key))
+                is_new = len(self.trees) >= len(self._stored.trees)
+                for output in range(n_outputs):
+                    self.trees.append((self._grow if is_new else self._replay)(sampler, round_, output))
                 watcher.evaluate(round_ + 1)
+                if journal and is_new:
+                    journal.add_round(self.trees[-n_outputs:], self._outcome)
                 progress.update(round_ + 1 - self.first_round)
                 if stop_reason := self._reason_to_stop(round_ + 1):
                     break
-        model = self._model(watcher.best_rounds)
-        return Outcome(model, params, watcher.history, stop_reason or "n_estimators", watcher.best_score)
+        outcome = self._outcome(stop_reason)
+        if journal:
+            journal.close(len(self.trees), outcome)
+        return outcome
+
+    def _grow(self, sampler: Sampler, round_: int, output: int) -> bytes:
+        sampler.prepare(round_, output)
+        return self.grower.grow(random_key(self.params.random_state, Purpose.ROUNDING, round_, output))
+
+    def _replay(self, sampler: Sampler, round_: int, output: int) -> bytes:
+        assert self._replayer
+        if self.params.boosting == "ordered":
+            sampler.prepare(round_, output)
+        return self._replayer.replay(self._stored.trees[len(self.trees)], output)
 
     def _latest_scores(self) -> dict[str, float]:
         """Without validation, the bar shows the training loss, which is too dear to compute every round."""
         rows = self.grower.valued
-        if self.watcher.history or self.is_member is not None or not isinstance(self.params.loss, str):
+        if self.watcher.history or self.is_member is not None or rows.peers or not isinstance(self.params.loss, str):
             return self.watcher.latest()
         return {rows.loss.name: rows.loss.evaluator(rows.targets, rows.examples, rows.team)()}
 
@@ -156,12 +182,21 @@ class Run:
         if self.watcher.has_stalled(n_rounds):
             return "early_stopping"
         is_last = n_rounds == self.first_round + self.params.n_estimators
-        return "time_limit" if not is_last and time.monotonic() > self.task.deadline else None
+        return "time_limit" if not is_last and self._is_out_of_time() else None
 
-    def _model(self, n_rounds: int) -> Model:
-        task, loss = self.task, self.task.loss
-        forest = harvest(self.trees[: (n_rounds - self.first_round) * loss.n_outputs], self.grower.rows)
+    def _is_out_of_time(self) -> bool:
+        """A run that is replayed ends where it did before."""
+        task, stored = self.task, self._stored
+        if task.deadline == math.inf or len(self.trees) < len(stored.trees):
+            return False
+        was_stopped = stored.stop_reason == "time_limit" and len(self.trees) == len(stored.trees)
+        return was_stopped or task.examples.peers.most(time.monotonic() > task.deadline)
+
+    def _outcome(self, stop_reason: str | None = None) -> Outcome:
+        task, loss, watcher = self.task, self.task.loss, self.watcher
+        forest = harvest(self.trees[: (watcher.best_rounds - self.first_round) * loss.n_outputs], self.grower.rows)
         has_offset = task.examples.offset is not None
-        return Model(
+        model = Model(
             task.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes, has_offset
         )
+        return Outcome(model, self.params, watcher.history, stop_reason or "n_estimators", watcher.best_score)

@@ -104,6 +104,7 @@ class Sampler:
             self.grower.lanes.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
         team.run(self._programs[output > 0])
         if draw and self._after_counting:
-            draw.base, draw.slope = _gradient_chances(draw.counts.sum(axis=0), params.subsample)
+            counts = self.grower.rows.peers.total(draw.counts.sum(axis=0))
+            draw.base, draw.slope = _gradient_chances(counts, params.subsample)
             draw.counts[:] = 0
             team.run(self._after_counting)

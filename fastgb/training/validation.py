@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from fastgb.features.dataset import Dataset
 from fastgb.features.examples import Examples, read_examples
 from fastgb.growers.rows import Rows
@@ -16,6 +18,8 @@ from fastgb.losses.links import apply_link
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.params import Params
+from fastgb.runtime.hashing import Purpose, random_key, random_words
+from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Schema, Table
 
@@ -43,6 +47,15 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
 
 def _is_several(eval_set: Any) -> bool:
     return isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
+
+
+def hold_by_hash(examples: Examples, is_classes: bool, fraction: float, seed: int) -> Array:
+    """A holdout that each worker can pick among its own rows. It never takes all of a class."""
+    assert examples.numbers is not None
+    is_held = random_words(examples.numbers, random_key(seed, Purpose.HOLDOUT)) < fraction * 2.0**64
+    strata = examples.labels if is_classes else np.zeros(len(examples), np.int16)
+    n_left = np.bincount(strata[~is_held], minlength=examples.peers.most(int(strata.max())) + 1)
+    return is_held & (examples.peers.total(n_left) > 0)[strata]
 
 
 def judge(

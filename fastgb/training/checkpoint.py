@@ -1,0 +1,136 @@
+"""A fit's journal in a file, beside the model so far."""
+
+import hashlib
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastgb.errors import ModelFileError
+from fastgb.features.examples import Examples
+from fastgb.formats import container, model_file
+from fastgb.kernels.nodes import NODE
+from fastgb.model.model import Fit
+from fastgb.params import Params
+from fastgb.runtime.structs import Array
+from fastgb.tables import Matrix, Schema, Sparse, Table, values_to_parts
+from fastgb.training.journal import Journal, Record, describe
+from fastgb.training.run import Task
+
+_CELLS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A callback that saves a fit every so often. If the file is there when the same fit starts, it goes on from it."""
+
+    path: str | os.PathLike[str]
+    every_seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise TypeError(f"A Checkpoint needs the path of a file, but was given {self.path!r}.")
+        if not isinstance(self.every_seconds, Real) or not self.every_seconds >= 0:
+            raise ValueError(f"every_seconds must be a number from 0 up, but is {self.every_seconds!r}.")
+
+
+def _cells(table: Table) -> Iterator[Array]:
+    for _, piece in table.pieces():
+        if isinstance(piece, Sparse):
+            yield from (piece.matrix.indptr, piece.matrix.indices, piece.matrix.data)
+        elif isinstance(piece, Matrix):
+            yield from np.array_split(piece.values, piece.values.size // _CELLS_AT_ONCE + 1)
+        else:
+            yield from piece.columns(range(piece.n_columns))
+
+
+def _beside(examples: Examples) -> list[Array | None]:
+    return [examples.labels, examples.weights, examples.offset, examples.groups, examples.time]
+
+
+def _inputs(task: Task) -> Iterator[Any]:
+    named = [task.dataset.schema.to_parts()]
+    named += [] if task.loss.classes is None else [values_to_parts(task.loss.classes, "classes")]
+    for header, arrays in named:
+        yield from (header, *arrays.values())
+    yield task.dataset.is_member
+    for table, examples in (task.dataset.whole_table(), task.examples), *task.eval_sets:
+        yield from _beside(examples)
+        yield from _cells(table)
+    if task.earlier:
+        yield from (task.earlier.start, *task.earlier.forest.arrays().values())
+        yield from (each.values for each in task.earlier.derived.features)
+
+
+def _digest(task: Task) -> str:
+    digest = hashlib.sha256()
+    for each in _inputs(task):
+        digest.update(np.ascontiguousarray(each).data if isinstance(each, np.ndarray) else repr(each).encode())
+    return digest.hexdigest()
+
+
+def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record]:
+    name = repr(os.fspath(path))
+    try:
+        header, arrays = container.read(path)
+        if "runs" not in header:
+            raise ModelFileError(f"{name} is a saved model, not a checkpoint. Give the checkpoint another path.")
+        others = [what for what, own in identity.items() if header[what] != own]
+        records = []
+        for number, (signature, stop_reason) in enumerate(header["runs"]):
+            trees = np.split(arrays[f"nodes_{number}"].view(NODE), arrays[f"ends_{number}"])[:-1]
+            records.append(Record(signature, [each.tobytes() for each in trees], stop_reason))
+    except FileNotFoundError:
+        return []
+    except ModelFileError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelFileError(f"The checkpoint {name} is damaged: {error}. Remove it to start afresh.") from error
+    if others:
+        raise ValueError(
+            f"The checkpoint {name} is of a fit with other {' and '.join(others)}. Remove it, or give another path."
+        )
+    return records
+
+
+class SavedJournal(Journal):
+    def __init__(self, checkpoint: Checkpoint, params: Params, task: Task, complete: Callable[[Fit], Fit]) -> None:
+        """`complete` makes a run's outcome into what a user would get."""
+        self._identity = {"settings": describe(params), "data": _digest(task)}
+        super().__init__(_read(checkpoint.path, self._identity))
+        self._checkpoint, self._complete, self._due = checkpoint, complete, -math.inf
+        self._schema: Schema = task.dataset.schema
+        self._longest: list[Fit] = []
+
+    def _longest_with(self, outcome: Fit) -> Fit:
+        """The model so far is that of the longest run, among those on the user's columns."""
+        fits = [outcome, *self._longest]
+        return max(fits, key=lambda each: (each.model.schema is self._schema, each.model.forest.n_rounds))
+
+    def add_round(self, trees: list[bytes], so_far: Callable[[], Fit]) -> None:
+        super().add_round(trees, so_far)
+        if time.monotonic() >= self._due:
+            longest = self._longest_with(so_far())
+            self.save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+            self._due = time.monotonic() + self._checkpoint.every_seconds
+
+    def close(self, n_trees: int, outcome: Fit) -> None:
+        super().close(n_trees, outcome)
+        self._longest = [self._longest_with(outcome)]
+
+    def save(self, fit: Fit) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            model_file.save(fit, Path(folder, "model"))
+            header, arrays = container.read(Path(folder, "model"))
+        for number, (_, trees, _) in enumerate(self.records):
+            arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
+            arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize
+        runs = [[each.signature, each.stop_reason] for each in self.records]
+        container.write(self._checkpoint.path, header | self._identity | {"runs": runs}, arrays)

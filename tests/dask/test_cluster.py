@@ -1,0 +1,202 @@
+import _thread
+import logging
+import os
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_worker
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+import fastgb
+from fastgb import Booster, Dataset, Metric
+from fastgb.errors import NotFittedError
+from fastgb.growers.grower import Grower
+from tests.support import assert_same_model, make_table, make_weights
+
+X, y = make_table(3000, missing=0.05)
+CHUNKS = 0, 1, 1200, 0, 799, 1000
+
+
+def start(n_workers, **options):
+    options |= {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health page needs a free port even so
+    return LocalCluster(n_workers=n_workers, threads_per_worker=1, **options)
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Its workers are threads of this process."""
+    with start(3, processes=False, protocol="tcp://") as cluster, Client(cluster) as client:
+        yield client
+
+
+def spread(client, values, chunks=CHUNKS):
+    """A Dask array whose chunks lie on the workers in turn, and may be rebuilt on any."""
+    workers, pieces = sorted(client.nthreads()), np.split(values, np.cumsum(chunks)[:-1])
+    futures = [
+        client.submit(np.copy, piece, workers=workers[number % len(workers)], allow_other_workers=True, pure=False)
+        for number, piece in enumerate(pieces)
+    ]
+    client.gather(futures)
+    return da.concatenate([da.from_delayed(f, each.shape, each.dtype) for f, each in zip(futures, pieces, strict=True)])
+
+
+def assert_nothing_is_left(client):
+    def tasks(dask_worker):
+        return [key for key in map(str, dask_worker.state.tasks) if key.startswith(("_work", "Mailbox", "tuple"))]
+
+    stacks = [frame for top in sys._current_frames().values() for frame in iter_frames(top)]
+    assert not [frame for frame in stacks if frame.f_code.co_name == "fit_shares"]
+    for _ in range(500):  # Dask forgets tasks in its own time
+        if not any(client.run(tasks).values()):
+            return
+        time.sleep(0.02)
+    pytest.fail(f"Tasks are left: {client.run(tasks)}")
+
+
+def iter_frames(frame):
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def test_uneven_and_empty_partitions_give_the_bits_of_one_machine(client):
+    weights, settings = make_weights(3000) / 9, {"n_estimators": 60, "early_stopping_rounds": 2, "learning_rate": 0.8}
+    weights[1201:2000], (X_valid, y_valid) = 0, make_table(300, seed=1)
+    valid = Dataset(X_valid, y_valid, sample_weight=weights[:300])
+    alone = Booster(**settings).fit(X, y, sample_weight=weights, eval_set=[(X_valid, -y_valid), valid])
+    sets = [(X_valid, -y_valid), (X_valid, y_valid, weights[:300])]
+    model = fastgb.dask.fit(
+        Booster(**settings),
+        spread(client, X),
+        da.from_array(y, 700),
+        sample_weight=da.from_array(weights, -1),
+        eval_set=[tuple(da.from_array(each, 200) for each in arrays) for arrays in sets],
+    )
+    assert_same_model(alone, model, X)
+    assert (model.params_, model.stop_reason_) == (alone.params_, "early_stopping")
+    assert_nothing_is_left(client)
+
+
+def test_a_frame_is_fitted_and_predicted_and_the_rounds_are_chosen(client):
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(label=np.where(y > 2, "high", "low"))
+    table = dd.from_pandas(frame, npartitions=5)
+    table = table[(table.index.to_series() < 500) | (table.index.to_series() > 1300)]  # one partition is left empty
+    model = fastgb.dask.fit(Booster(early_stopping_rounds=3, learning_rate=0.5), table[list("abcde")], table["label"])
+    assert (model.stop_reason_, model.params_["validation_fraction"]) == ("early_stopping", 0.1)
+    rows, labels = table.compute(), fastgb.dask.predict(model, table).compute()
+    assert_array_equal(labels, model.predict(rows))
+    assert labels.index.equals(rows.index)
+    assert (labels == rows["label"]).mean() > 0.8
+    shares = fastgb.dask.predict_proba(model, table).compute()
+    assert list(shares) == ["high", "low"]
+    assert_array_equal(shares, model.predict_proba(rows))
+
+
+@pytest.mark.parametrize("settings", [{}, {"loss": "quantile", "quantiles": [0.1, 0.5, 0.9]}])
+def test_arrays_are_predicted_chunk_by_chunk(settings):
+    model = Booster(n_estimators=2, **settings).fit(X, y)
+    predicted = fastgb.dask.predict(model, da.from_array(X, (CHUNKS, 2)))
+    assert predicted.shape == model.predict(X).shape
+    assert_array_equal(predicted.compute(scheduler="sync"), model.predict(X))
+    with pytest.raises(ValueError, match="3 features"):
+        fastgb.dask.predict(model, da.from_array(X[:, :3]))
+    with pytest.raises(NotFittedError):
+        fastgb.dask.predict(Booster(), da.from_array(X))
+
+
+def test_two_fits_share_workers_of_one_thread(client):
+    arrays, seeds = (spread(client, X), spread(client, y)), [1, 2]
+    models = [Booster(n_estimators=5, subsample=0.5, random_state=seed) for seed in seeds]
+    with ThreadPoolExecutor(2) as pool:
+        for model in pool.map(lambda each: fastgb.dask.fit(each, *arrays, client=client), models):
+            assert_same_model(model, Booster(**model.get_params()).fit(X, y), X)
+
+
+def test_an_error_on_one_worker_reaches_the_caller_and_frees_the_others(client):
+    labels = np.abs(y)
+    labels[-1] = -1
+    with pytest.raises(ValueError, match="y is negative in 1 row"):
+        fastgb.dask.fit(Booster(loss="poisson"), spread(client, X), spread(client, labels))
+    assert_nothing_is_left(client)
+
+
+def test_an_interrupt_stops_the_workers(client, monkeypatch):
+    grow, once = Grower.grow, threading.Lock()
+
+    def interrupting(*arguments):
+        if once.acquire(blocking=False):
+            _thread.interrupt_main()
+        return grow(*arguments)
+
+    monkeypatch.setattr(Grower, "grow", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        fastgb.dask.fit(Booster(n_estimators=10**6), spread(client, X), spread(client, y))
+    assert_nothing_is_left(client)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "name"),
+    [
+        ({"boosting": "ordered"}, {}, "boosting='ordered'"),
+        ({"loss": "lambdarank"}, {}, "lambdarank"),
+        ({"loss": lambda y, raw: (raw - y, 1)}, {}, "user's loss"),
+        ({"eval_metric": ["loss", "auc"]}, {}, "auc"),
+        ({"eval_metric": Metric(max, True)}, {}, "max"),
+        ({}, {"time": y}, "time"),
+        ({}, {"callbacks": []}, "callbacks"),
+        ({}, {"sample_weight": y}, "sample_weight must be a Dask"),
+        ({}, {"sample_weight": dd.from_array(y, 1000)}, "sample_weight has 3 partition"),
+        ({}, {"eval_set": [1]}, "eval_set must be"),
+    ],
+)
+def test_what_cannot_be_distributed_is_refused_before_any_work(settings, arguments, name):
+    unread = da.from_delayed(dask.delayed(pytest.fail)("It was computed."), X.shape, float)
+    with pytest.raises((TypeError, ValueError), match=name):
+        fastgb.dask.fit(Booster(**settings), unread, da.from_array(y), **arguments)
+
+
+def test_bad_partitions_are_named(client):
+    table, labels = da.from_array(X, (1000, -1)), da.from_array(y, 1000)
+    with pytest.raises(ValueError, match="X has no rows"):
+        fastgb.dask.fit(Booster(), table, labels, sample_weight=0 * labels)
+    with pytest.raises(ValueError, match="y has 999 values"):
+        fastgb.dask.fit(Booster(), table, labels[1:])
+    with pytest.raises(TypeError, match="Sparse partitions"):
+        fastgb.dask.fit(Booster(), table.map_blocks(csr_array), labels)
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_a_worker_that_dies_costs_only_time(victim, tmp_path):
+    def watch(doomed, log):
+        """Note each tree that is grown, and end the doomed worker's process in the middle of its eighth."""
+        grow, count = Grower.grow, iter(range(1, 999))
+
+        def watched(*arguments):
+            if next(count) == 8 and get_worker().address == doomed:
+                os._exit(1)
+            with open(log, "a") as file:
+                print(get_worker().address, file=file)
+            return grow(*arguments)
+
+        Grower.grow = watched
+
+    settings = {"n_estimators": 12, "subsample": 0.7}
+    with start(2, processes=True) as cluster, Client(cluster, set_as_default=False) as client:
+        workers = sorted(client.nthreads())
+        client.run(watch, workers[victim], tmp_path / "log")
+        arrays = spread(client, X, [1000, 2000]), spread(client, y, [1000, 2000])
+        model = fastgb.dask.fit(Booster(**settings), *arrays, client=client)
+        assert workers[victim] not in client.nthreads()
+        assert_nothing_is_left(client)
+    assert_same_model(Booster(**settings).fit(X, y), model, X)
+    assert 12 <= (tmp_path / "log").read_text().split().count(workers[1 - victim]) <= 14
