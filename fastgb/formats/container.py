@@ -9,13 +9,12 @@ import hashlib
 import json
 import os
 import struct
-import uuid
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastgb.errors import ModelFileError
+from fastgb.formats.files import write_whole
 from fastgb.model.forest import Array
 
 MAGIC = b"\x89fastgb\n"
@@ -26,28 +25,14 @@ _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
 def write(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """Replace `path` at once, or leave it as it was."""
     listing = [[name, array.dtype.name, len(array)] for name, array in arrays.items()]
     text = json.dumps({**header, "arrays": listing}, allow_nan=False).encode()
     pieces = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
     pieces += [array.astype(_DTYPES[array.dtype.name], copy=False).tobytes() for array in arrays.values()]
-    target, digest = Path(os.path.realpath(path)), hashlib.sha256()
-    draft = target.with_name(f".{uuid.uuid4().hex}.fastgb")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)  # a private model stays private
-            for piece in pieces:
-                file.write(piece)
-                digest.update(piece)
-            file.write(digest.digest())
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    write_whole(path, [*pieces, digest.digest()])
 
 
 def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
