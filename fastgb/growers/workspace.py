@@ -17,8 +17,9 @@ from fastgb.runtime.structs import aligned
 
 POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
 PARTIAL_BYTES = 256 * 2**20
-CACHED_BYTES = 2**18
-ROWS_A_SHARD = 2**15  # with fewer, clearing and merging its partial histograms outweighs the adds
+CACHED_BYTES = 12 * 2**20  # below this, asking for bins ahead of time costs more than it saves
+LEAST_PIECES = 4  # of a shard, for idle threads to take over
+ROWS_A_SHARD = 2**13  # with fewer, clearing and merging its partial histograms outweighs the adds
 
 
 def make_tree(params: Params, n_rows: int) -> Tree:
@@ -112,8 +113,8 @@ def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, widt
         candidates=aligned((n_units, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
         level_gains=aligned((-(-64 // max(8, lanes.n_drawn)) * tree.is_symmetric, 2, n_cells), np.float32),
         block_size=rows.block_size,
-        looks_ahead=rows.n_rows * (lanes.n_drawn + 8) > CACHED_BYTES * n_threads,
+        looks_ahead=rows.n_rows * (lanes.n_drawn + 8) > CACHED_BYTES,
         n_spans=n_spans,
-        n_pieces=min(n_blocks, n_shards * max(-(-n_blocks // (n_shards * run)), 2)),
+        n_pieces=min(n_blocks, n_shards * max(-(-n_blocks // (n_shards * run)), LEAST_PIECES)),
         longest_run=run,
     )

@@ -22,10 +22,10 @@ N_STREAMS, FETCHED, WANTED, INTERVAL, WISHES = 16, 16, 17, 18, 19
 
 
 @inline
-def wish(wishes: Longs, fetched: int, wanted: int, n_rows: int) -> None:
+def wish(wishes: Longs, wanted: int, n_rows: int) -> None:
     """To be fetched while `n_rows` are added."""
-    wishes[FETCHED], wishes[WANTED] = fetched, wanted
-    wishes[INTERVAL] = max(8, 64 * n_rows // max(wanted - fetched, 1) & -4)
+    wishes[FETCHED], wishes[WANTED] = 0, wanted
+    wishes[INTERVAL] = max(8, 64 * n_rows // wanted & -4)
 
 
 @inline

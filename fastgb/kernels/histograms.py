@@ -10,7 +10,7 @@ from typing import Any
 
 from numba import int32, int64
 
-from fastgb.kernels.adding import N_STREAMS, WISHES, add_columns, band_functions, unbundle, wish
+from fastgb.kernels.adding import WISHES, add_columns, band_functions, unbundle, wish
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import LANES, Bins, RowNumbers
 from fastgb.kernels.nodes import NO_SLOT, Tree
@@ -38,14 +38,6 @@ def _sources(step: Step, number: int) -> tuple[Longs, int]:
     if unit.n_bundles:
         return lanes.bundles[number], unit.n_bundles
     return skip(lanes.addresses, unit.first * LANES), 0 if unit.row_starts else lanes.groups[unit.first].n_lanes
-
-
-@inline
-def _wish_for_codes(step: Step, unit: int, first: int, length: int, n_pieces: int, wishes: Longs) -> None:
-    sources, count = _sources(step, unit)
-    for stream in range(LANES * n_pieces):
-        lane = stream & 7
-        wishes[stream] = sources[lane] + first + (stream >> 3) * length if lane < count else address(wishes)
 
 
 @functools.cache
@@ -78,11 +70,11 @@ def sweep(width: int) -> Kernel:
     @inline
     def look_ahead(step: Step, unit: int, block: int, pairs: int, n_rows: int, wishes: Longs) -> None:
         """Wish for a block of a unit, and for its gradients if their address is given."""
-        size = step.block_size
-        _wish_for_codes(step, unit, block * size, size >> 1, 1 if pairs else 2, wishes)
-        for stream in range(LANES if pairs else N_STREAMS, N_STREAMS):
-            wishes[stream] = pairs + (LANES * (block - 1) + stream) * size
-        wish(wishes, 0, size if pairs else size >> 1, n_rows)
+        size, (sources, count) = step.block_size, _sources(step, unit)
+        for lane in range(LANES):
+            wishes[lane] = sources[lane if lane < count else 0] + block * size
+            wishes[LANES + lane] = pairs + (LANES * block + lane) * size if pairs else wishes[lane] + (size >> 1)
+        wish(wishes, size if pairs else size >> 1, n_rows)
 
     def sweep(bins: Bins, gradients: Gradients, tree: Tree, step: Step, task: int, thread: int) -> int:
         partition, n_swept, n_units, n_adds = step.partition, step.n_swept, step.lanes.n_units, 0
@@ -153,11 +145,6 @@ def add_up(width: int) -> Callable[..., int]:
         first, end = step.offsets[0][job], step.offsets[len(step.offsets) - 1][job]
         rows, amounts = skip(first_of(step.rows, end), first), skip(step.amounts, first * width)
         wishes = on_stack(int64, WISHES)
-        if step.looks_ahead and bins.n_rows <= CACHED_ROWS and number + 1 < lanes.n_units and end > first:
-            # A thread takes one unit's jobs in a row, so together they can fetch the next unit.
-            half = bins.n_rows >> 1
-            _wish_for_codes(step, number + 1, 0, half, 2, wishes)
-            wish(wishes, half * first // step.n_gathered, half * end // step.n_gathered, end - first)
         if unit.n_bundles and order.partial == NOBODY and end - first < unit.least_bundled:
             for index in range(unit.first, unit.end):
                 group, sources = lanes.groups[index], skip(lanes.addresses, index * LANES)
