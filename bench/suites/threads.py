@@ -87,7 +87,8 @@ def _report_estimates(estimates: Estimates) -> tuple[str, list[str]]:
         f"dealt to whichever thread is free first, at an assumed {STAGE_SECONDS * 1e6:g} µs a stage and "
         f"{THREAD_SECONDS * 1e6:g} µs more for each thread. Python's time stays serial, but NumPy calls made on "
         "threads are taken to run side by side. A kernel's serial part is the time that threads wait for it. Shared "
-        "memory bandwidth, traffic between caches and lower clock rates are left out, so expect less."
+        "memory bandwidth, merging other threads' partial histograms, traffic between caches and lower clock rates "
+        "are left out, so expect less."
     )
     return claim, [method, table(rows)]
 

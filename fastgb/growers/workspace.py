@@ -13,13 +13,13 @@ from fastgb.kernels.nodes import NODE, Tree
 from fastgb.kernels.routing import SLACK
 from fastgb.kernels.step import CANDIDATE, JOB, MAX_RUN, MAX_SWEPT, Histograms, Scales, Step
 from fastgb.params import MAX_DEPTH, MAX_LEAVES, Params
-from fastgb.runtime.structs import aligned
+from fastgb.runtime.structs import aligned, scratch
 
 POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
 PARTIAL_BYTES = 256 * 2**20
 CACHED_BYTES = 12 * 2**20  # below this, asking for bins ahead of time costs more than it saves
 LEAST_PIECES = 4  # of a shard, for idle threads to take over
-ROWS_A_SHARD = 2**13  # with fewer, clearing and merging its partial histograms outweighs the adds
+ROWS_A_SHARD, MOST_SHARDS = 2**13, 16  # past these, clearing and merging partial histograms outweighs the adds
 
 
 def make_tree(params: Params, n_rows: int) -> Tree:
@@ -77,10 +77,10 @@ def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, widt
     mean_codes, n_units = n_cells // (LANES * int(units["end"][-1])), len(units)
     # Threads share out the rows while those are many, and then the units too.
     n_drawn_units = max(1, n_units * lanes.n_drawn // max(len(lanes.usable), 1))
-    n_spans = min(n_drawn_units, n_threads, -(-n_threads * ROWS_A_SHARD // rows.n_rows))
+    n_spans = min(n_drawn_units, -(-n_threads // min(MOST_SHARDS, max(1, rows.n_rows // ROWS_A_SHARD))))
     n_shards = min(n_blocks, -(-n_threads // n_spans))
     # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
-    least_swept = max(4 * mean_codes * n_shards, rows.n_rows // 1024, 1024)
+    least_swept = max((1 if rows.n_rows > 4 * CACHED_ROWS else 4) * mean_codes * n_shards, rows.n_rows // 1024, 1024)
     max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_raw_words * n_threads))
     max_swept *= rows.n_rows > CACHED_ROWS or (n_shards > 1 and n_drawn_units < 4 * n_threads)
     n_slots, run = (
@@ -88,11 +88,11 @@ def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, widt
         min(MAX_RUN, CACHED_ROWS // rows.block_size),
     )
     histograms = Histograms(
-        pool=aligned((n_slots, n_cells * width), np.int64),
-        partials=aligned((n_threads, max_swept, n_raw_words), np.int64),
+        pool=scratch((n_slots, n_cells * width), np.int64),
+        partials=scratch((n_threads, max_swept, n_raw_words), np.int64),
         stamps=aligned((n_threads, n_units + 8), np.int64),
-        spare=aligned((n_threads, int(units["size"].max()) * width), np.int64),
-        bundled=aligned((n_threads, MAX_CODES * LANES * width), np.int64),
+        spare=scratch((n_threads, int(units["size"].max()) * width), np.int64),
+        bundled=scratch((n_threads, MAX_CODES * LANES * width), np.int64),
         pooled=aligned(max_jobs * n_cells * width if rows.peers else 0, np.int64),
         free=aligned(n_slots, np.int32),
         least_rows_to_keep=0 if tree.is_symmetric or rows.peers else mean_codes // 2,
@@ -105,13 +105,13 @@ def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, widt
         histograms=histograms,
         jobs=aligned(max_jobs, JOB),
         swept=aligned(max_swept, np.int32),
-        own_rows=aligned((n_threads, run * rows.block_size + SLACK), np.uint32),
-        own_amounts=aligned((n_threads, (run * rows.block_size + SLACK) * width), np.int64),
+        own_rows=scratch((n_threads, run * rows.block_size + SLACK), np.uint32),
+        own_amounts=scratch((n_threads, (run * rows.block_size + SLACK) * width), np.int64),
         offsets=aligned((n_blocks + 1, max_jobs), np.uint32),
-        rows=aligned(rows.n_members, np.uint32),
-        amounts=aligned(rows.n_members * width, np.int64),
+        rows=scratch(rows.n_members, np.uint32),
+        amounts=scratch(rows.n_members * width, np.int64),
         candidates=aligned((n_units, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
-        level_gains=aligned((-(-64 // max(8, lanes.n_drawn)) * tree.is_symmetric, 2, n_cells), np.float32),
+        level_gains=scratch((-(-64 // max(8, lanes.n_drawn)) * tree.is_symmetric, 2, n_cells), np.float32),
         block_size=rows.block_size,
         looks_ahead=rows.n_rows * (lanes.n_drawn + 8) > CACHED_BYTES,
         n_spans=n_spans,

@@ -65,8 +65,9 @@ def softmax_losses(targets: Targets, block: int) -> None:
 
 
 def distinct(labels: Array) -> Array:
-    if labels.dtype.kind == "b":  # which NumPy sorts slowly
-        return np.unique(labels.view(np.uint8).astype(np.int32)).astype(bool)
+    if labels.dtype.kind in "biuf" and len(labels):
+        ends = np.array([labels.min(), labels.max()])
+        labels = ends if ((labels == ends[0]) | (labels == ends[1])).all() else labels  # far quicker than sorting
     return np.array(sorted(set(labels.tolist())), object) if labels.dtype == object else np.unique(labels)
 
 

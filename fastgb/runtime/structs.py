@@ -1,6 +1,7 @@
 """Named groups of arrays and numbers that Python and kernels share. A kernel receives one as a single pointer."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_args
 
 import numba
@@ -25,11 +26,16 @@ Doubles = Annotated[Array, np.float64]
 CACHE_LINE = 64
 
 
-def aligned(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+def aligned(shape: int | tuple[int, ...], dtype: DTypeLike, allocate: Callable[..., Array] = np.zeros) -> Array:
     """Zeros that start on a cache line. Pages that are never written cost no memory."""
     size = math.prod((shape,) if isinstance(shape, int) else shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    raw = allocate(size + CACHE_LINE, np.uint8)
     return raw[-address_of(raw) % CACHE_LINE :][:size].view(dtype).reshape(shape)
+
+
+def scratch(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+    """For what is written before it is read. Memory that the allocator uses again is then not cleared."""
+    return aligned(shape, dtype, np.empty)
 
 
 def address_of(array: Array) -> int:
