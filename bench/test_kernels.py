@@ -20,8 +20,7 @@ OPTIONS = Options(scale=float(os.environ.get("BENCH_SCALE", "1")))
 FIT_STAGES = {
     "binning": {"fill_tile"},
     "gradients": {"gradients"},
-    "gather": {"gather"},
-    "sweep": {"sweep"},
+    "adding": {"gather", "sweep"},
     "scan": {"scan_nodes", "scan_level", "best_of_level"},
     "route": {"route"},
     "leaf_sums": {"sum_leaves"},
