@@ -174,6 +174,9 @@ class Params:
     learning_rate: Any = _declare(
         _POSITIVE, "The factor on each leaf's Newton step.", "0.1", "shrinkage_rate | eta | learning_rate"
     )
+    leaf_scale: Any = _declare(
+        _SHARE, "A factor on the finished trees, which tempers overconfident scores. Validation does not see it.", "1"
+    )
     max_depth: Any = _declare(
         _whole(1, MAX_DEPTH),
         f"The most splits from the root to a leaf; at most {MAX_SYMMETRIC_DEPTH} in symmetric trees.",

@@ -4,6 +4,7 @@ ChimeraBoost is told to stop after PEER_SECONDS, an environment variable. Set it
 """
 
 import json
+import math
 import os
 from functools import partial
 from importlib.util import find_spec
@@ -20,7 +21,7 @@ WHOLE = "airline_3m:all_rows"
 JOBS = (*untuned.TABLES, WHOLE)
 MEAN_TARGET, MEDIAN_TARGET, EACH_TARGET, WHOLE_SECONDS = 0.99, 1.0, 1.02, 60
 PEER_SECONDS = float(os.environ.get("PEER_SECONDS", "60"))
-WARM_UP_ROWS = 3000
+WARM_UP_ROWS, WARM_UP_PEER_ROWS = 1000, 20_000
 
 
 class Result(NamedTuple):
@@ -33,7 +34,7 @@ class Result(NamedTuple):
 
 
 def _time_chimeraboost(name: str, split: tables.Split) -> tuple[float, bool]:
-    from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor
+    from chimeraboost import ChimeraBoostClassifier, ChimeraBoostRegressor, warmup
 
     kind = {
         "log_loss": ChimeraBoostClassifier,
@@ -41,7 +42,7 @@ def _time_chimeraboost(name: str, split: tables.Split) -> tuple[float, bool]:
         "poisson": partial(ChimeraBoostRegressor, loss="Poisson"),
     }[untuned.loss_name(name)]
 
-    def fit(n_rows: int, seconds: float) -> bool:
+    def fit(n_rows: int, seconds: float, **settings: int) -> bool:
         deadline, stops = perf_counter() + seconds, []
 
         def is_late(*_: object) -> bool:
@@ -49,12 +50,13 @@ def _time_chimeraboost(name: str, split: tables.Split) -> tuple[float, bool]:
             return stops[-1]
 
         categorical = tables.categorical_columns(split.X) or None
-        kind(thread_count=N_THREADS).fit(
+        kind(thread_count=N_THREADS, **settings).fit(
             split.X[:n_rows], split.y[:n_rows], cat_features=categorical, callbacks=is_late
         )
         return any(stops)
 
-    fit(WARM_UP_ROWS, 2)
+    warmup()
+    fit(WARM_UP_PEER_ROWS, math.inf, n_estimators=10)
     return timed(partial(fit, len(split.y), PEER_SECONDS))
 
 

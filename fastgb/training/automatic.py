@@ -13,8 +13,8 @@ from fastgb.training.styles import MOST_ROUNDS, NOISY, styled
 __all__ = ["MOST_ROUNDS", "fit_automatically"]
 
 ROUNDS_WITHOUT_HOLDOUT = 100
-MOST_MODELS = 3
 MOST_WORK, MOST_NODES = 4e10, 5e6  # of all the models together; work is rows times columns times trees
+SCALES, LEAST_EVIDENCE = (0.95, 0.9, 0.85), 2.0  # in log-likelihood of the held rows
 FINAL_PACE = 1.1  # all the rows, and averaging, both put off overfitting
 
 
@@ -25,36 +25,46 @@ def _for_all_rows(params: Params, n_rounds: int) -> Params:
 def _affordable_models(trial: Outcome, task: Task) -> int:
     forest, n_columns = trial.model.forest, task.dataset.schema.n_columns + len(task.dataset.levels)
     work = len(task.dataset) * max(n_columns, 16) * len(forest.size)
-    return int(max(min(MOST_WORK / work, MOST_NODES / len(forest.feature), MOST_MODELS), 1))
+    return int(max(min(MOST_WORK / work, MOST_NODES / len(forest.feature)), 1))
 
 
-def _companions(race: Race, trial: Outcome, task: Task) -> tuple[Entrant, ...]:
-    """The runs to average with the winner. A style may come twice only if another seed would change it."""
-    n_others = _affordable_models(trial, task) - 1
+def _best_mix(race: Race, trial: Outcome, task: Task) -> tuple[Entrant, ...]:
+    """The runs to average, the winner first. A style may come twice only if another seed would change it."""
+    n_others = min(_affordable_models(trial, task), race.family.most_models) - 1
     is_shuffled = task.examples.time is None and any(each.kind == "statistic" for each in trial.model.derived.features)
     if is_shuffled or min(trial.params.colsample, trial.params.subsample) < 1:
         mixes = list(itertools.combinations_with_replacement(race.entrants, n_others))
     else:
         others = [each for each in race.entrants if each is not race.winner]
         mixes = [mix for size in range(n_others + 1) for mix in itertools.combinations(others, size)]
-    return race.best_mix((race.winner, *mix) for mix in mixes)[1:]
+    return min(((race.winner, *mix) for mix in mixes), key=race.cost_of)
 
 
-def _mixed(given: Params, race: Race, trial: Outcome, task: Task) -> Params:
+def _leaf_scale(race: Race, mix: tuple[Entrant, ...], n_held: int) -> float:
+    """Where classes are nearly separable, boosting is overconfident well before it stops gaining."""
+    if race.winner.params.loss != "log_loss" or race.winner.params.eval_metric is not None:
+        return 1.0
+    scale = min(SCALES, key=lambda each: race.cost_of(mix, each))
+    return scale if (race.cost_of(mix) - race.cost_of(mix, scale)) * n_held > LEAST_EVIDENCE else 1.0
+
+
+def _mixed(given: Params, race: Race, trial: Outcome, task: Task, n_held: int) -> Params:
     """All runs take the winner's rounds, so a style that peaked later in the race gets a higher learning rate."""
 
     def paced(entrant: Entrant) -> Params:
         lateness = entrant.outcome.model.forest.n_rounds / race.winner.outcome.model.forest.n_rounds
-        rate = entrant.params.learning_rate * FINAL_PACE * min(max(lateness, 0.5), 1.5)
+        rate = race.winner.params.learning_rate * FINAL_PACE * min(max(lateness, 0.5), 1.5)
         return replace(entrant.params, learning_rate=given.learning_rate or round(rate, 3))
 
     def changes(other: Params) -> dict[str, Any]:
         return {name: getattr(other, name) for name in VARIABLE if getattr(other, name) != getattr(first, name)}
 
-    first = paced(race.winner)
-    if given.n_models or given.variants is not None:
+    is_free = not given.n_models and given.variants is None
+    mix = _best_mix(race, trial, task) if is_free else (race.winner,)
+    first = replace(paced(race.winner), leaf_scale=given.leaf_scale or _leaf_scale(race, mix, n_held))
+    if not is_free:
         return first
-    variants = [changes(paced(each)) for each in _companions(race, trial, task)]
+    variants = [changes(paced(each)) for each in mix[1:]]
     return replace(first, n_models=1 + len(variants), variants=variants if any(variants) else None)
 
 
@@ -71,7 +81,7 @@ def fit_automatically(given: Params, task: Task) -> Outcome:
     if held is None:
         return replace(trial, params=_for_all_rows(trial.params, forest.n_rounds))
     if not trial.was_cut_short:
-        params = _mixed(given, race, trial, task)
+        params = _mixed(given, race, trial, task, len(held))
         final = run_models(_for_all_rows(params, forest.n_rounds), replace(task, callbacks=()))
         trial = replace(trial, stop_reason=final.stop_reason if final.was_cut_short else trial.stop_reason)
         if final.model.forest.n_rounds == forest.n_rounds:

@@ -57,4 +57,6 @@ def run_models(params: Params, task: Task, held: Array | None = None) -> Outcome
             break
         models.append(other.model)
     used = replace(params, n_models=len(models), variants=(params.variants or [])[: len(models) - 1] or None)
-    return replace(first, model=_averaged(models) if len(models) > 1 else first.model, params=used)
+    model = _averaged(models) if len(models) > 1 else first.model
+    forest = replace(model.forest, value=model.forest.value * params.leaf_scale)
+    return replace(first, model=replace(model, forest=forest), params=used)

@@ -1,7 +1,7 @@
 """Quick runs in several styles, which tell the best style and the best mix of them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from fastgb.training.validation import judge
 
 RATE, PATIENCE, MOST_ROUNDS = 0.25, 15, 250
 SHARE_OF_TIME = 0.05  # of a time limit, for each run
+FAINT_NOISE = 0.1  # a table is also clean if no more of its loss is left
 MARGIN = 0.015  # on noisy tables small symmetric trees gain more from a lower rate, so they win close races
 
 
@@ -35,19 +36,21 @@ def _is_better(one: Entrant, other: Entrant, margin: float = 0.0) -> bool:
 class Race:
     def __init__(self, given: Params, task: Task, held: Array | None) -> None:
         self._task, self._held, self.entrants = replace(task, callbacks=()), held, list[Entrant]()
-        self.winner = self._enter(styled(given, task, NOISY.plain))
-        if self.winner.outcome.was_cut_short:
+        self.winner = small = self._enter(styled(given, task, NOISY.plain))
+        self.family = NOISY
+        if small.outcome.was_cut_short:
             return
-        bold = self._enter(styled(given, task, CLEAN.plain))
-        family, plain = (CLEAN, bold) if _is_better(bold, self.winner, MARGIN) else (NOISY, self.winner)
-        pairs = None
+        large = self._enter(styled(given, task, CLEAN.plain))
+        if _is_better(large, small, MARGIN) or 0 <= small.outcome.best_score < FAINT_NOISE * self._cost(self._start):
+            self.family, self.winner = CLEAN, large
+        plain, pairs = self.winner, None
         if given.pair_features is None:
-            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), held, family.n_pairs)
-        paired = self._enter(styled(given, task, family.paired, pairs))
-        leafwise = self._enter(styled(given, task, family.leafwise, pairs if _is_better(paired, plain) else None))
-        self.winner = plain
-        for each in (paired, leafwise):
-            self.winner = each if _is_better(each, self.winner, MARGIN * (each is leafwise)) else self.winner
+            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), held, self.family.n_pairs)
+        paired = self._enter(styled(given, task, self.family.paired, pairs))
+        leafwise = self._enter(styled(given, task, self.family.leafwise, pairs if _is_better(paired, plain) else None))
+        for each, margin in ((small, MARGIN), (paired, 0.0), (leafwise, MARGIN)):
+            if _is_better(each, self.winner, margin):
+                self.winner = each
 
     def _hurried(self) -> Task:
         now = time.monotonic()
@@ -68,17 +71,15 @@ class Race:
         )
         run = Run(quick, replace(self._hurried(), callbacks=[keep_best]), self._held)
         self._rows = rows = run.grower._followers[-1]
-        scores = rows.raw.copy()
+        self._start, scores = rows.raw.copy(), rows.raw.copy()
+        self._judge = judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.team)
         self.entrants.append(Entrant(params, run.boost(), scores))
         return self.entrants[-1]
 
-    def best_mix(self, mixes: Iterable[tuple[Entrant, ...]]) -> tuple[Entrant, ...]:
-        """The one whose mean scores validate best."""
-        rows, metric = self._rows, self.winner.params.eval_metric
-        evaluate = judge(metric, rows.loss, rows.targets, rows.examples, rows.team)
+    def _cost(self, scores: Array) -> float:
+        self._rows.raw[:] = scores
+        return next(iter(self._judge().values())) * (-1 if is_higher_better(self.winner.params.eval_metric) else 1)
 
-        def cost(mix: tuple[Entrant, ...]) -> float:
-            rows.raw[:] = np.mean([each.scores for each in mix], axis=0)
-            return next(iter(evaluate().values())) * (-1 if is_higher_better(metric) else 1)
-
-        return min(mixes, key=cost)
+    def cost_of(self, mix: Sequence[Entrant], scale: float = 1.0) -> float:
+        """How the mean of these runs' trees validates, if scaled. Lower is better."""
+        return self._cost(self._start + scale * (np.mean([each.scores for each in mix], axis=0) - self._start))

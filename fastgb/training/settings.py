@@ -71,6 +71,7 @@ def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) ->
         "grow_policy": policy,
         "n_models": 1 + len(given.variants or ()),
         "learning_rate": 0.1,
+        "leaf_scale": 1.0,
         "max_depth": None if policy == "leafwise" else 6,
         "max_leaves": 31 if policy == "leafwise" else None,
         "min_samples_leaf": 1,
