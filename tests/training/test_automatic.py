@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastgb import Booster, Dataset
 from fastgb.errors import NoEffectWarning
 from fastgb.features.encoding import Encoding
+from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
+from fastgb.training.automatic import _leaf_scale
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(1500, 6))
@@ -119,3 +122,32 @@ def test_a_value_missing_only_outside_a_subset_takes_the_heavier_side(side):
 def test_early_stopping_with_nothing_to_hold_out_warns():
     with pytest.warns(NoEffectWarning, match="no rows can be held out"):
         Booster(n_estimators=2, early_stopping_rounds=1).fit(X, Y, time=np.zeros(len(Y)))
+
+
+def test_leaf_scale_scales_the_trees_but_not_the_start():
+    points, y = X, Y > 0
+    given = {"n_estimators": 5, "max_depth": 2}
+    whole, halved = (Booster(**given, leaf_scale=scale).fit(points, y) for scale in (1, 0.5))
+    start = whole.predict_raw(points, n_rounds=0)
+    assert_allclose(halved.predict_raw(points) - start, (whole.predict_raw(points) - start) / 2)
+
+
+@pytest.mark.parametrize(("sharpness", "expected"), [(1.0, 1.0), (1 / 0.85, 0.85)])
+def test_the_scale_follows_the_held_rows(sharpness, expected):
+    odds = np.linspace(-4, 4, 2000)
+    chances = 1 / (1 + np.exp(-odds))
+
+    def cost_of(mix, scale=1.0):
+        scores = scale * sharpness * odds
+        return np.mean(np.logaddexp(0, scores) - chances * scores)
+
+    race = SimpleNamespace(winner=SimpleNamespace(params=Params(loss="log_loss")), cost_of=cost_of)
+    assert (_leaf_scale(race, (), len(odds)), _leaf_scale(race, (), 100)) == (expected, 1.0)
+
+
+@pytest.mark.parametrize("n_rows", [2, 5, 30])
+def test_a_tiny_table_with_a_class_of_one_row_fits_on_all_rows(n_rows):
+    labels = np.where(np.arange(n_rows) == 0, "rare", np.where(X[:n_rows, 0] > 0, "high", "low"))
+    model = Booster().fit(X[:n_rows], labels)
+    assert (model.trees_to_frame().query("node == 0")["count"] == n_rows).all()
+    assert_array_equal(Booster(**model.params_).fit(X[:n_rows], labels).predict_proba(X), model.predict_proba(X))
