@@ -45,11 +45,15 @@ def _forget_the_past() -> None:
     Path("/proc/self/clear_refs").write_text("5")
 
 
-def cost(call: Callable[[], Any]) -> Cost:
+def resident_bytes() -> int:
     if sys.platform != "linux":
-        raise OSError(f"Peak memory can be measured only on Linux, but this is {sys.platform}.")
+        raise OSError(f"Memory can be measured only on Linux, but this is {sys.platform}.")
     _forget_the_past()
-    before = _status_bytes("VmRSS")
+    return _status_bytes("VmRSS")
+
+
+def cost(call: Callable[[], Any]) -> Cost:
+    before = resident_bytes()
     seconds = timed(call).seconds
     return Cost(seconds, _status_bytes("VmHWM") - before)
 

@@ -9,6 +9,8 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 LOSSES = "log_loss", "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank"
+MAX_COLUMNS = 100_000_000
+MAX_QUANTILES = 1000
 MAX_BINS = 255
 MAX_DEPTH = 1000
 MAX_SYMMETRIC_DEPTH = 16
@@ -99,9 +101,9 @@ class Params:
     )
     quantiles: Any = _declare(
         Domain(
-            "a number between 0 and 1, or a rising list of up to 1,000",
+            f"a number between 0 and 1, or a rising list of up to {MAX_QUANTILES:,}",
             lambda v: all(isinstance(each, Real) for each in _listed(v)),
-            lambda v: 0 < len(_listed(v)) <= 1000 and all(a < b for a, b in pairwise([0, *_listed(v), 1])),
+            lambda v: 0 < len(_listed(v)) <= MAX_QUANTILES and all(a < b for a, b in pairwise([0, *_listed(v), 1])),
             lambda v: [float(each) for each in _listed(v)],
         ),
         "The levels of the `quantile` loss. Several give a column each, and never cross.",

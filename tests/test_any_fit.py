@@ -3,13 +3,15 @@
 import re
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster, Dataset
+from tests.formats.test_onnx import feeds
 from tests.mixed import LIBRARIES, LOSSES, answers, copies, labels_for, text
 from tests.support import POLICIES
 
@@ -37,6 +39,7 @@ SETTINGS = {
     "one_hot_max_size": [0, 254],
     "max_combination_size": [1, 3],
     "early_stopping_rounds": [1],
+    "n_models": [2],
     "monotone_constraints": [{0: 1}, {0: -1}],
     "interaction_constraints": [[[0]], [[]]],
 }
@@ -66,7 +69,8 @@ def fits(draw):
     optional = {name: st.sampled_from(values) for name, values in SETTINGS.items()}
     if "classes" in task:
         optional |= {"class_weight": st.just("balanced"), "eval_metric": st.sampled_from(["auc", "f_score"])}
-    return LOSSES[task] | draw(st.fixed_dictionaries({}, optional=optional)), *tables
+    rounds = {"n_estimators": draw(st.sampled_from([4] * 5 + [None]))}
+    return LOSSES[task] | rounds | draw(st.fixed_dictionaries({}, optional=optional)), *tables
 
 
 @settings(max_examples=120, derandomize=True)
@@ -74,7 +78,7 @@ def fits(draw):
 @given(fits(), st.sampled_from(list(LIBRARIES)), st.booleans(), st.booleans())
 def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, drawn, library, validates, continues):
     params, (X, rows), (new, new_rows) = drawn
-    convert, model = LIBRARIES[library], Booster(n_estimators=4, **params)
+    convert, model = LIBRARIES[library], Booster(**params)
     try:
         model.fit(convert(X), **rows, eval_set=Dataset(new, **new_rows) if validates else None)
         if continues:
@@ -90,5 +94,14 @@ def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, dr
     assert np.isfinite(model.feature_importances_).all()
     one = answers(model, convert(new[-1:]), offset=None if offset is None else offset[-1:])
     assert_array_equal(one, expected[-1:])
-    for copy in copies(model, tmp_path_factory.getbasetemp()):
+    row = model.predict_one(new.iloc[-1].to_dict(), offset=None if offset is None else offset[-1])
+    assert_array_equal(row, expected[-1])
+    parts, raw = model.shap_values(new), model.predict_raw(new)
+    assert_allclose(parts.sum(axis=-1), raw, rtol=0, atol=1e-12 * (1 + np.abs(parts).max()))
+    folder, options = tmp_path_factory.getbasetemp(), onnxruntime.SessionOptions()
+    for copy in copies(model, folder):
         assert_array_equal(answers(copy, new, offset=offset), expected)
+    model.to_onnx(folder / "model.onnx")
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    assert_allclose(session.run(None, feeds(session, new, offset))[0], expected, rtol=1e-9, atol=1e-12)

@@ -7,7 +7,7 @@ import numpy as np
 from fastgb.features.derived import Derived
 from fastgb.losses.links import LINKS
 from fastgb.model.forest import Array, Forest
-from fastgb.params import Params
+from fastgb.params import MAX_QUANTILES, Params
 from fastgb.tables import Schema
 
 
@@ -65,7 +65,7 @@ class Model:
         if (
             self.link not in LINKS
             or type(self.has_offset) is not bool
-            or not fits.get(self.link, n_outputs > 0 and n_classes is None)
+            or not fits.get(self.link, 0 < n_outputs <= MAX_QUANTILES and n_classes is None)
         ):
             raise ValueError("its link, classes and outputs do not agree")
         if np.isin(self.forest.feature, self.schema.categorical).any():

@@ -160,7 +160,7 @@ class Column:
 
     @cached_property
     def _folded(self) -> dict[Any, int]:
-        return self._index_by(_loose)
+        return {"": NULL} | self._index_by(_loose)  # a reader leaves an empty cell as text if spaces pad it
 
     @cached_property
     def _numeric(self) -> dict[Any, int]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.params import MAX_COLUMNS
 from fastgb.tables.cells import read_cells
 from fastgb.tables.column import FAMILIES, Column
 from fastgb.tables.sources import Source, open_table
@@ -74,6 +75,8 @@ class Schema:
         if 0 in shape:
             unit = "feature" if shape[1] == 0 else "sample"
             raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+        if shape[1] > MAX_COLUMNS:
+            raise ValueError(f"X has {shape[1]:,} columns, but the limit is {MAX_COLUMNS:,}. Drop the empty ones.")
         names = None if source.names is None else tuple(map(plain_name, source.names))
         _refuse_duplicates(names or ())
         return cls(shape[1], names)
@@ -159,7 +162,7 @@ class Schema:
         """The inverse of `to_parts`. It trusts nothing, and ignores arrays that are not its own."""
         try:
             n_columns, names, columns = header["n_columns"], header["names"], header["columns"]
-            if type(n_columns) is not int or not 0 < n_columns < 2**31 or type(columns) is not list:
+            if type(n_columns) is not int or not 0 < n_columns <= MAX_COLUMNS or type(columns) is not list:
                 raise ValueError("it has no proper count or list of columns")
             if names is not None:
                 if type(names) is not list or len(names) != n_columns:

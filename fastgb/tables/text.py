@@ -10,9 +10,15 @@ import numpy as np
 _WHOLE = re.compile(r"\s*[+-]?[0-9]{1,100}\s*")
 _NUMBER = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.I | re.A)
 # Numbers as people write them: 1,5  1.234,5  1 234  1'234.5  $12  7%
-_WRITTEN = re.compile(r"\s*[+-]?[$€£]?\s?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+(e[+-]?\d+)?)?\s?[%$€£]?\s*", re.I)
+_WRITTEN = re.compile(r"\s*[+\u2212-]?[$€£]?\s?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+(e[+-]?\d+)?)?\s?[%$€£]?\s*", re.I)
+_MEASURED = re.compile(r"\s*(\D{1,4}\s|\W)?-?[\d,.']*\d[.,]\d+\D{0,6}")  # 12.5 kg  EUR 1,5  (7.25)
 _ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:.*)?\s*")
-_DATE = re.compile(r"\s*(\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d\d?|\d\d?/\d\d?/\d\d)([T ]\d\d?:.*)?\s*")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"\s*(\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d\d?|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([T ]\d\d?:.*)?\s*",
+    re.I,
+)
 _BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
 _CODE = re.compile(r"\s*[A-Za-z]\D*\d")  # V57, E909, PC 17599
 _PADDED = re.compile(r"\s*0\d")  # 01234
@@ -97,6 +103,8 @@ def _refuse_broken_dates(texts: list[str], what: str) -> None:
 
 def _refuse_broken_numbers(texts: list[str], what: str) -> None:
     numbers = [text for text in texts if _NUMBER.fullmatch(text) or _WRITTEN.fullmatch(text)]
+    if len(texts) > 100 and 2 * sum(1 for text in texts[:1000] if _MEASURED.fullmatch(text)) > len(texts[:1000]):
+        numbers = texts  # a few, such as the sizes of engines, may well be levels
     if not numbers or any(map(_PADDED.match, numbers)):
         return
     if words := [text for text in set(texts).difference(numbers) if not _BLANK.fullmatch(text)]:
@@ -123,6 +131,19 @@ def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None
             f"{what} has levels that differ only in spacing or letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
             f"and {texts[odd[0]]!r:.40}. Spell them alike, {_OVERRIDE} as it is."
         )
+
+
+def warn_of_respelled_classes(texts: set[str]) -> None:
+    """Single letters are left alone, since "a" and "A" are often two classes."""
+    usual: dict[str, str] = {}
+    for text in sorted(texts) if len(texts) <= 1000 else ():
+        if len(text) > 1 and (other := usual.setdefault(fold(text), text)) != text:
+            warnings.warn(
+                f"y has classes that differ only in spacing or letter case, such as {other!r:.40} and {text!r:.40}. "
+                "Spell them alike, or give y a category dtype to keep them apart without this warning.",
+                stacklevel=2,
+            )
+            return
 
 
 def refuse_unsplit_lines(name: Any, levels: np.ndarray) -> None:

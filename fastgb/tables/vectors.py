@@ -9,14 +9,17 @@ import numpy as np
 
 from fastgb.tables.cells import Cells, is_null, read_cells
 from fastgb.tables.sources import open_vector
-from fastgb.tables.text import show
+from fastgb.tables.text import show, warn_of_respelled_classes
 
 
 def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
     """Numbers, booleans and times in their own dtype, and text as objects."""
     if y is None:
         raise ValueError("fastgb requires y to be passed, but the target y is None.")
-    return _values(_read(y, n_rows, "y", rows))
+    cells = _read(y, n_rows, "y", rows)
+    if cells.values.dtype == object and not cells.categorical:
+        warn_of_respelled_classes(set(cells.values.tolist()))
+    return _values(cells)
 
 
 def is_categorical(y: Any) -> bool:

@@ -12,7 +12,7 @@ from fastgb import Booster
 from fastgb.errors import ModelFileError
 from fastgb.formats import container
 from tests.reference import prediction
-from tests.support import assert_same_model, make_table
+from tests.support import assert_same_model, make_table, run_python
 
 X, y = make_table(200, 3, "four classes", missing=0.1)
 
@@ -58,6 +58,27 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(monkeypatch, path, step,
         other.save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files, and signals")
+def test_a_save_that_runs_out_of_room_or_is_killed_leaves_the_old_file(path):
+    before = path.read_bytes()
+    code = """
+        import errno, os, resource, signal, pytest
+        from fastgb import Booster
+
+        model = Booster.load("model.fastgb")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+        with pytest.raises(OSError, match="model.fastgb") as error:
+            model.save("model.fastgb")
+        assert error.value.errno == errno.EFBIG and os.listdir() == ["model.fastgb"]
+        if not os.fork():
+            signal.signal(signal.SIGXFSZ, lambda *_: os.kill(os.getpid(), signal.SIGKILL))  # in the middle of the write
+            model.save("model.fastgb")
+        assert os.WTERMSIG(os.wait()[1]) == signal.SIGKILL
+    """
+    run_python(code, cwd=path.parent)
+    assert path.read_bytes() == before
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and modes")

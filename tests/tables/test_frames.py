@@ -77,7 +77,7 @@ def test_text_is_matched_by_value_and_null_is_its_own_level(make, repeats):
 def test_codes_equal_a_plain_search(data, make_first, make_second):
     first, second = (data.draw(st.lists(st.none() | st.text("abé", max_size=2), min_size=1)) * 3 for _ in range(2))
     levels = [None, *sorted(set(first) - {None})]
-    expected = [levels.index(value) if value in levels else -1 for value in second]
+    expected = [levels.index(value) if value in levels else -1 if value else 0 for value in second]  # blank is null
     assert serve(make_first(first), make_second(second), listed=True).tolist() == expected
 
 
@@ -242,6 +242,9 @@ MANY = [str(i) for i in range(40)]
         ([*MANY, "twelve", "<5"], "'twelve'"),
         (["31/12/2024", "01/01/2025"], "'31/12/2024'"),
         (["2024-12-31", "?"], "'?'"),
+        (["31 Dec 2024", "01-Jan-25", "March 3, 2025"], "'31 Dec 2024'"),
+        (["1.5", "\u22122.5"], "2.5'"),
+        *(([form.format(i + 0.5) for i in range(101)], "0.5") for form in ("{} kg", "EUR {}", "({})")),
         (["red", "Red ", "blue"], "'Red '"),
     ],
 )
@@ -260,6 +263,9 @@ def test_doubtful_text_is_an_error_unless_declared(cells, shown):
         (MANY, "category"),
         ([*MANY, "250.01", "V57", "E909", "?"], "category"),
         (["0", "1", "2", "3+"], "category"),
+        (["1.6L", "2.0L", "2.4L"], "category"),
+        ([f"A{i}.1" for i in range(200)], "category"),
+        ([f"shop {i}" for i in range(200)], "category"),
         (["300", "Impala", "Taurus"], "category"),
         (["Manual"] + ["MANUAL"] * 200, "category"),
         (["1.5", " 2", "-3e2"], "number"),
