@@ -12,7 +12,7 @@ from distributed import Client, get_client
 
 from fastgb.booster import Booster
 from fastgb.dask.driver import drive
-from fastgb.dask.partitions import cut, whole_rows
+from fastgb.dask.partitions import cut, release, whole_rows
 from fastgb.inference.predictor import Predictor
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
@@ -71,7 +71,7 @@ def fit(
         rest = iter(futures)
         fitted = drive(client, params, [[next(rest) for _ in graph] for graph in graphs], started)
     finally:
-        client.cancel(futures)
+        release(futures)
     model._state = fitted, Predictor(fitted.model)
     return model
 

@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Client, Future, get_worker, secede
 
 from fastgb.dask.exchange import Abandoned, ActorCircle, Mailbox, close_mailbox
-from fastgb.dask.partitions import share_out
+from fastgb.dask.partitions import release, share_out
 from fastgb.dask.shard import Share, fit_shares
 from fastgb.model.model import Fit
 from fastgb.params import Params
@@ -21,13 +21,11 @@ MOST_VAIN_ATTEMPTS = 4  # in a row, without one new round
 def _work(keys: dict[str, str], params: Params, shares: list[Any], records: list[Record], seconds_spent: float) -> None:
     """It leaves the first worker's model in its mailbox, or else the trees so far."""
     secede()  # two fits at once must not each hold a thread that the other waits for
-    circle, n_jobs = ActorCircle(keys), params.n_jobs or get_worker().state.nthreads
+    circle, params = ActorCircle(keys), replace(params, n_jobs=params.n_jobs or get_worker().state.nthreads)
     with circle.joined():
         journal = Journal([each._replace(trees=list(each.trees)) for each in records])
         circle.mailbox.legacy = journal.records
-        fit = fit_shares(
-            replace(params, n_jobs=n_jobs), [Share(*each) for each in shares], circle, journal, seconds_spent
-        )
+        fit = fit_shares(params, [Share(*each) for each in shares], circle, journal, seconds_spent)
         circle.mailbox.legacy = journal.records if circle.rank else fit
 
 
@@ -67,7 +65,7 @@ class _Attempt:
         try:
             return list(self._client.run(*call, workers=self._alive(), on_error="ignore").values())
         finally:
-            self._client.cancel(self._futures)
+            release(self._futures)
 
 
 def _n_trees(records: list[Record]) -> int:

@@ -1,6 +1,7 @@
 """From Dask collections to the partitions that each worker holds."""
 
 from collections import Counter
+from concurrent.futures import CancelledError
 from itertools import accumulate
 from typing import Any
 
@@ -32,7 +33,7 @@ def whole_rows(values: Any, name: str) -> Any:
 
 def _pieces(values: Any, name: str, X: Any) -> list[Delayed]:
     values = whole_rows(values, name)
-    if isinstance(values, da.Array) and isinstance(X, da.Array) and values.shape[0] - X.shape[0] == 0:  # not if unknown
+    if isinstance(values, da.Array) and isinstance(X, da.Array) and values.shape[0] == X.shape[0]:  # not if unknown
         values = values.rechunk({0: X.chunks[0]})
     # Optimised one by one, X and y would each be computed from the start, and might be cut or shuffled differently.
     pieces = values.to_delayed(optimize_graph=False)
@@ -51,13 +52,23 @@ def cut(X: Any, *beside: Any) -> list[Delayed]:
     return [dask.delayed(tuple, pure=False)(list(each)) for each in zip(*columns, strict=True)]
 
 
+def release(futures: list[Future]) -> None:
+    """At once, even if a traceback still refers to them."""
+    for future in futures:
+        future.release()
+
+
 def _count(client: Client, partitions: list[Future]) -> list[int]:
     """This also waits for Dask to compute them, or to rebuild them."""
     futures = client.map(count_rows, partitions, pure=False)
     try:
         return client.gather(futures)
+    except CancelledError as error:
+        raise RuntimeError(
+            "A partition is gone and cannot be rebuilt. Read it on the workers; do not scatter it."
+        ) from error
     finally:
-        client.cancel(futures)
+        release(futures)
 
 
 def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Share]]:

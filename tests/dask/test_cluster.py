@@ -175,6 +175,14 @@ def test_bad_partitions_are_named(client):
         fastgb.dask.fit(Booster(), table.map_blocks(csr_array), labels)
 
 
+def test_a_partition_that_cannot_be_rebuilt_is_an_error():
+    with start(2, processes=False, protocol="tcp://") as cluster, Client(cluster) as client:
+        scattered = da.from_delayed(client.scatter(X, [cluster.workers[0].address]), X.shape, float)
+        cluster.sync(cluster.workers[0].close)
+        with pytest.raises(RuntimeError, match="cannot be rebuilt"):
+            fastgb.dask.fit(Booster(), scattered, da.from_array(y), client=client)
+
+
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_worker_that_dies_costs_only_time(victim, tmp_path):
     def watch(doomed, log):

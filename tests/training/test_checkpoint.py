@@ -114,10 +114,13 @@ def test_a_process_that_is_killed_goes_on_when_it_is_run_again(tmp_path):
     script = f"""
 from fastgb import Booster, Checkpoint
 from tests.support import make_table
-callbacks = [Checkpoint({str(tmp_path / "fit")!r}, 0), lambda round_: print(flush=True)]
+report = lambda round_: print(flush=True) if round_.n_rounds < 100 else input()  # it must not finish
+callbacks = [Checkpoint({str(tmp_path / "fit")!r}, 0), report]
 Booster(n_estimators=10**5, early_stopping_rounds=150, subsample=0.5).fit(*make_table(900), callbacks=callbacks)
 """
-    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as process:
         for _ in range(10):
             process.stdout.readline()
         process.send_signal(getattr(signal, "SIGKILL", signal.SIGTERM))
