@@ -10,6 +10,7 @@ from fastgb.features.binned import PADDING, Binned, Entries, pad_group, ragged
 from fastgb.features.coding import code_of
 from fastgb.features.edges import EDGE_BITS, VALUES_A_TASK, bins_for_rare_values, find_cuts, sample_rows
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.team import Team
 from fastgb.tables import Sparse
@@ -68,16 +69,15 @@ class _Coding(Struct):
 
 
 @kernel
-def _code_entries(job: _Coding) -> None:
-    for column in range(len(job.starts) - 1):
-        first, end = job.edge_starts[column], job.edge_starts[column + 1]
-        job.defaults[column] = code_of(0.0, job.edges, first, end)
-        for entry in range(job.starts[column], job.starts[column + 1]):
-            job.codes[entry] = code_of(job.values[entry], job.edges, first, end)
-            job.has_missing[column] |= job.codes[entry] == 0
+def _code_entries(job: _Coding, column: int) -> None:
+    first, end = job.edge_starts[column], job.edge_starts[column + 1]
+    job.defaults[column] = code_of(0.0, job.edges, first, end)
+    for entry in range(job.starts[column], job.starts[column + 1]):
+        job.codes[entry] = code_of(job.values[entry], job.edges, first, end)
+        job.has_missing[column] |= job.codes[entry] == 0
 
 
-def recode_sparse(binned: Binned, table: Sparse) -> Binned:
+def recode_sparse(binned: Binned, table: Sparse, team: Team) -> Binned:
     matrix = table.by_column[:, binned.features[binned.features != PADDING]]
     job = _Coding(
         starts=matrix.indptr.astype(np.int64),
@@ -88,7 +88,7 @@ def recode_sparse(binned: Binned, table: Sparse) -> Binned:
         defaults=np.zeros(len(binned.features), np.uint8),
         has_missing=np.zeros(len(binned.features), np.uint8),
     )
-    _code_entries(job)
+    team.run(Program(Stage(matrix.shape[1], (_code_entries, job))))
     columns = np.repeat(job.defaults[: matrix.shape[1]], np.diff(job.starts))
     kept = np.flatnonzero(job.codes != columns)
     starts = np.searchsorted(kept, np.pad(job.starts, (0, len(binned.features) - matrix.shape[1]), "edge"))
@@ -110,4 +110,5 @@ def bin_sparse(table: Sparse, features: Array, max_bins: int, team: Team) -> Bin
     order = np.argsort(-n_bins, kind="stable")
     edges = edges[np.argsort(-np.repeat(n_bins, n_bins), kind="stable")]
     features, n_codes = pad_group(features[order], PADDING), pad_group(n_bins[order] + 1, 0)
-    return recode_sparse(Binned(features=features, n_codes=n_codes, edges=edges, has_missing=np.empty(0)), table)
+    uncoded = Binned(features=features, n_codes=n_codes, edges=edges, has_missing=np.empty(0))
+    return recode_sparse(uncoded, table, team)

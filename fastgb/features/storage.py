@@ -76,10 +76,13 @@ def bin_table(
 
 def recode_numeric(part: Binned, table: Table, team: Team) -> Binned:
     if not isinstance(table, Streamed):
-        return recode_sparse(part, table) if part.entries and isinstance(table, Sparse) else recode(part, table, team)
+        if part.entries and isinstance(table, Sparse):
+            return recode_sparse(part, table, team)
+        return recode(part, table, team)
     if id(part) not in table.made:  # every run of a fit asks
         if part.entries and table.is_sparse:
-            other = recode_sparse(part, stacked([only_columns(piece, part.features) for _, piece in table.pieces()]))
+            pieces = [only_columns(piece, part.features) for _, piece in table.pieces()]
+            other = recode_sparse(part, stacked(pieces), team)
         else:
             other = recode(part, table, team)
         table.made[id(part)] = part, other

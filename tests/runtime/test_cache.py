@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -38,12 +39,13 @@ def test_the_next_folder_serves_when_the_first_cannot_be_written(monkeypatch, tm
     assert native.cached("kernel", "variant", lambda: b"unused") == b"code"
 
 
-def test_an_edit_to_a_helper_in_another_file_makes_the_cache_stale(installed, tmp_path):
-    def run():
+def test_processes_fill_a_cache_together_and_an_edit_to_a_helper_makes_it_stale(installed, tmp_path):
+    def run(_=None):
         done = run_python(BIN_A_TABLE, cwd=tmp_path, path=installed, NUMBA_CACHE_DIR=tmp_path / "cache")
         return done.stdout.strip(), done.stderr.count(WAITING)
 
-    assert run() == (BINNED, 1)
+    with ThreadPoolExecutor() as pool:
+        assert max(pool.map(run, range(2))) == (BINNED, 1)
     assert run() == (BINNED, 0)
     with open(installed / "fastgb" / "features" / "coding.py", "a") as source:
         source.write("# edited\n")

@@ -77,7 +77,8 @@ def test_text_is_matched_by_value_and_null_is_its_own_level(make, repeats):
 def test_codes_equal_a_plain_search(data, make_first, make_second):
     first, second = (data.draw(st.lists(st.none() | st.text("abé", max_size=2), min_size=1)) * 3 for _ in range(2))
     levels = [None, *sorted(set(first) - {None})]
-    expected = [levels.index(value) if value in levels else -1 if value else 0 for value in second]  # blank is null
+    codes = {"": 0 if levels[1:] else -1} | {level: code for code, level in enumerate(levels)}  # blank may be null
+    expected = [codes.get(value, -1) for value in second]
     assert serve(make_first(first), make_second(second), listed=True).tolist() == expected
 
 

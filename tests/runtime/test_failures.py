@@ -1,0 +1,86 @@
+"""What goes wrong inside a team reaches its caller, and nothing outlives a fit."""
+
+import gc
+import threading
+import tracemalloc
+
+import numpy as np
+import pytest
+from numba.core import config
+
+from fastgb import Booster
+from fastgb.runtime import native
+from fastgb.runtime.compiler import Kernel
+from fastgb.runtime.program import Program, Stage
+from fastgb.runtime.structs import Longs, Struct
+from fastgb.runtime.team import Team
+from fastgb.runtime.vectors import load, store
+from tests.mixed import LEVELS, make_frame
+from tests.support import POLICIES, make_table
+
+
+class Words(Struct):
+    values: Longs
+
+
+def read_one(words: Words, task: int) -> int:
+    return words.values[task + 3]
+
+
+def read_four(words: Words, task: int) -> int:
+    return load(words.values, task, 4)[0]
+
+
+def write_four(words: Words, task: int) -> None:
+    store(words.values, task, load(words.values, 0, 4))
+
+
+@pytest.mark.parametrize("function", [read_one, read_four, write_four])
+def test_a_checked_access_past_the_end_is_an_error_on_any_thread(monkeypatch, function):
+    checked, words, threads = Kernel(function), Words(values=np.zeros(20, np.int64)[:10]), threading.active_count()
+    with monkeypatch.context() as patch:
+        patch.setattr(config, "BOUNDSCHECK", 1)
+        within, past = (Program(Stage(n_tasks, (checked, words))) for n_tasks in (7, 8))
+    with Team(3) as team:
+        team.run(within)
+        with pytest.raises(IndexError, match="outside an array"):
+            team.run(past)
+    assert threading.active_count() == threads
+
+
+def test_an_error_in_a_mapped_function_reaches_the_caller():
+    with Team(3) as team, pytest.raises(ZeroDivisionError):
+        team.map(lambda number: 1 / number, range(-5, 5))
+
+
+def test_an_error_in_a_users_loss_reaches_the_caller_and_leaves_no_thread():
+    def gradients(y, raw):
+        if np.ptp(raw):  # from the second round on
+            raise LookupError("of my own")
+        return raw - y, np.ones_like(y)
+
+    threads = threading.active_count()
+    with pytest.raises(LookupError, match="of my own"):
+        Booster(loss=gradients, n_estimators=3, n_jobs=3).fit(*make_table(5000))
+    assert threading.active_count() == threads
+
+
+def test_fits_in_a_row_keep_no_memory_threads_or_code():
+    X, y = make_frame(1200)
+
+    def held_after(n_fits):
+        for seed in range(n_fits):
+            model = Booster(n_estimators=2, grow_policy=POLICIES[seed % 3], n_jobs=2, **LEVELS).fit(X, y)
+            model.predict(X), model.shap_values(X[:5]), model.predict_one(X.iloc[0])
+        del model
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], threading.active_count(), len(native._engines)
+
+    held_after(3)
+    tracemalloc.start()
+    try:
+        (before, *counts), (after, *later_counts) = held_after(3), held_after(15)
+    finally:
+        tracemalloc.stop()
+    assert later_counts == counts
+    assert after - before < 15 * 4000  # Python's free lists take a little; one column of these rows is 9,600 bytes
