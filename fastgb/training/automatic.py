@@ -8,18 +8,25 @@ from fastgb.params import VARIABLE, Params
 from fastgb.training.averaging import run_models
 from fastgb.training.racing import Entrant, Race
 from fastgb.training.run import Outcome, Task
-from fastgb.training.styles import MOST_ROUNDS, NOISY, styled
+from fastgb.training.styles import MOST_RATE, MOST_ROUNDS, NOISY, styled
 
 __all__ = ["MOST_ROUNDS", "fit_automatically"]
 
 ROUNDS_WITHOUT_HOLDOUT = 100
 MOST_WORK, MOST_NODES = 4e10, 5e6  # of all the models together; work is rows times columns times trees
 SCALES, LEAST_EVIDENCE = (0.95, 0.9, 0.85), 2.0  # in log-likelihood of the held rows
+SHORT_RACE = 50  # rounds
 FINAL_PACE = 1.1  # all the rows, and averaging, both put off overfitting
 
 
 def _for_all_rows(params: Params, n_rounds: int) -> Params:
     return replace(params, n_estimators=n_rounds, early_stopping_rounds=None, validation_fraction=None)
+
+
+def _for_trial(given: Params, race: Race) -> Params:
+    params, length = race.winner.params, race.winner.outcome.model.forest.n_rounds / SHORT_RACE
+    rate = min(params.learning_rate * min(max(length, 1), race.family.most_pace), MOST_RATE)
+    return replace(params, learning_rate=given.learning_rate or round(rate, 3))
 
 
 def _affordable_models(trial: Outcome, task: Task) -> int:
@@ -53,7 +60,7 @@ def _mixed(given: Params, race: Race, trial: Outcome, task: Task, n_held: int) -
 
     def paced(entrant: Entrant) -> Params:
         lateness = entrant.outcome.model.forest.n_rounds / race.winner.outcome.model.forest.n_rounds
-        rate = race.winner.params.learning_rate * FINAL_PACE * min(max(lateness, 0.5), 1.5)
+        rate = trial.params.learning_rate * FINAL_PACE * min(max(lateness, 0.5), 1.5)
         return replace(entrant.params, learning_rate=given.learning_rate or round(rate, 3))
 
     def changes(other: Params) -> dict[str, Any]:
@@ -75,7 +82,7 @@ def fit_automatically(given: Params, task: Task) -> Outcome:
     if held is None and not task.eval_sets:
         return run_models(_for_all_rows(ordinary, ROUNDS_WITHOUT_HOLDOUT), task)
     race = Race(given, task, held)
-    params = race.winner.params
+    params = _for_trial(given, race)
     trial = run_models(params if held is None else replace(params, n_models=1), task, held)
     forest = trial.model.forest
     if held is None:

@@ -19,7 +19,7 @@ from fastgb.training.constraints import read_rules
 from fastgb.training.run import Run, Task
 from fastgb.training.settings import fill
 
-N_COLUMNS, FEWEST_BINS = 8, 5
+N_COLUMNS, FEWEST_BINS = 12, 5
 SAMPLE_BITS = 14
 MOST_ROWS = 4_000_000  # pairs are worked out from whole columns, which larger tables may have no room for
 ROUNDS, MOST_TREES = 30, 200

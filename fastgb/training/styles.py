@@ -7,8 +7,8 @@ from fastgb.params import Params
 from fastgb.training.run import Task
 from fastgb.training.settings import fill, mean_weight
 
-MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1.5e9  # a run's limit follows rows times outputs times rounds
-FIRST_RATE = 0.04  # at a thousand rows
+MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1e9  # a run's limit follows rows times outputs times rounds
+FIRST_RATE, MOST_RATE = 0.04, 0.3  # the first at a thousand rows
 ROWS_FOR_A_UNIT_OF_L2 = 40
 
 
@@ -20,7 +20,6 @@ class Style(NamedTuple):
     leaves: int
     l2: float
     colsample: float  # of a table of many columns
-    pace: float = 1.0  # a factor on the learning rate
 
 
 class Family(NamedTuple):
@@ -29,6 +28,7 @@ class Family(NamedTuple):
     leafwise: Style
     n_pairs: int
     most_models: int
+    most_pace: float  # a factor on the learning rate, for a fit that would be long
 
 
 NOISY = Family(
@@ -37,14 +37,16 @@ NOISY = Family(
     Style("leafwise", 5, 24, 20, 0.3),
     n_pairs=16,
     most_models=3,
+    most_pace=1.0,
 )
 # On clean tables runs differ more, so more of them at a higher rate are the better use of time.
 CLEAN = Family(
-    Style("symmetric", 8, 64, 1, 0.8, 1.6),
-    Style("symmetric", 9, 128, 0.5, 0.5, 1.6),
-    Style("leafwise", 8, 64, 1, 1.0, 1.6),
+    Style("symmetric", 8, 64, 1, 0.8),
+    Style("symmetric", 9, 128, 0.5, 0.5),
+    Style("leafwise", 8, 64, 1, 1.0),
     n_pairs=24,
     most_models=5,
+    most_pace=1.6,
 )
 
 
@@ -52,9 +54,7 @@ def styled(given: Params, task: Task, style: Style, pairs: list[tuple[Any, ...]]
     """The settings of a run that stops early."""
     n_rows, n_columns = len(task.dataset), task.dataset.schema.n_columns
     n_rounds = int(min(max(MOST_SCORES / (n_rows * task.loss.n_outputs), FEWEST_ROUNDS), MOST_ROUNDS))
-    rate = given.learning_rate or round(
-        min(max(style.pace * FIRST_RATE * (n_rows / 1000) ** 0.22, 150 / n_rounds), 0.3), 3
-    )
+    rate = given.learning_rate or round(min(max(FIRST_RATE * (n_rows / 1000) ** 0.22, 150 / n_rounds), MOST_RATE), 3)
     policy = given.grow_policy or ("depthwise" if given.max_depth else "leafwise" if given.max_leaves else style.policy)
     n_features = n_columns + len(pairs or ())
     l2 = min(style.l2, max(n_rows // ROWS_FOR_A_UNIT_OF_L2, 1))
