@@ -18,8 +18,9 @@ from fastgb.tables import Columns
 from fastgb.training.constraints import read_rules
 from fastgb.training.run import Run, Task
 from fastgb.training.settings import fill
+from fastgb.training.styles import Family
 
-N_COLUMNS, FEWEST_BINS = 12, 5
+FEWEST_BINS = 5
 SAMPLE_BITS = 14
 MOST_ROWS = 4_000_000  # pairs are worked out from whole columns, which larger tables may have no room for
 ROUNDS, MOST_TREES = 30, 200
@@ -30,7 +31,7 @@ def _leading_columns(model: Model, dataset: Dataset, rules: Rules) -> list[int]:
     """A pair would break the monotone constraint of a column in it."""
     free = {j for part in dataset.parts for j in part.features[part.n_bins >= FEWEST_BINS].tolist()} - set(rules.signs)
     shares = importances(model)
-    return [j for j in np.argsort(-shares, kind="stable").tolist() if j in free and shares[j]][:N_COLUMNS]
+    return [j for j in np.argsort(-shares, kind="stable").tolist() if j in free and shares[j]]
 
 
 def _spread(values: Array) -> float:
@@ -49,10 +50,10 @@ def _candidates(table: Columns, pairs: list[tuple[int, int]]) -> list[Feature]:
     return features
 
 
-def find_pairs(model: Model, params: Params, task: Task, held: Array | None, n_pairs: int) -> list[tuple[Any, ...]]:
+def find_pairs(model: Model, params: Params, task: Task, held: Array | None, family: Family) -> list[tuple[Any, ...]]:
     """A short run on a sample of rows sees all pairs of the columns that `model` uses most. The gain ranks them."""
     dataset, rules = task.dataset, read_rules(params, task.dataset.schema)
-    columns = _leading_columns(model, dataset, rules)
+    columns = _leading_columns(model, dataset, rules)[: family.n_columns]
     pairs = [
         (a, b) for a, b in itertools.combinations(range(len(columns)), 2) if rules.allows((columns[a], columns[b]))
     ]
@@ -71,6 +72,6 @@ def find_pairs(model: Model, params: Params, task: Task, held: Array | None, n_p
     )
     screening = replace(task, dataset=sample, examples=task.examples.take(rows), eval_sets=[], earlier=None)
     shares = importances(Run(fill(settings, sample, task.loss, {}), screening).boost().model)[len(columns) :]
-    best = (candidates[number] for number in np.argsort(-shares, kind="stable")[:n_pairs] if shares[number])
+    best = (candidates[number] for number in np.argsort(-shares, kind="stable")[: family.n_pairs] if shares[number])
     names = [dataset.schema.names[j] for j in columns]
     return [(each.kind, names[each.source], names[each.detail], float(each.values[0])) for each in best]

@@ -45,7 +45,7 @@ class Race:
             self.family, self.winner = CLEAN, large
         plain, pairs = self.winner, None
         if given.pair_features is None:
-            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), held, self.family.n_pairs)
+            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), held, self.family)
         paired = self._enter(styled(given, task, self.family.paired, pairs))
         leafwise = self._enter(styled(given, task, self.family.leafwise, pairs if _is_better(paired, plain) else None))
         for each, margin in ((small, MARGIN), (paired, 0.0), (leafwise, MARGIN)):

@@ -26,6 +26,7 @@ class Family(NamedTuple):
     plain: Style
     paired: Style  # also tries features of pairs of columns
     leafwise: Style
+    n_columns: int  # that may be paired
     n_pairs: int
     most_models: int
     most_pace: float  # a factor on the learning rate, for a fit that would be long
@@ -35,6 +36,7 @@ NOISY = Family(
     Style("symmetric", 6, 16, 5, 0.5),
     Style("symmetric", 7, 32, 10, 0.5),
     Style("leafwise", 5, 24, 20, 0.3),
+    n_columns=12,
     n_pairs=16,
     most_models=3,
     most_pace=1.0,
@@ -44,6 +46,7 @@ CLEAN = Family(
     Style("symmetric", 8, 64, 1, 0.8),
     Style("symmetric", 9, 128, 0.5, 0.5),
     Style("leafwise", 8, 64, 1, 1.0),
+    n_columns=8,
     n_pairs=24,
     most_models=5,
     most_pace=1.6,
