@@ -52,10 +52,15 @@ def resident_bytes() -> int:
     return _status_bytes("VmRSS")
 
 
+def peak_bytes() -> int:
+    """Since the last call of `resident_bytes`."""
+    return _status_bytes("VmHWM")
+
+
 def cost(call: Callable[[], Any]) -> Cost:
     before = resident_bytes()
     seconds = timed(call).seconds
-    return Cost(seconds, _status_bytes("VmHWM") - before)
+    return Cost(seconds, peak_bytes() - before)
 
 
 def median_cost(costs: list[Cost]) -> Cost:

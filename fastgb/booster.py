@@ -13,14 +13,12 @@ from fastgb.errors import NotFittedError
 from fastgb.features.dataset import Dataset
 from fastgb.formats import model_file
 from fastgb.inference.predictor import Predictor
-from fastgb.inference.shap import explain
 from fastgb.model import views
 from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.model.summary import summary_html
 from fastgb.params import Params, read_params
-from fastgb.tables import Schema, Table, read_numbers
-from fastgb.tables.quick import read_table
+from fastgb.tables import read_numbers
 from fastgb.training.fitting import train
 from fastgb.training.validation import evaluate, read_labelled
 
@@ -109,10 +107,10 @@ class Booster:
             if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
                 raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
             predictor = Predictor(replace(fit.model, forest=fit.model.forest.first_rounds(n_rounds)))
-        return _squeezed(_read(X, fit.model.schema).map(partial(predictor.predict, n_jobs=self._given.n_jobs)))
+        return _squeezed(predictor.read(X).map(partial(predictor.predict, n_jobs=self._given.n_jobs)))
 
     def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:
-        table = _read(X, predictor.model.schema)
+        table = predictor.read(X)
         if offset is not None:
             offset = read_numbers(offset, table.n_rows, "offset")
         elif isinstance(X, Dataset):
@@ -125,8 +123,8 @@ class Booster:
 
         With several outputs it is `(rows, outputs, columns + 1)`.
         """
-        model = self._fitted()[0].model
-        return _squeezed(_read(X, model.schema).map(partial(explain, model, n_jobs=self._given.n_jobs)))
+        predictor = self._fitted()[1]
+        return _squeezed(predictor.read(X).map(partial(predictor.explain, n_jobs=self._given.n_jobs)))
 
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -206,10 +204,6 @@ class Booster:
     def stop_reason_(self) -> str:
         """`"n_estimators"`, `"early_stopping"`, `"time_limit"` or `"callback"`."""
         return self._fitted()[0].stop_reason
-
-
-def _read(X: Any, schema: Schema) -> Table:
-    return X.read_as(schema) if isinstance(X, Dataset) else read_table(schema, X)
 
 
 def _earlier(init_model: Any) -> Fit | None:

@@ -81,7 +81,7 @@ class Estimator(BaseEstimator):
             time=time,
             eval_set=eval_set,
             callbacks=callbacks,
-            init_model=init_model._fitted() if isinstance(init_model, Estimator) else init_model,
+            init_model=booster_of(init_model),
         )
         self.n_features_in_ = len(self.booster_.feature_importances_)
         return self
@@ -96,6 +96,11 @@ class Estimator(BaseEstimator):
     def predict_one(self, row: Any, *, offset: Any = None) -> Any:
         """As `Booster.predict_one`: a value, or a classifier's probabilities."""
         return self._fitted().predict_one(row, offset=offset)
+
+
+def booster_of(model: Any) -> Any:
+    """A fitted estimator's `Booster`. Anything else comes back as it is."""
+    return model._fitted() if isinstance(model, Estimator) else model
 
 
 class FastGBClassifier(ClassifierMixin, Estimator):

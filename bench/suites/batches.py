@@ -36,12 +36,12 @@ def _fit(shape: str, n_rows: int, n_rounds: int) -> Figures:
     X, y = tables.synthetic(min(ROWS_A_BATCH, n_rows), N_COLUMNS)
     settings = {"grow_policy": shape, "max_depth": 6, "n_jobs": N_THREADS}
     Booster(n_estimators=2, **settings).fit(X, y := y.astype(bool))
-    memory._forget_the_past()
-    before, started = memory._status_bytes("VmRSS"), time.perf_counter()
+    before, started = memory.resident_bytes(), time.perf_counter()
     dataset = Dataset.from_batches(partial(_batches, X, y, n_rows), n_jobs=N_THREADS)
-    kept, binned = memory._status_bytes("VmRSS") - before, time.perf_counter()
+    binning, peak = time.perf_counter() - started, memory.peak_bytes()
+    kept, started = memory.resident_bytes() - before, time.perf_counter()
     Booster(n_estimators=n_rounds, **settings).fit(dataset)
-    return Figures(binned - started, time.perf_counter() - binned, kept, memory._status_bytes("VmHWM"))
+    return Figures(binning, time.perf_counter() - started, kept, max(peak, memory.peak_bytes()))
 
 
 def measure(job: str, options: Options) -> list[Figures]:

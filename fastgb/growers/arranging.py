@@ -27,18 +27,15 @@ class _Bundling(Struct):
 
 
 @kernel
-def _bundle_codes(bins: Bins, job: _Bundling, block: int) -> None:
+def _bundle_codes(bins: Bins, job: _Bundling, block: int) -> int:
     first, end = block_range(job.block_size, block, bins.n_rows)
     for number in range(len(job.members)):
         member = job.members[number]
-        codes, out, lowest, weight = (
-            codes_at(bins, bins.addresses[member[0]]),
-            job.codes[member[1]],
-            member[2],
-            member[3],
-        )
+        codes, out = codes_at(bins, bins.addresses[member[0]]), job.codes[member[1]]
+        lowest, weight = member[2], member[3]
         for row in range(first, end, 32):
             store(out, row, load(out, row, 32) + (load(codes, row, 32) - lowest) * weight)
+    return (end - first) * len(job.members)
 
 
 def _find_bundles(columns: list[int], bases: Array, may_fill: bool) -> list[Bundle]:

@@ -69,14 +69,13 @@ class Grower:
     def _compose(self, width: int) -> Program:
         tree, rows, valued, sums = self.tree, self.rows, self.valued, self.scaler.sums
         step = self.steps[width] = make_step(rows, self._arrangement, self.scales, width)
+        sweeping = []
+        if len(step.swept):
+            sweeping.append(Stage((step, "n_sweeps"), (sweep(width), rows.bins, rows.gradients, tree, step)))
         splitting: list[Stage | Pause] = [
             Stage(1, (plan, tree, step)),
             Stage((step, "n_gathers"), (gather(width), rows.gradients, tree, step)),
-            *(
-                [Stage((step, "n_sweeps"), (sweep(width), rows.bins, rows.gradients, tree, step))]
-                if len(step.swept)
-                else []
-            ),
+            *sweeping,
             *self._pooling(step, width),
             *self._choosing(step, width),
         ]

@@ -35,15 +35,16 @@ class History(Struct):
 
 
 @kernel
-def label_rows(tree: Tree, partition: Partition, history: History, block: int) -> None:
+def label_rows(tree: Tree, partition: Partition, history: History, block: int) -> int:
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         for at in range(count):
             history.leaves[block * partition.block_size + order[at]] = leaf
+    return partition.stretches[block][0].count
 
 
 @kernel
-def update_in_order(tree: Tree, history: History, settings: LeafSums) -> None:
+def update_in_order(tree: Tree, history: History, settings: LeafSums) -> int:
     pairs, scores = history.gradients.pairs[tree.output], history.scores.values[tree.output]
     rows, ends, sums, start = history.order.rows, history.order.ends, history.sums, 0
     clear(sums, 2 * tree.n_leaves)
@@ -57,6 +58,7 @@ def update_in_order(tree: Tree, history: History, settings: LeafSums) -> None:
             sums[2 * leaf] += pairs[2 * row] * is_drawn
             sums[2 * leaf + 1] += pairs[2 * row + 1] * is_drawn
         start = ends[run]
+    return start
 
 
 def ordered_update(rows: TrainingRows, ordering: Ordering, settings: LeafSums) -> list[Stage]:

@@ -66,13 +66,8 @@ def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
 
 
 def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, width: int) -> Step:
-    tree, lanes, units, n_threads, n_blocks = (
-        rows.tree,
-        arrangement.lanes,
-        arrangement.units,
-        rows.team.n_threads,
-        rows.n_blocks,
-    )
+    tree, n_threads, n_blocks = rows.tree, rows.team.n_threads, rows.n_blocks
+    lanes, units = arrangement.lanes, arrangement.units
     n_cells, n_raw_words, max_jobs = int(units["size"].sum()), int(units["raw_size"].sum()) * width, tree.max_leaves
     mean_codes, n_units = n_cells // (LANES * int(units["end"][-1])), len(units)
     # Threads share out the rows while those are many, and then the units too.
@@ -83,10 +78,8 @@ def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, widt
     least_swept = max((1 if rows.n_rows > 4 * CACHED_ROWS else 4) * mean_codes * n_shards, rows.n_rows // 1024, 1024)
     max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_raw_words * n_threads))
     max_swept *= rows.n_rows > CACHED_ROWS or (n_shards > 1 and n_drawn_units < 4 * n_threads)
-    n_slots, run = (
-        min(len(tree.splits), POOL_BYTES // (8 * n_cells * width)),
-        min(MAX_RUN, CACHED_ROWS // rows.block_size),
-    )
+    n_slots = min(len(tree.splits), POOL_BYTES // (8 * n_cells * width))
+    run = min(MAX_RUN, CACHED_ROWS // rows.block_size)
     histograms = Histograms(
         pool=scratch((n_slots, n_cells * width), np.int64),
         partials=scratch((n_threads, max_swept, n_raw_words), np.int64),

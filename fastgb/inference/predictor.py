@@ -1,84 +1,40 @@
-"""Predict a table or one row. Threads may share a predictor."""
+"""Predict or explain a table, or predict one row. Threads may share a predictor."""
 
-import ctypes
 import math
 from collections import defaultdict
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastgb.inference.batch import Batch, Cells, predict_rows, tile_predictor
+from fastgb.features.dataset import Dataset
+from fastgb.inference.batch import Batch, tile_predictor
+from fastgb.inference.desk import OUTSIDE, Desk
 from fastgb.inference.inputs import code_tile, coding_of
 from fastgb.inference.packing import MASK_THEN_WALK, TILE, Packed, pack
 from fastgb.inference.recipe import Recipe, recipe_for
+from fastgb.inference.shap.explainer import Explainer
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
-from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Matrix, Sparse, Table, read_numbers
-from fastgb.tables.quick import RowReader
+from fastgb.tables.quick import RowReader, read_table
 
 # A unit of work is about a third of a nanosecond.
 WORK_PER_THREAD = 700_000
 BRIEF = 2000  # work in a row
 DESK_CELLS = 2**16
 FEWEST_FOR_TILE = 7  # rows
-_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result, and for its exception
-
-
-def _bound(kernel: Kernel, *words: int, is_brief: bool = False) -> Any:
-    """A call with its arguments converted once and for all, which takes ctypes a third of the time.
-
-    A brief one keeps the GIL, since getting it back from a busy thread takes milliseconds.
-    """
-    entry = (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(kernel.address)
-    entry.argtypes = None  # type: ignore[assignment]
-    return partial(entry, _DISCARDED, _DISCARDED, *map(ctypes.c_void_p.from_param, words))
-
-
-class _Desk:
-    """A batch set up once, for one thread at a time. Copying a few rows to it costs less than pointing at them."""
-
-    def __init__(self, predictor: "Predictor", link: bool, most_rows: int) -> None:
-        self.cells = np.zeros((most_rows, predictor.model.schema.n_columns))
-        self._cells = Cells(values=self.cells)
-        self.batch = batch = predictor.batch(Matrix(self.cells), link, 1, TILE if most_rows > ROWS else ROWS)
-        self.offset = batch.offset = np.zeros(most_rows)
-        self.coding, self.inputs, self.out = batch.coding, predictor.recipe.inputs.tolist(), batch.out
-        self.row, self.answer = self.cells[0], self.out[0]
-        if most_rows > ROWS:
-            steps = (code_tile, self.coding.address), (tile_predictor(batch.packed.has_large), batch.address)
-            self.calls = [_bound(*step, tile, 0) for tile in range(-(-most_rows // TILE)) for step in steps]
-        else:
-            self.calls = [
-                _bound(predict_rows, batch.address, self._cells.address, is_brief=predictor.work_per_row < BRIEF)
-            ]
-
-    def predict(self, table: Table, offset: Array | None) -> Array:
-        n_rows = self.coding.n_rows = table.n_rows
-        self.batch.adds_offset = offset is not None
-        if offset is not None:
-            self.offset[:n_rows] = offset
-        if type(table) is Matrix:
-            self.cells[:n_rows] = table.values
-        else:
-            for j in self.inputs:
-                self.cells[:n_rows, j] = table.column(j)
-        for call in self.calls[: 2 * -(-n_rows // TILE)]:
-            if call():
-                raise IndexError("a kernel of prediction reached outside an array")
-        return self.out[:n_rows].copy()
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         # A thread takes a desk off its list and puts it back, so there is no lock for a forked process to inherit.
-        self._desks: dict[tuple[bool, int], list[_Desk]] = defaultdict(list)
-        self._row_desks: list[_Desk] = []
+        self._desks: dict[tuple[bool, int], list[Desk]] = defaultdict(list)
+        self._row_desks: list[Desk] = []
         self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 16 * TILE)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
@@ -102,17 +58,29 @@ class Predictor:
     def work_per_row(self) -> int:
         packed, recipe = self._parts
         steps = packed.trees["steps_left"][packed.trees["method"] == MASK_THEN_WALK].sum()
-        return (
-            3 * int(steps)
-            + len(packed.trees)
-            + len(packed.tests) // 24
-            + 5 * (len(recipe.columns) + len(recipe.joins))
-            + 8
-        )
+        coding = 5 * (len(recipe.columns) + len(recipe.joins))
+        return 3 * int(steps) + len(packed.trees) + len(packed.tests) // 24 + coding + 8
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model, *self._parts)
 
     @cached_property
     def _reader(self) -> RowReader:
         return RowReader(self.model.schema)
+
+    def read(self, X: Any) -> Table:
+        """A user's table or a `Dataset`, under the model's schema."""
+        return X.read_as(self.model.schema) if isinstance(X, Dataset) else read_table(self.model.schema, X)
+
+    def explain(self, table: Table, n_jobs: int | None) -> Array:
+        """SHAP values: [row][output][column], then the base value."""
+        return self._explainer.explain(table, n_jobs)
+
+    def _desk(self, link: bool, most_rows: int) -> Desk:
+        cells = np.zeros((most_rows, self.model.schema.n_columns))
+        batch = self.batch(Matrix(cells), link, 1, TILE if most_rows > ROWS else ROWS)
+        return Desk(cells, batch, self.work_per_row < BRIEF)
 
     def batch(self, table: Table, link: bool, n_threads: int, n_scores: int) -> Batch:
         """`n_scores` is the number of rows that pass through the link together."""
@@ -141,7 +109,7 @@ class Predictor:
         try:
             desk = desks.pop()
         except IndexError:
-            desk = _Desk(self, link, most_rows)
+            desk = self._desk(link, most_rows)
         answers = desk.predict(table, offset)
         desks.append(desk)
         return answers
@@ -159,14 +127,14 @@ class Predictor:
         try:
             desk = self._row_desks.pop()
         except IndexError:
-            desk = _Desk(self, True, 1)
+            desk = self._desk(True, 1)
             desk.batch.adds_offset = self.model.has_offset
         try:
             self._reader.read(row, desk.row)
             if offset is not None or self.model.has_offset:
                 desk.offset[0] = self._one_offset(offset)
             if desk.calls[0]():
-                raise IndexError("a kernel of prediction reached outside an array")
+                raise IndexError(OUTSIDE)
             return desk.answer.item() if self._is_scalar else desk.answer.copy()
         finally:
             self._row_desks.append(desk)

@@ -74,18 +74,14 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         lower, upper = like(l1, node.lower) / share, like(l1, node.upper) / share
         if is_monotone:
             excess = newton / share - _bounded(newton / share, lower, upper)
-            penalty, signs = (
-                penalty - excess * excess * (real_hessian + scales.l2) * share,
-                load(step.lanes.signs, group * LANES, LANES),
-            )
+            penalty = penalty - excess * excess * (real_hessian + scales.l2) * share
+            signs = load(step.lanes.signs, group * LANES, LANES)
         # A node whose rows all want the same value must not be split on the noise of rounding.
         rounding = newton * newton * scales.hessian_noise + (WIDE_GRADIENT_UNIT**2 if is_wide else 1.0)
         noise = rounding * (4 * node.count) + real_gradient * real_gradient * 1e-13
         threshold = maximum(penalty + like(l1, scales.least_gain) / share, minimum(penalty, 0) * 0.99999 + noise)
-        least_hessian, least_count = (
-            like(hessian, scales.least_hessian << scales.count_bits),
-            like(hessian, scales.least_count),
-        )
+        least_hessian = like(hessian, scales.least_hessian << scales.count_bits)
+        least_count = like(hessian, scales.least_count)
         return Terms(
             hessian, gradient, share, share * scales.l2, l1, clipped, shrunk, penalty, threshold,
             least_hessian, least_count, count_bits, signs, lower, upper,

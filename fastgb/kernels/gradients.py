@@ -26,7 +26,7 @@ from fastgb.runtime.vectors import (
     total,
     view,
     where,
-)  # fmt: skip
+)
 
 PEAK_HESSIAN, PEAK_GRADIENT, HESSIAN_STEPS, GRADIENT_STEPS, FAINT_STEPS = range(5)
 # `measure` counts in steps to a unit, and calls a gradient faint if it is under `faint`.
@@ -74,11 +74,9 @@ def measure(gradients: Gradients, tree: Tree, partition: Partition, block: int) 
             faint += where(odds(is_faint), counted & 0xFFFFFFFF, 0)
     bounds = gradients.bounds[block]
     bounds[PEAK_HESSIAN], bounds[PEAK_GRADIENT] = largest(evens(peaks)), largest(odds(peaks))
-    bounds[HESSIAN_STEPS], bounds[GRADIENT_STEPS], bounds[FAINT_STEPS] = (
-        total(hessians),
-        total(magnitudes),
-        total(faint),
-    )
+    bounds[HESSIAN_STEPS] = total(hessians)
+    bounds[GRADIENT_STEPS] = total(magnitudes)
+    bounds[FAINT_STEPS] = total(faint)
     return end - first
 
 

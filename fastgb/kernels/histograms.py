@@ -102,10 +102,8 @@ def sweep(width: int) -> Kernel:
                         look_ahead(step, following, next_block, wanted, own[n_swept] - own[0], wishes)
                     for partial in range(0 if step.lanes.units[unit].is_idle else n_swept):
                         at, start = own[partial], step.lanes.units[unit].raw_start * width
-                        listed, raw = (
-                            skip(first_of(rows, own[partial + 1]), at),
-                            step.histograms.partials[thread][partial],
-                        )
+                        listed = skip(first_of(rows, own[partial + 1]), at)
+                        raw = step.histograms.partials[thread][partial]
                         n_adds += add_unit(
                             bins, step, unit, listed, skip(amounts, at * width), wishes, skip(raw, start)
                         )

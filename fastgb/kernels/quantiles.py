@@ -38,7 +38,7 @@ def _reflect(word: int) -> int:
 @kernel
 def count_residuals(
     gradients: Gradients, tree: Tree, partition: Partition, job: Selection, block: int, thread: int
-) -> None:
+) -> int:
     scores, weights, factor, shift = job.scores[tree.output], gradients.weights, 1 / job.unit, 24 - 8 * job.byte
     first = block * partition.block_size
     for leaf in range(tree.n_leaves):
@@ -53,6 +53,7 @@ def count_residuals(
             key = (keys[at] + 2**31) >> shift
             if key >> 8 == prefix:
                 counts[key & 255] += weight_steps(weights, first + order[at]) if len(weights) else 1
+    return partition.stretches[block][0].count
 
 
 @kernel

@@ -56,10 +56,8 @@ def round_rows(width: int) -> Callable[..., int]:
     ) -> int:
         """Write a node's rows in a block, and their amounts. In shared memory, nothing past their end is touched."""
         scales, key, (rows, amounts), first = step.scales, step.scales.key, out, block * step.block_size
-        pairs, (order, count) = (
-            skip(as_span(gradients.pairs[tree.output], int64), first),
-            rows_of(step.partition, block, node),
-        )
+        pairs = skip(as_span(gradients.pairs[tree.output], int64), first)
+        order, count = rows_of(step.partition, block, node)
         steps = interleave(full(scales.hessian, real, 8), full(scales.gradient, real, 8))
         count_bits = interleave(full(scales.count_bits, int64, 8), full(0, int64, 8))
         one_row, is_run = interleave(full(1, int64, 8), full(0, int64, 8)), is_unbroken(order, count)

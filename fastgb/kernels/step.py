@@ -76,7 +76,7 @@ class Step(Struct):
     offsets: Annotated[Array, np.uint32, 2]  # [block][other job] -> its `rows`; a last block holds the ends
     rows: RowNumbers
     amounts: Longs
-    candidates: Annotated[Array, CANDIDATE, 2]  # [unit][job][built, derived]
+    candidates: Annotated[Array, CANDIDATE, 2]  # [unit][job][left child, right child]
     level_gains: Annotated[Array, np.float32, 3]  # [chunk of jobs][low][cell], for symmetric trees
     block_size: int
     looks_ahead: bool  # the bins do not stay in the cache

@@ -1,5 +1,6 @@
 """How much each column matters: to the fit, to many rows, and to one."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 
-from fastgb.inference.shap import explain
 from fastgb.model.forest import Array
 from fastgb.plot.canvas import BLUE, GREY, RED, axes_with_rows, caption, check_whole
 from fastgb.plot.subject import Subject, cell_text, number, some_rows
@@ -51,7 +51,7 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
 def _shap(subject: Subject, table: Table) -> Array:
     """[row][class or quantile][column, then the base value]"""
-    values = explain(subject.model, table, subject.n_jobs)
+    values = table.map(partial(subject.predictor.explain, n_jobs=subject.n_jobs))
     return np.concatenate([-values, values], axis=1) if subject.model.link == "logit" else values
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.booster import Booster, _read
-from fastgb.estimators import Estimator
+from fastgb.booster import Booster
+from fastgb.estimators import booster_of
 from fastgb.model.summary import shortened
 from fastgb.tables import Column, Table
 from fastgb.tables.column import NULL, UNSEEN
@@ -55,9 +55,9 @@ def cell_text(column: Column, cell: Any) -> str:
 
 class Subject:
     def __init__(self, model: Any) -> None:
-        if not isinstance(model, Booster | Estimator):
+        self.booster: Booster = booster_of(model)
+        if not isinstance(self.booster, Booster):
             raise TypeError(f"model must be a fitted Booster or fastgb estimator, but is a {type(model).__name__}.")
-        self.booster: Booster = model._fitted() if isinstance(model, Estimator) else model
         self.fit, self.predictor = self.booster._fitted()
         self.model, self.n_jobs = self.fit.model, self.booster.get_params()["n_jobs"]
         self.schema, self.classes = self.model.schema, self.model.classes
@@ -83,7 +83,7 @@ class Subject:
         return self.outputs.index(output)
 
     def read(self, X: Any) -> Table:
-        table = _read(X, self.schema)
+        table = self.predictor.read(X)
         if not table.n_rows:
             raise ValueError("X has no rows, so there is nothing to draw.")
         return table

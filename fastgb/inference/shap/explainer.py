@@ -3,13 +3,12 @@
 import math
 import os
 import sys
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastgb.inference.inputs import code_tile, coding_of
-from fastgb.inference.packing import TILE, pack
-from fastgb.inference.recipe import recipe_for
+from fastgb.inference.packing import TILE, Packed
+from fastgb.inference.recipe import Recipe
 from fastgb.inference.shap.paths import paths_of
 from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Group, Sums, explain_tile, fill_table
 from fastgb.inference.shap.walking import BLOCK, slots_for
@@ -48,12 +47,10 @@ def _room_for(shape: tuple[int, int, int]) -> Array:
 
 
 class Explainer:
-    """It holds no state between calls, so threads may share it, and does not keep its model alive."""
+    """It holds no state between calls, so threads may share it."""
 
-    def __init__(self, model: Model) -> None:
-        packed, features, edges = pack(model.forest, model.start)
-        self._derived = model.derived  # the recipe points into it
-        self._recipe = recipe_for(model.derived, features, edges)
+    def __init__(self, model: Model, packed: Packed, recipe: Recipe) -> None:
+        self._recipe = recipe
         player_of, players = _players(model)
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
@@ -107,13 +104,3 @@ class Explainer:
         with Team(n_threads) as team:
             team.run(Program(*stages))
         return out
-
-
-_EXPLAINERS: WeakKeyDictionary[Model, Explainer] = WeakKeyDictionary()
-
-
-def explain(model: Model, table: Table, n_jobs: int | None) -> Array:
-    """[row][output][column], then the base value. A model's trees are arranged once, on its first call."""
-    if model not in _EXPLAINERS:
-        _EXPLAINERS[model] = Explainer(model)
-    return _EXPLAINERS[model].explain(table, n_jobs)

@@ -73,11 +73,9 @@ def order_splits(paths: Paths, given: _Nodes) -> None:
             flip = 1 if nodes[node.left + 1].left and not nodes[node.left].left else 0
             first, second = nodes[node.left + flip], nodes[node.left + 1 - flip]
             split = paths.splits[tree.first_split + node.place]
-            split.share, split.reach, split.gate = (
-                _share(first.cover, second.cover),
-                nodes[above].reach,
-                nodes[above].slot,
-            )
+            split.share = _share(first.cover, second.cover)
+            split.reach = nodes[above].reach
+            split.gate = nodes[above].slot
             split.slot, split.test, split.player, split.is_flipped = node.slot, node.test, node.player, flip
             split.first_value, split.second_value = first.mean, second.mean
             split.n_branches = (first.left > 0) + (second.left > 0)

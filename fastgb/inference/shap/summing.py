@@ -63,11 +63,9 @@ def fill_table(paths: Paths, sums: Sums, group: Group, piece: int, thread: int) 
 
 @inline
 def _add_looked_up(paths: Paths, tree: Any, table: Doubles, lanes: Bytes, count: int, totals: Doubles) -> None:
-    tests, players, patterns = (
-        skip(paths.tests, tree.first_test),
-        skip(paths.players, tree.first_player),
-        on_stack(uint16, TILE),
-    )
+    tests = skip(paths.tests, tree.first_test)
+    players = skip(paths.players, tree.first_player)
+    patterns = on_stack(uint16, TILE)
     for row in range(0, count, BLOCK):
         some = full(0, uint16, BLOCK)
         for bit in range(tree.n_tests - 1, -1, -1):
@@ -86,16 +84,8 @@ def _add_looked_up(paths: Paths, tree: Any, table: Doubles, lanes: Bytes, count:
 def _add_walked(paths: Paths, sums: Sums, thread: int, tree: Any, count: int) -> None:
     tests, values, totals = skip(paths.tests, tree.first_test), sums.of_tree[thread], sums.totals[thread]
     for row in range(0, count, BLOCK):
-        walk(
-            paths,
-            sums.slots,
-            thread,
-            tree,
-            tests,
-            skip(sums.coding.lanes[thread], row),
-            min(BLOCK, count - row),
-            values,
-        )
+        lanes = skip(sums.coding.lanes[thread], row)
+        walk(paths, sums.slots, thread, tree, tests, lanes, min(BLOCK, count - row), values)
         for player in range(tree.n_players):
             at = paths.players[tree.first_player + player] * TILE + row
             store(totals, at, load(totals, at, BLOCK) + load(values, player * BLOCK, BLOCK))
@@ -108,11 +98,9 @@ def _credit(sums: Sums, thread: int, first_row: int, count: int, output: int) ->
     for player in range(len(sums.column_starts) - 1):
         if not has_total[player]:
             continue
-        total, first, end = (
-            skip(sums.totals[thread], player * TILE),
-            sums.column_starts[player],
-            sums.column_starts[player + 1],
-        )
+        total = skip(sums.totals[thread], player * TILE)
+        first = sums.column_starts[player]
+        end = sums.column_starts[player + 1]
         part = 1 / (end - first)
         for index in range(first, end):
             column = sums.columns[index]

@@ -69,11 +69,9 @@ def _terms(slots: Slots, thread: int, split: Any, n_points: int) -> tuple[Double
 def _open(paths: Paths, slots: Slots, thread: int, split: Any, n_points: int, is_right: Vector, count: int) -> None:
     """Find the rows' leans and the split's terms."""
     passed, child = slots.passed[thread], ((split.slot | 1) + 1) * BLOCK
-    gate, leans, share = (
-        skip(passed, split.gate * BLOCK),
-        skip(slots.leans[thread], (split.slot >> 1) * BLOCK),
-        split.share,
-    )
+    gate = skip(passed, split.gate * BLOCK)
+    leans = skip(slots.leans[thread], (split.slot >> 1) * BLOCK)
+    share = split.share
     is_open = load(gate, 0, BLOCK)
     is_second = is_open & (is_right ^ split.is_flipped)
     store(passed, child, is_open ^ is_second)
