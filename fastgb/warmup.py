@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from fastgb.booster import Booster
 from fastgb.features.storage import FEWEST_ROWS_FOR_BANDS
-from fastgb.kernels.histograms import CACHED_ROWS
+from fastgb.kernels.histograms import CACHED_ROWS, collect
 
 N_ROWS, N_COLUMNS = 2048, 8  # enough work for a second thread
 
@@ -74,4 +74,6 @@ def run() -> None:
         model.shap_values(X[:N_ROWS])
         if hasattr(model, "classes_"):
             model.predict_proba(X)
+    for width in (1, 2):
+        _ = collect(width).address  # only a fit on Dask reaches it
     print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")

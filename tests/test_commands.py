@@ -15,6 +15,19 @@ def test_the_demo_reports_a_good_model(capsys):
     assert "malignant" in report
 
 
+def test_the_time_that_the_demo_shows_holds_no_compiling():
+    run_python("""
+        import time, types
+        from fastgb import demo
+        from fastgb.runtime.compiler import KERNEL_NAMES
+
+        loaded = []
+        demo.time = types.SimpleNamespace(perf_counter=lambda: loaded.append(len(KERNEL_NAMES)) or time.perf_counter())
+        demo.run()
+        assert loaded[0] == loaded[1], loaded
+    """)
+
+
 @pytest.mark.parametrize("arguments", [[], ["train"]])
 def test_a_wrong_command_shows_the_right_ones(capsys, arguments):
     with pytest.raises(SystemExit, match="2"):
@@ -58,6 +71,7 @@ def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
         import gc, itertools, runpy, sys
         import numpy as np, pandas as pd
         from fastgb import Booster
+        from fastgb.kernels.histograms import collect
         from fastgb.runtime import native
         from fastgb.runtime.compiler import Kernel
         from tests.support import POLICIES, TASKS, make_table, make_weights
@@ -71,6 +85,7 @@ def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
             raise AssertionError(f"the warm-up lacks {name}: {variant}")
 
         native.cached = refuse
+        assert collect(1).address != collect(2).address  # for Dask
         settings = [
             {"verbose": True},
             {"monotone_constraints": {1: -1}},

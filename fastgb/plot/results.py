@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fastgb.plot.canvas import BLUE, GREY, RED, axes, caption, legend
 from fastgb.plot.lettering import plain
-from fastgb.plot.subject import Subject, words
+from fastgb.plot.subject import Subject, number, words
 from fastgb.report import ClassificationReport
 from fastgb.selection.search import Search
 
@@ -67,6 +67,14 @@ def confusion(report: ClassificationReport, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _setting(value: Any) -> tuple[float, str]:
+    """Numbers sort before the rest. Beside an unset value, a frame holds whole numbers as floats."""
+    if value is None or value != value:
+        return np.inf, "unset"
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return (float(value), number(float(value))) if is_number else (np.inf, str(value))
+
+
 def _places(ax: Axes, settings: Any) -> Any:
     """Where each trial's setting lies along the axis."""
     if all(isinstance(each, Real) and each == each and not isinstance(each, bool) for each in settings):
@@ -75,11 +83,12 @@ def _places(ax: Axes, settings: Any) -> Any:
         if 0 < 20 * settings.min() < settings.max():
             ax.set_xscale("log")
         return settings
-    names = [words("unset" if each is None or each != each else each) for each in settings]
-    labels, places = np.unique(names, return_inverse=True)
-    ax.set_xticks(range(len(labels)), labels.tolist(), **plain(*labels))
+    keys = list(map(_setting, settings))
+    distinct = sorted(set(keys))
+    labels = [words(text) for _, text in distinct]
+    ax.set_xticks(range(len(labels)), labels, **plain(*labels))
     ax.set_xlim(-0.5, len(labels) - 0.5)
-    return places
+    return list(map(distinct.index, keys))
 
 
 def search_trials(search: Search, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:

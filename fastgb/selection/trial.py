@@ -10,12 +10,12 @@ from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
 from fastgb.losses.choice import make_loss
 from fastgb.metrics import is_higher_better
-from fastgb.params import Params
+from fastgb.params import VARIABLE, Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
-from fastgb.training.automatic import MOST_ROUNDS
 from fastgb.training.run import Round
 from fastgb.training.settings import fill
+from fastgb.training.styles import MOST_ROUNDS
 
 _PATIENCE = 50
 
@@ -45,17 +45,16 @@ def as_tried(params: Params, dataset: Dataset) -> dict[str, Any]:
     if params.n_estimators:
         return {}
     filled = fill(params, dataset, make_loss(params, dataset.examples, dataset.is_member), {})
-    return {
-        name: getattr(filled, name)
-        for name in ("grow_policy", "max_leaves", "learning_rate", "reg_lambda", "colsample")
-    }
+    return {name: getattr(filled, name) for name in VARIABLE}
 
 
 def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:
     """None if the fit was given up, as the search is over or because it could not get under the `limit`."""
     is_smooth = params.eval_metric is None and params.loss != "lambdarank"  # scores of ranks move in jumps
+    # Validation sees only the first run, before its trees are scaled, so its curve may lie above the final loss.
+    is_seen_whole = (params.n_models or 1) == 1 and not params.variants and params.leaf_scale in (None, 1)
     # The test rows may end a trial, but must never choose its rounds.
-    is_watched = is_smooth and limit < math.inf and not params.early_stopping_rounds
+    is_watched = is_smooth and is_seen_whole and limit < math.inf and not params.early_stopping_rounds
     curve: list[float] = []
 
     def give_up(round_: Round) -> bool:

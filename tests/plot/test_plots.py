@@ -227,6 +227,15 @@ def test_search_trials(search):
         plot.search_trials(search, "score")
 
 
+def test_each_searched_setting_has_its_own_place_and_numbers_rise():
+    pairs = [[("sum", 0, 1), (kind, 0, 2), ("sum", 1, 2)] for kind in ("ratio", "product")]  # alike once shortened
+    X, space = np.random.default_rng(0).normal(size=(600, 3)), {"pair_features": pairs, "max_depth": [10, None, 2]}
+    result = fastgb.random_search(Booster(n_estimators=1), X, SIGNAL, space=space, cv=2)
+    assert len(plot.search_trials(result, "pair_features").get_xticks()) == 2
+    labels = plot.search_trials(result, "max_depth").get_xticklabels()
+    assert [label.get_text() for label in labels] == ["2", "10", "unset"]
+
+
 def test_the_kernel_profile_covers_the_whole_fit():
     profile = fastgb.profile(Booster(n_estimators=3), FRAME, SIGNAL)
     ax = plot.kernel_profile(profile, top=3)

@@ -85,6 +85,18 @@ def test_work_is_summed_over_batches_and_set_against_the_limit_of_its_unit(monke
     assert "profiler" in frame.index
 
 
+@pytest.mark.parametrize(
+    ("params", "passes"),
+    [
+        ({"loss": "quantile"}, {"count_residuals": 4}),
+        ({"boosting": "ordered"}, {"label_rows": 1, "update_in_order": 1}),
+    ],
+)
+def test_kernels_that_touch_every_row_count_them(params, passes):
+    work = fastgb.profile(Booster(n_estimators=3, **params), *make_table(500))["work"]
+    assert (work[list(passes)] / (3 * 500)).to_dict() == passes
+
+
 def test_compiling_has_its_own_row():
     class Compiling:
         def fit(self, X, y):

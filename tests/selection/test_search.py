@@ -90,6 +90,22 @@ def test_the_default_space_respects_the_given_settings(given):
     assert given.items() | result.best_params.items() <= result.best_model.params_.items()
 
 
+def test_the_refit_keeps_what_the_trials_took_for_unset_parameters():
+    chosen = random_search(Booster(), X[:200], Y[:200], space={"learning_rate": [0.5]}, cv=2).best_model.params_
+    tried = Booster(n_estimators=1, learning_rate=0.5).fit(X, Y).params_
+    for name in ("grow_policy", "max_depth", "max_leaves", "learning_rate", "reg_lambda", "colsample"):
+        assert chosen[name] == tried[name]
+
+
+def test_an_average_is_not_dropped_for_the_loss_of_its_first_run():
+    strong = [{"max_depth": 4, "learning_rate": 0.3, "pair_features": [("product", 0, 1)]}] * 3
+    model = Booster(n_estimators=30, learning_rate=0.001, max_depth=1)
+    space = {"variants": [strong, *([{"learning_rate": rate}] for rate in (0.1, 0.2, 0.3, 0.4, 0.5))]}
+    for seed in range(3):  # in some wave after the first
+        result = random_search(Booster(**model.get_params() | {"random_state": seed}), X, Y, space=space, cv=3)
+        assert result.best_params == {"variants": strong}
+
+
 def test_the_table_is_binned_once_unless_the_space_holds_max_bins(monkeypatch):
     made, real = [], Dataset.__init__
     monkeypatch.setattr(folds.Dataset, "__init__", lambda *args, **options: made.append(real(*args, **options)))
