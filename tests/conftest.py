@@ -52,6 +52,10 @@ class Internals:
                 key=scales.key,
                 running_sums=running_sums,
                 can_sweep=len(step.swept) > 0,
+                n_bundles=step.lanes.units["n_bundles"].sum(),
+                n_bands=np.count_nonzero(step.lanes.units["row_starts"]),
+                features=np.sort(rows.bins.features[step.lanes.is_drawn != 0]),
+                features_key=step.lanes.key,
                 n_slots=len(step.histograms.pool),
                 n_threads=rows.team.n_threads,
             )

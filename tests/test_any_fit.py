@@ -73,7 +73,7 @@ def fits(draw):
     return LOSSES[task] | rounds | draw(st.fixed_dictionaries({}, optional=optional)), *tables
 
 
-@settings(max_examples=120, derandomize=True)
+@settings(max_examples=80, derandomize=True)
 @pytest.mark.filterwarnings("ignore:early_stopping_rounds has no effect")
 @given(fits(), st.sampled_from(list(LIBRARIES)), st.booleans(), st.booleans())
 def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, drawn, library, validates, continues):

@@ -46,7 +46,7 @@ def pick(generator, choices):
     return {name: values[generator.integers(len(values))] for name, values in choices.items()}
 
 
-def draw_table(generator, has_text):
+def draw_table(generator, has_levels):
     n_rows, columns = generator.choice([700, 4097, 9001]), {}
     for j in range(generator.choice([3, 17, 45])):
         n_values = generator.choice([1, 2, 2, 3, 3, 4, 7, 15, 16, 17, 128, 1000])
@@ -56,14 +56,12 @@ def draw_table(generator, has_text):
         columns[j] = values
     signal = np.sin(np.nan_to_num(np.column_stack([*columns.values()]), nan=2.0)) @ generator.normal(size=len(columns))
     X = pd.DataFrame(columns)
-    X = X.astype(dict.fromkeys(X.columns[::3], "category")) if has_text else X.to_numpy()
+    X = X.astype(dict.fromkeys(X.columns[::3], "category")) if has_levels else X.to_numpy()
     return X, signal + generator.normal(size=n_rows)
 
 
-@pytest.mark.parametrize("seed", range(36))
-def test_every_layout_gives_the_bits_of_the_plainest(seed):
-    generator, policy, has_text = np.random.default_rng(seed), POLICIES[seed % 3], seed % 2
-    X, y = draw_table(generator, has_text)
+def compare_layouts(generator, policy, has_levels):
+    X, y = draw_table(generator, has_levels)
     n_classes = generator.choice([0, 2, 3])
     y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
     weights = generator.choice([0, 0.5, 3], len(y)) if generator.random() < 0.3 else None
@@ -80,5 +78,13 @@ def test_every_layout_gives_the_bits_of_the_plainest(seed):
             return Booster(**params, n_jobs=n_jobs).fit(data if share == 1 else data.subset(rows))
 
     expected = fit(X, PLAIN, 1)
-    for n_jobs, table in ((1, X), (2, X if has_text else sparse.csr_array(X)), (5, X)):
+    for n_jobs, table in ((1, X), (2, X if has_levels else sparse.csr_array(X)), (5, X)):
         assert_same_model(fit(table, pick(generator, LAYOUTS), n_jobs), expected, X[:300])
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_every_layout_gives_the_bits_of_the_plainest(internals, policy):
+    for seed in range(12):
+        compare_layouts(np.random.default_rng([seed, POLICIES.index(policy)]), policy, has_levels=seed % 2)
+    taken = {(each.is_wide, each.can_sweep, each.n_bundles > 0, each.n_bands > 0) for each in internals.trees}
+    assert len(taken) >= 10  # of the 16 combinations

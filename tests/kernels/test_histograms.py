@@ -8,10 +8,11 @@ from tests.reference.prediction import route
 from tests.support import LENGTHS, make_table, make_weights
 
 
-def check_histograms(internals, n_rows, n_columns, is_wide, depth, **params):
+def check_histograms(internals, n_rows, n_columns, is_wide, depth, sizes=(255, 40, 3, 200), density=1, **params):
     """Symmetric trees keep the histograms of their last level: the root's, or built and derived ones below it."""
     X, y = make_table(n_rows, n_columns, missing=0.1 * (n_rows > 20))
-    X = np.floor(X * np.resize([255, 40, 3, 200], n_columns))
+    X = np.floor(X * np.resize(sizes, n_columns))
+    X[np.random.default_rng(1).random(X.shape) > density] = 1
     dataset = Dataset(X, y, sample_weight=make_weights(n_rows))
     params |= {"grow_policy": "symmetric", "max_depth": depth, "min_samples_leaf": 1 + is_wide, "reg_lambda": 0}
     frame = Booster(loss="squared_error", n_estimators=1, **params).fit(dataset).trees_to_frame()
@@ -51,6 +52,28 @@ def test_every_lane_of_every_group(internals, n_columns, is_wide):
 @pytest.mark.parametrize(("n_rows", "n_jobs"), [(20_001, 3), (66_003, 1)])
 def test_swept_sums_equal_the_twin(internals, n_rows, n_jobs, is_wide, depth, subsample):
     assert check_histograms(internals, n_rows, 9, is_wide, depth, n_jobs=n_jobs, subsample=subsample).can_sweep
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_jobs"), [(2049, 9, 1), (2049, 43, 1), (20_001, 12, 3)])
+def test_bundled_sums_equal_the_twin(internals, n_rows, n_columns, n_jobs, is_wide):
+    sizes = (2, 3, 15, 2, 7, 127, 2, 4)
+    assert check_histograms(internals, n_rows, n_columns, is_wide, 3, sizes, n_jobs=n_jobs).n_bundles
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_banded_sums_equal_the_twin(internals, n_jobs, is_wide):
+    assert check_histograms(internals, 20_001, 21, is_wide, 3, (255, 40), density=0.03, n_jobs=n_jobs).n_bands
+
+
+@pytest.mark.parametrize(("n_columns", "colsample"), [(3, 0.01), (9, 0.5), (40, 0.8)])
+def test_the_drawn_columns_equal_the_twin(internals, n_columns, colsample):
+    frame = Booster(n_estimators=5, colsample=colsample).fit(*make_table(300, n_columns)).trees_to_frame()
+    for number, tree in enumerate(internals.trees):
+        drawn = histograms.draw_columns(n_columns, max(1, round(colsample * n_columns)), tree.features_key)
+        assert tree.features.tolist() == drawn
+        assert set(frame.feature[(frame.tree == number) & ~frame.is_leaf]) <= set(drawn)
 
 
 @pytest.mark.parametrize("fraction", [-0.75, 0.01, 0.5])

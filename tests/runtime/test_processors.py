@@ -32,6 +32,8 @@ def test_every_kernel_compiles_for_avx512():
         cached, requests = native.cached, []
         native.cached = lambda *request: requests.append(request) or cached(*request)
         warmup.run()
+        # Of the scans' many slow variants, the last has every option.
+        requests = {each[: 1 if each[0].startswith(("scan", "choose")) else 2]: each for each in requests}.values()
         own = [cached(*request) for request in requests]
 
         os.environ.update(NUMBA_CPU_NAME="x86-64-v4", NUMBA_CPU_FEATURES="")
