@@ -8,11 +8,13 @@ import numpy as np
 from bench import tables
 from bench.options import N_THREADS, Options
 from bench.page import Section, change, figure, table
-from bench.suites import categories
 from bench.timing import timed
 from fastgb import Booster
 
-JOBS = (*categories.JOBS, "california_housing", "higgs_7k")
+JOBS = (
+    *("adult", "airline_3m", "amazon_access", "ames", "bank_marketing", "diabetes130", "kick", "nyc_flights"),
+    *("california_housing", "higgs_7k"),
+)
 MODES = ("plain", "ordered")
 N_ROWS = 2_000
 

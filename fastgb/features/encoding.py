@@ -24,6 +24,7 @@ from fastgb.tables import Columns, Table
 
 STATISTIC_BINS = MAX_BINS, 32  # if each level can have its own, and if not: finer ones would fit the noise of the order
 RARE = 16  # rows
+FEW_ROWS = 10_000  # on so few, threads would only queue for the GIL
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Encoding:
             searched.update(target.surplus.data)
         key, known = (searched.digest(), size, *levels, *self._rules.sets), self._dataset.combinations
         if key not in known:
-            known[key] = find_combinations(levels, targets, self._members, size, self._rules.allows, self._team)
+            team = self._team if len(self._members) > FEW_ROWS else Team(1)
+            known[key] = find_combinations(levels, targets, self._members, size, self._rules.allows, team)
         for source, columns in enumerate(known[key], self._n_columns):
             first, second = sources[columns[:-1]], columns[-1]
             index = PairIndex(self._levels[first], self._levels[second])

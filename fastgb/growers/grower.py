@@ -22,7 +22,7 @@ from fastgb.runtime.program import Call, Part, Pause, Program, Repeat, Stage
 class Grower:
     def __init__(self, params: Params, rows: TrainingRows, followers: list[Rows], ordering: Ordering | None) -> None:
         self.valued, self._ordering = ordering.valued if ordering else rows, ordering
-        self.policy, self.rows, self.tree, self._followers = params.grow_policy, rows, rows.tree, followers
+        self.policy, self.rows, self.tree, self.followers = params.grow_policy, rows, rows.tree, followers
         self.scaler, self._arrangement = make_scaler(params, rows), Arrangement(rows, params.colsample)
         self.scales, self.lanes = self.scaler.scales, self._arrangement.lanes
         self._following = [follower.follow() for follower in followers]
@@ -31,7 +31,7 @@ class Grower:
 
     def select(self, output: int) -> None:
         self.tree.output = output
-        for rows in (self.rows, self.valued, *self._followers) if len(self.rows.layers.by_target) > 1 else ():
+        for rows in (self.rows, self.valued, *self.followers) if len(self.rows.layers.by_target) > 1 else ():
             rows.select(output)
 
     def scaling(self) -> list[Part]:

@@ -8,12 +8,10 @@ from fastgb.params import VARIABLE, Params
 from fastgb.training.averaging import run_models
 from fastgb.training.racing import Entrant, Race
 from fastgb.training.run import Outcome, Task
-from fastgb.training.styles import MOST_RATE, MOST_ROUNDS, NOISY, styled
-
-__all__ = ["MOST_ROUNDS", "fit_automatically"]
+from fastgb.training.styles import MOST_RATE, NOISY, styled
 
 ROUNDS_WITHOUT_HOLDOUT = 100
-MOST_WORK, MOST_NODES = 4e10, 5e6  # of all the models together; work is rows times columns times trees
+MOST_WORK, MOST_NODES = 2.5e10, 5e6  # of all the models together; work is rows times columns times trees
 SCALES, LEAST_EVIDENCE = (0.95, 0.9, 0.85), 2.0  # in log-likelihood of the held rows
 SHORT_RACE = 50  # rounds
 FINAL_PACE = 1.1  # all the rows, and averaging, both put off overfitting

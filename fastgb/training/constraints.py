@@ -50,12 +50,25 @@ def read_rules(params: Params, schema: Schema) -> Rules:
 
 
 def by_name(params: Params, schema: Schema) -> Params:
-    """The same constraints, with names for positions."""
+    """The same settings, with names for positions."""
     signs, sets = params.monotone_constraints, params.interaction_constraints
+
+    def names(keys: Iterable[Any]) -> list[Any]:
+        return [schema.names[schema.position(key)] for key in keys]
+
+    def named(pairs: Any) -> Any:
+        return pairs and [(kind, *names(columns), factor) for kind, *columns, factor in pairs]
+
+    variants = [
+        {name: named(value) if name == "pair_features" else value for name, value in each.items()}
+        for each in params.variants or ()
+    ]
     return replace(
         params,
+        pair_features=named(params.pair_features),
+        variants=variants or params.variants,
         monotone_constraints=signs and {schema.names[j]: sign for j, sign in _signs(signs, schema).items()},
-        interaction_constraints=sets and [[schema.names[schema.position(key)] for key in each] for each in sets],
+        interaction_constraints=sets and list(map(names, sets)),
     )
 
 

@@ -70,7 +70,7 @@ class Race:
             params, n_estimators=n_rounds, learning_rate=RATE, early_stopping_rounds=PATIENCE, verbose=False
         )
         run = Run(quick, replace(self._hurried(), callbacks=[keep_best]), self._held)
-        self._rows = rows = run.grower._followers[-1]
+        self._rows = rows = run.grower.followers[-1]
         self._start, scores = rows.raw.copy(), rows.raw.copy()
         self._judge = judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.team)
         self.entrants.append(Entrant(params, run.boost(), scores))

@@ -120,3 +120,16 @@ def test_what_cannot_be_continued(settings, change, error, message):
     first = Booster(n_estimators=1).fit(**rows)
     with pytest.raises(error, match=message):
         Booster(n_estimators=1, **settings).fit(**rows | {"init_model": first} | change)
+
+
+def test_pairs_given_by_position_follow_their_columns_into_the_earlier_order():
+    X, y = make_table(400, 3)
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    earlier, turned = Booster(n_estimators=1).fit(frame, y), frame[["c", "a", "b"]]
+
+    def continued(first, second):
+        pairs = [("product", first, second)]
+        model = Booster(n_estimators=5, pair_features=pairs, n_models=2, variants=[{"pair_features": pairs}])
+        return model.fit(turned, y + 9 * X[:, 0] * X[:, 1], init_model=earlier).predict(frame)
+
+    assert_array_equal(continued(1, 2), continued("a", "b"))
