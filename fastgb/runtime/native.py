@@ -111,10 +111,12 @@ def cached(name: str, variant: str, compile_: Callable[[], bytes]) -> bytes:
     _explain_the_wait()
     code = compile_()
     for folder in cache_folders():
+        draft = folder / uuid.uuid4().hex  # other processes may be filling the cache too
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            draft = folder / uuid.uuid4().hex  # other processes may be filling the cache too
             draft.write_bytes(_sealed(code))
             os.replace(draft, folder / name)
             break
+        with suppress(OSError):
+            draft.unlink()
     return code

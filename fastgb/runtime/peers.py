@@ -19,6 +19,9 @@ class Peers:
     def __bool__(self) -> bool:
         return self is not ALONE
 
+    def __reduce_ex__(self, protocol: Any) -> Any:  # a copy of ALONE would think that it had company
+        return super().__reduce_ex__(protocol) if self else "ALONE"
+
     def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
         """Every process's value, merged in the order of their ranks. Nobody may change a value, given or returned."""
         return value

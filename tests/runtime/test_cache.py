@@ -39,6 +39,16 @@ def test_the_next_folder_serves_when_the_first_cannot_be_written(monkeypatch, tm
     assert native.cached("kernel", "variant", lambda: b"unused") == b"code"
 
 
+def test_an_entry_that_cannot_be_stored_leaves_no_draft(monkeypatch, tmp_path):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(native, "cache_folders", lambda: [tmp_path])
+    monkeypatch.setattr(native.os, "replace", refuse)
+    assert native.cached("kernel", "variant", lambda: b"code") == b"code"
+    assert not list(tmp_path.iterdir())
+
+
 def test_processes_fill_a_cache_together_and_an_edit_to_a_helper_makes_it_stale(installed, tmp_path):
     def run(_=None):
         done = run_python(BIN_A_TABLE, cwd=tmp_path, path=installed, NUMBA_CACHE_DIR=tmp_path / "cache")
