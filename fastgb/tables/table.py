@@ -9,12 +9,18 @@ from typing import Any
 import numpy as np
 
 _FEW_CELLS = 2**22  # not worth a pass for each column
+_CELLS_A_STEP = 2**24  # Ctrl-C is heard between the steps of a conversion
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:
     """Native aligned floats: float32 if that is exact for the dtype, and no copy if they already are."""
     dtype = np.float32 if values.itemsize <= (4 if values.dtype.kind == "f" else 2) else np.float64
-    return values.astype(dtype, copy=not values.flags.aligned)
+    if values.size <= _CELLS_A_STEP or values.dtype == dtype:
+        return values.astype(dtype, copy=not values.flags.aligned)
+    out, step = np.empty_like(values, dtype), max(1, len(values) * _CELLS_A_STEP // values.size)
+    for first in range(0, len(values), step):
+        out[first : first + step] = values[first : first + step]
+    return out
 
 
 class Table(ABC):

@@ -1,4 +1,4 @@
-"""Files that earlier versions wrote. Add one for each new format, and never write the old ones again."""
+"""Files that earlier versions wrote. Add one for each new format or kind, and never write the old ones again."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastgb import Booster
+from tests.mixed import answers
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -25,9 +26,31 @@ def table():
     )
 
 
+def matrix(n_rows=240):
+    return np.arange(n_rows)[:, None] * [37, 59, 83, 17] % [101, 103, 107, 109] / 32 - 1.5
+
+
 @pytest.mark.parametrize("name", ["format1_classes", "format1_quantiles"])
 def test_a_saved_model_still_predicts_the_same(name):
     model = Booster.load(SAVED / f"{name}.fastgb")
     assert_array_equal(model.predict_raw(table()), np.load(SAVED / f"{name}.npy"))
     assert model.feature_names_in_.tolist() == table().columns.tolist()
     assert model.params_["n_estimators"] == model.n_rounds_ == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "X", "kinds"),
+    [
+        ("format1_default_pairs", matrix(), {"sum", "product", "ratio"}),
+        ("format1_default_two_classes", table(), {"statistic"}),
+        ("format1_counts_with_offset", table(), {"statistic", "level"}),
+        ("format1_ranking", matrix(), {"value"}),
+        ("format1_own_loss", matrix(), {"value"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_saved_model_still_answers_the_same_through_its_link(name, X, kinds):
+    model = Booster.load(SAVED / f"{name}.fastgb")
+    offset = np.arange(240) % 3 / 2 if "offset" in name else None
+    assert_array_equal(answers(model, X, offset=offset), np.load(SAVED / f"{name}.npy"))
+    assert kinds <= set(model.trees_to_frame().kind)
