@@ -6,7 +6,7 @@ from pandas.testing import assert_frame_equal
 
 from fastgb import Booster, Dataset
 from tests.mixed import LEVELS, LIBRARIES, LOSSES, assert_travels, labels_for, make_frame, text
-from tests.support import POLICIES, assert_same_model, make_weights
+from tests.support import POLICIES, assert_same_model, make_table, make_weights
 
 (X, signal), (new, new_signal) = make_frame(800), make_frame(800, 1)
 
