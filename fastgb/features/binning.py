@@ -59,7 +59,7 @@ def _mark_rare(values: Doubles, codes: Bytes, count: int, known: Doubles, words:
 
 
 @kernel
-def _fill_tile(job: _Filling, task: int) -> None:
+def _fill_tile(job: _Filling, task: int) -> int:
     n_runs = -(-len(job.sources) // COLUMNS_A_TASK)
     tile, run = job.first_row // TILE + task // n_runs, task % n_runs
     first = max(tile * TILE, job.first_row)
@@ -77,6 +77,7 @@ def _fill_tile(job: _Filling, task: int) -> None:
             job.has_missing[column] = 1
         if job.is_watched[column]:
             _mark_rare(values, out, count, job.known[column], job.is_rare[index][task // n_runs])
+    return count * (min((run + 1) * COLUMNS_A_TASK, len(job.sources)) - run * COLUMNS_A_TASK)
 
 
 class Filler:

@@ -23,7 +23,7 @@ from fastgb.runtime.program import Call, Part, Pause, Repeat, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
 
-CACHED_ROWS = 100_000  # for each thread
+NEAR_ROWS = 100_000  # for each thread: so many stay in a cache, and need no prefetching
 
 
 def pack_members(is_member: Array) -> Array:
@@ -74,7 +74,7 @@ class Rows:
             spare=aligned((self.team.n_threads, self.block_size + SLACK), np.uint16),
             spare_codes=aligned((self.team.n_threads, self.block_size * (len(self.bins.entry_starts) > 0)), np.uint8),
             block_size=self.block_size,
-            ahead=self.block_size if self.n_rows > CACHED_ROWS * self.team.n_threads else 0,
+            ahead=self.block_size if self.n_rows > NEAR_ROWS * self.team.n_threads else 0,
             is_passive=is_passive,
         )
 

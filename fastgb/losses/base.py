@@ -118,7 +118,7 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
 def loss_kernel(loss: Callable[[Vector, Vector, float], Vector]) -> Kernel:
     """`loss(score, label, setting)` is averaged over the outputs."""
 
-    def losses(targets: Targets, block: int) -> None:
+    def losses(targets: Targets, block: int) -> int:
         first, end = block_range(targets.block_size, block, len(targets.labels))
         for row in range(first, end, ROWS):
             label = load(targets.labels, row, ROWS)
@@ -126,6 +126,7 @@ def loss_kernel(loss: Callable[[Vector, Vector, float], Vector]) -> Kernel:
             for output in range(len(targets.scores)):
                 total += loss(load(targets.scores[output], row, ROWS), label, targets.settings[output])
             store(targets.losses, row, total / len(targets.scores))
+        return end - first
 
     return Kernel(losses)
 

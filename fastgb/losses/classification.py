@@ -35,7 +35,7 @@ def _logistic(score: Vector, label: Vector, _: float) -> Vector:
 
 
 @kernel
-def softmax_gradients(targets: Targets, block: int) -> None:
+def softmax_gradients(targets: Targets, block: int) -> int:
     scores, pairs = targets.scores, targets.pairs
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
@@ -50,10 +50,11 @@ def softmax_gradients(targets: Targets, block: int) -> None:
             p = load(pairs[output], 2 * row, ROWS) * share
             rest = where(label == output, others * share, maximum(-p + 1, own * share))
             store(pairs[output], 2 * row, interleave(p * rest, where(label == output, -rest, p)))
+    return (end - first) * len(scores)
 
 
 @kernel
-def softmax_losses(targets: Targets, block: int) -> None:
+def softmax_losses(targets: Targets, block: int) -> int:
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
         top, label = top_score(targets.scores, row), load(targets.labels, row, ROWS)
@@ -62,6 +63,7 @@ def softmax_losses(targets: Targets, block: int) -> None:
             score = load(targets.scores[output], row, ROWS) - top
             own, odds = where(label == output, score, own), odds + exp64(score)
         store(targets.losses, row, log64(odds) - own)
+    return (end - first) * len(targets.scores)
 
 
 def distinct(labels: Array) -> Array:

@@ -71,7 +71,7 @@ def _pull_pairs(own: Array, discount: Floats, size: int) -> float:
 
 
 @kernel
-def rank_gradients(targets: Targets, queries: Queries, group: int, thread: int) -> None:
+def rank_gradients(targets: Targets, queries: Queries, group: int, thread: int) -> int:
     scores, own, first = targets.scores[0], queries.spare[thread], queries.starts[group]
     size = queries.starts[group + 1] - first
     _rank(queries, scores, first, first + size)
@@ -88,6 +88,7 @@ def rank_gradients(targets: Targets, queries: Queries, group: int, thread: int) 
             own[HESSIAN][rank] * damping,
             own[GRADIENT][rank] * damping,
         )
+    return size
 
 
 _LOG_2 = math.log(2)

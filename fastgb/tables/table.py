@@ -128,7 +128,7 @@ class Streamed(Table):
                 for j, parts in wanted.items():
                     parts.append(table.column(j).copy())
             for j in list(wanted):
-                self._kept[j] = np.concatenate(wanted.pop(j))
+                self._kept.setdefault(j, np.concatenate(wanted.pop(j)))  # another thread may be using its own
         return [self._kept[j] for j in positions]
 
     def column(self, j: int) -> np.ndarray:

@@ -33,15 +33,16 @@ class Draw(Struct):
 
 
 @kernel
-def count_sizes(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int, thread: int) -> None:
+def count_sizes(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int, thread: int) -> int:
     words, counts = as_span(gradients.pairs[tree.output], int32), draw.counts[thread]
     first, end = block_range(partition.block_size, block, len(words) >> 1)
     for row in range(first, end):
         counts[words[2 * row + 1] >> _BUCKET_SHIFT & 1023] += draw.members[row >> 3] >> (row & 7) & 1
+    return end - first
 
 
 @kernel
-def draw_rows(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int) -> None:
+def draw_rows(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int) -> int:
     pairs, base, slope, key = gradients.pairs[tree.output], draw.base, draw.slope, draw.key
     first, end = block_range(partition.block_size, block, len(pairs) >> 1)
     for row in range(first, end, 8):
@@ -55,6 +56,7 @@ def draw_rows(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw
         )
         is_drawn, members = to_bits(luck < chance), draw.members[row >> 3]
         partition.members[row >> 3], draw.undrawn[row >> 3] = members & is_drawn, members & ~is_drawn
+    return end - first
 
 
 def _gradient_chances(counts: Array, share: float) -> tuple[float, float]:
