@@ -105,3 +105,8 @@ def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, dr
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(folder / "model.onnx", options)
     assert_allclose(session.run(None, feeds(session, new, offset))[0], expected, rtol=1e-9, atol=1e-12)
+
+
+def test_a_default_fit_that_finds_no_split_gives_the_mean():
+    X = pd.DataFrame({"shop": text(np.arange(150) % 6)})
+    assert_array_equal(Booster().fit(X, np.full(150, 1.5)).predict(X), 1.5)

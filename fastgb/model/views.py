@@ -13,7 +13,7 @@ def importances(model: Model) -> Array:
     forest, n_columns = model.forest, model.schema.n_columns
     gains = np.bincount(
         forest.feature[forest.splits], forest.gain[forest.splits], n_columns + len(model.derived.features)
-    )
+    ).astype(float)  # with no splits, NumPy gives integers
     for feature in range(n_columns, len(gains)):
         columns = model.derived.columns_behind(feature)
         gains[list(columns)] += gains[feature] / len(columns)
