@@ -26,14 +26,12 @@ MOST_ROUNDS, PATIENCE = 3000, 50
 def _distributable(model: Booster) -> Params:
     if not isinstance(model, Booster):
         raise TypeError(f"model must be a Booster, but is {model!r}.")
-    given = model.get_params()
-    params = Params(**given)
+    params = Params(**model.get_params())
     metrics = [each for each in catalogue.listed(params.eval_metric) if each not in catalogue.FROM_SUMS]
     refused = {
         "A user's loss": not isinstance(params.loss, str | None),
         "loss='lambdarank'": params.loss == "lambdarank",
         "boosting='ordered'": params.boosting == "ordered",
-        "pair_features": any(each.get("pair_features") for each in (given, *(given.get("variants") or ()))),
         **{f"eval_metric={catalogue.name_of(each)!r}": True for each in metrics},
     }
     if names := [name for name, is_refused in refused.items() if is_refused]:

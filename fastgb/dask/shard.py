@@ -80,8 +80,6 @@ class Shard(Dataset):
 
     def _fill(self, sample: Sample) -> None:
         table, categorical = self.whole_table(), self.schema.categorical
-        if categorical:
-            raise ValueError("Categorical columns cannot be distributed yet.")
         numeric = np.delete(np.arange(table.n_columns), categorical)
         with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
             plan = plan_bytes(sample, numeric, self.max_bins, team)

@@ -23,6 +23,7 @@ from fastgb.runtime.structs import Array, Doubles, Ints, Struct
 from fastgb.runtime.team import Team
 
 MAX_KEPT = 16
+SEARCH_BITS = 18  # of the number of rows searched
 MAX_VISITS = 2**26  # rows times candidates, for each size of combination
 MAX_CANDIDATES = 8192
 MAX_BLIND_CANDIDATES = 512  # of three columns or more that extend nothing found
@@ -141,7 +142,7 @@ def find_combinations(
     candidates: list[tuple[int, ...]] = list(itertools.islice(filter(allows, pairs), MAX_CANDIDATES))
     if not candidates:
         return []
-    rows = members[sample_rows(len(members), min(18, (MAX_VISITS // len(candidates)).bit_length() - 1))]
+    rows = members[sample_rows(len(members), min(SEARCH_BITS, (MAX_VISITS // len(candidates)).bit_length() - 1))]
     rows = rows[np.argsort(random_words(rows, 0))]
     # Many classes are folded into a few targets.
     folded = [

@@ -12,7 +12,6 @@ from fastgb.features.binning import bin_arrays, recode
 from fastgb.features.combinations import find_combinations
 from fastgb.features.dataset import Dataset
 from fastgb.features.derived import Combination, Derived, Feature, Rules, read_pair
-from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
 from fastgb.features.statistics import Centred, Order, Target, order_rows, ordered_statistics
 from fastgb.features.storage import recode_numeric
@@ -44,7 +43,7 @@ class Encoding:
     def __init__(self, dataset: Dataset, is_member: Array | None, params: Params, rules: Rules, team: Team) -> None:
         self._dataset, self._is_member, self._params, self._rules, self._team = dataset, is_member, params, rules, team
         self._n_columns, self._features = dataset.schema.n_columns, list[Feature]()
-        self._levels = dict(dataset.levels)
+        self._levels, self._peers = dict(dataset.levels), dataset.examples.peers
         self._sizes = {j: len(dataset.schema.column(j).levels) + 1 for j in dataset.levels}
         self._numeric = dataset.parts if is_member is None else [part.among(is_member) for part in dataset.parts]
         self.layers, self.derived = Layers(self._numeric), Derived(self._n_columns)
@@ -68,10 +67,11 @@ class Encoding:
     def _derive_from_levels(self, targets: Iterable[Target], weights: Array | None) -> None:
         """A column with a monotone constraint enters by its order alone."""
         columns = self._dataset.levels
-        centred = [Centred.of(target, weights, self._members) for target in targets]
+        centred = [Centred.of(target, weights, self._members, self._peers) for target in targets]
         free = {j: codes for j, codes in columns.items() if j not in self._rules.signs}
         combinations = self._combine(free, centred)
-        few = [j for j, codes in free.items() if self._sizes[j] - codes.all() <= max(self._params.one_hot_max_size, 1)]
+        n_levels = {j: self._peers.most(self._sizes[j] - codes.all()) for j, codes in free.items()}
+        few = [j for j in free if n_levels[j] <= max(self._params.one_hot_max_size, 1)]
         many = [source for source in self._levels if source not in few and source not in self._rules.signs]
         ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
         fixed = [*self._numeric, *self._one_hot(few), *self._label_free(ranked, many)]
@@ -90,11 +90,10 @@ class Encoding:
             searched.update(target.surplus.data)
         key, known = (searched.digest(), size, *levels, *self._rules.sets), self._dataset.combinations
         if key not in known:
-            team = self._team if len(self._members) > FEW_ROWS else Team(1)
-            known[key] = find_combinations(levels, targets, self._members, size, self._rules.allows, team)
+            known[key] = self._search(levels, targets, self._members)
         for source, columns in enumerate(known[key], self._n_columns):
             first, second = sources[columns[:-1]], columns[-1]
-            index = PairIndex(self._levels[first], self._levels[second])
+            index = self._index(self._levels[first], self._levels[second])
             sources[columns], self._levels[source], self._sizes[source] = source, index.numbers, len(index.keys)
             combinations.append(Combination(first, second, index.keys))
         return tuple(combinations)
@@ -116,37 +115,58 @@ class Encoding:
             columns.append(ranks.astype(np.float32)[self._levels[j]])
         for source in counted:
             counts = np.bincount(self._levels[source][self._members], minlength=self._sizes[source] + 1)
+            self._peers.combine([counts])
             # A training row is part of its level's count, so a new row of a rare level must count itself too.
             features.append(self._add("count", source, 0, counts + (counts < RARE)))
             columns.append(counts.astype(np.float32)[self._levels[source]])
-        return [bin_arrays(columns, columns, self._params.max_bins, self._team).renumbered(features)] if columns else []
+        samples, max_bins = self._samples(columns), self._params.max_bins
+        return [bin_arrays(columns, samples, max_bins, self._team).renumbered(features)] if columns else []
 
     def _statistics(self, sources: list[int], number: int, target: Centred) -> list[Binned]:
         """A group of columns at a time, since they take eight times the memory until they are binned."""
         parts = []
         for first in range(0, len(sources), LANES):
             group = sources[first : first + LANES]
-            jobs = [(self._levels[source], self._sizes[source], target, self.order) for source in group]
-            ordered, final = zip(*self._team.map(lambda job: ordered_statistics(*job), jobs), strict=True)
-            pairs = list(zip(group, final, strict=True))
-            # Edges lie between the levels' final values, so that a prediction lands amid its own level's rows.
-            samples = [values[self._levels[source][self.order.sampled]] for source, values in pairs]
+            ordered, final, samples = zip(*self._ordered(group, target), strict=True)
+            pairs = zip(group, final, strict=True)
             max_bins = np.minimum([STATISTIC_BINS[self._sizes[j] > MAX_BINS] for j in group], self._params.max_bins)
             features = [self._add("statistic", source, number, values) for source, values in pairs]
-            parts.append(bin_arrays(list(ordered), samples, max_bins, self._team).renumbered(features))
+            parts.append(bin_arrays(list(ordered), list(samples), max_bins, self._team).renumbered(features))
         return parts
+
+    # Where the rows lie on several workers, PooledEncoding replaces these four.
+
+    def _samples(self, columns: list[Array]) -> list[Array]:
+        return columns
+
+    def _search(self, levels: dict[int, Array], targets: list[Centred], members: Array) -> list[tuple[int, ...]]:
+        size, team = self._params.max_combination_size, self._team if len(members) > FEW_ROWS else Team(1)
+        return find_combinations(levels, targets, members, size, self._rules.allows, team)
+
+    def _index(self, first: Array, second: Array) -> PairIndex:
+        return PairIndex(first, second)
+
+    def _ordered(self, sources: list[int], target: Centred) -> list[tuple[Array, Array, Array]]:
+        """For each source: the rows' statistics, the levels' final ones, and a sample for the edges."""
+        order = self.order
+
+        def compute(source: int) -> tuple[Array, Array, Array]:
+            values, final = ordered_statistics(self._levels[source], self._sizes[source], target, order)
+            # Edges lie between the levels' final values, so that a prediction lands amid its own level's rows.
+            return values, final, final[self._levels[source][order.sampled]]
+
+        return self._team.map(compute, sources)
 
     def _pairs(self) -> list[Binned]:
         pairs = [read_pair(each, self._dataset.schema, self._rules) for each in self._params.pair_features]
         used = sorted({j for each in pairs for j in (each.source, each.detail)})
         table, parts = Columns(self._dataset.numeric_columns(used)), []
-        sampled = sample_rows(table.n_rows)
         for first in range(0, len(pairs), LANES):
             group = pairs[first : first + LANES]
             local = [replace(each, source=used.index(each.source), detail=used.index(each.detail)) for each in group]
             columns = self._team.map(lambda each: each.column(table, {}), local)
             features = [self._add(each.kind, each.source, each.detail, each.values) for each in group]
-            part = bin_arrays(columns, [each[sampled] for each in columns], self._params.max_bins, self._team)
+            part = bin_arrays(columns, self._samples(columns), self._params.max_bins, self._team)
             parts.append(part.renumbered(features))
         return parts if self._is_member is None else [part.among(self._is_member) for part in parts]
 

@@ -9,6 +9,7 @@ from fastgb.features.edges import sample_rows
 from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
+from fastgb.runtime.peers import ALONE, Peers
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
 FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS = 0.05, 2.0
@@ -49,12 +50,12 @@ class Centred:
     prior: float
 
     @classmethod
-    def of(cls, target: Target, weights: Array | None, members: Array) -> "Centred":
+    def of(cls, target: Target, weights: Array | None, members: Array, peers: Peers = ALONE) -> "Centred":
         weights = np.ones(len(target.amounts)) if weights is None else weights
         exposures = weights if target.exposures is None else weights * target.exposures
-        total = exact_sum(exposures[members])
-        prior = exact_sum((weights * target.amounts)[members]) / total
-        unit = len(members) / total
+        total = exact_sum(exposures[members], peers)
+        prior = exact_sum((weights * target.amounts)[members], peers) / total
+        unit = peers.total(len(members)) / total
         return cls((weights * target.amounts - exposures * prior) * unit, exposures * unit, prior)
 
 

@@ -1,21 +1,16 @@
 """A whole fit: from a Dataset and the given parameters to a model."""
 
-import copy
 import math
 import sys
 import warnings
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastgb.errors import NoEffectWarning
 from fastgb.features.dataset import Dataset
-from fastgb.features.examples import Examples
 from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.model.model import Fit
 from fastgb.params import Params
-from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.team import Team, threads_for
 from fastgb.training.automatic import fit_automatically
 from fastgb.training.averaging import run_models
@@ -37,14 +32,6 @@ def _read_callbacks(callbacks: Any) -> tuple[list[Any], Checkpoint | None]:
     if not all(map(callable, functions)) or len(checkpoints) > 1:
         raise TypeError(f"callbacks must be a list of functions and at most one Checkpoint, but is {callbacks!r}.")
     return functions, checkpoints[0] if checkpoints else None
-
-
-def _as_heavy(dataset: Dataset) -> Dataset:
-    """One row, with the mean weight of all the workers' rows."""
-    view, examples = copy.copy(dataset), dataset.examples
-    if examples.weights is not None:
-        view.examples = Examples(examples.labels[:1], np.array([exact_mean(examples.weights, None, examples.peers)]))
-    return view
 
 
 def train(
@@ -85,7 +72,7 @@ def train(
         saved = SavedJournal(checkpoint, params, task, complete) if checkpoint else None
         task = replace(task, journal=saved or journal)
         if params.n_estimators:
-            params = fill(params, _as_heavy(dataset) if examples.peers else dataset, loss, {})
+            params = fill(params, dataset, loss, {})
             held = task.held_rows(params)
             if params.early_stopping_rounds and held is None and not eval_sets:
                 reason = "no rows can be held out, for want of more rows, groups or times"

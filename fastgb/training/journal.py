@@ -13,7 +13,6 @@ import numpy as np
 from fastgb.features.encoding import Layers
 from fastgb.growers.grower import Grower
 from fastgb.growers.ordered import Ordering, ordered_update
-from fastgb.growers.rows import Rows
 from fastgb.kernels.nodes import NODE
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
@@ -72,12 +71,12 @@ class Journal:
 
 
 class Replayer:
-    def __init__(self, grower: Grower, followers: list[Rows], ordering: Ordering | None) -> None:
+    def __init__(self, grower: Grower, ordering: Ordering | None) -> None:
         rows, valued, self._grower = grower.rows, grower.valued, grower
         updating = [rows.follow()]
         if ordering:  # these steps depend on the gradients, so the rows must be prepared as for growing
             updating = [valued.route(), valued.update(), *ordered_update(rows, ordering, grower.scaler.sums)]
-        self._program = Program(*updating, *(each.follow() for each in followers))
+        self._program = Program(*updating, *(each.follow() for each in grower.followers))
 
     def replay(self, stored: bytes, output: int) -> bytes:
         """Add a tree to all scores, with the bits that growing it gave."""

@@ -12,6 +12,7 @@ import numpy as np
 from fastgb.features.dataset import Dataset
 from fastgb.features.encoding import Encoding, Layers
 from fastgb.features.examples import Examples
+from fastgb.features.pooled import PooledEncoding
 from fastgb.growers.grower import Grower
 from fastgb.growers.harvest import harvest
 from fastgb.growers.ordered import Ordering
@@ -90,7 +91,8 @@ class Run:
             self.is_member = np.ones(len(examples), bool) if self.is_member is None else self.is_member.copy()
             self.is_member[held] = False
         rules = read_rules(params, task.dataset.schema)
-        self.encoding = encoding = Encoding(task.dataset, self.is_member, params, rules, task.team)
+        encode = PooledEncoding if examples.peers else Encoding
+        self.encoding = encoding = encode(task.dataset, self.is_member, params, rules, task.team)
         encoding.derive(loss.statistic_targets(examples), examples.weights)
         tree = make_tree(params, examples.count())
         constrain(tree, rules, encoding.layers, encoding.derived)
@@ -115,7 +117,7 @@ class Run:
             )
         self.trees: list[bytes] = []
         self._stored = task.journal.open(sign(params, encoding.layers, self.start)) if task.journal else Record("", [])
-        self._replayer = Replayer(self.grower, list(sets.values()), ordering) if self._stored.trees else None
+        self._replayer = Replayer(self.grower, ordering) if self._stored.trees else None
 
     def _validation(self, held: Array | None) -> Iterator[tuple[str, Layers, Examples, Callable[[], Table]]]:
         task, encoding = self.task, self.encoding

@@ -89,6 +89,7 @@ def test_uneven_and_empty_partitions_give_the_bits_of_one_machine(client):
 
 def test_a_frame_is_fitted_and_predicted_and_the_rounds_are_chosen(client):
     frame = pd.DataFrame(X, columns=list("abcde")).assign(label=np.where(y > 2, "high", "low"))
+    frame["e"] = [f"level {number // 100}" for number in range(3000)]
     table = dd.from_pandas(frame, npartitions=5)
     table = table[(table.index.to_series() < 500) | (table.index.to_series() > 1300)]  # one partition is left empty
     model = fastgb.dask.fit(Booster(early_stopping_rounds=3, learning_rate=0.5), table[list("abcde")], table["label"])

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fastgb import Booster, Dataset
@@ -133,6 +134,7 @@ def test_rows_sorted_by_label_give_the_bits_of_one_machine(policy, task):
         {"monotone_constraints": {0: 1, 1: -1}, "interaction_constraints": [[0, 1], [1, 2]]},
         {"loss": "quantile", "quantiles": [0.2, 0.9], "subsample": 0.7},
         {"loss": "absolute_error", "eval_metric": ["mae", "rmse"]},
+        {"pair_features": [("ratio", 0, 1)], "variants": [{"max_depth": 2, "pair_features": [("sum", 0, 2)]}]},
         {"loss": "huber"},
         {"loss": "tweedie"},
         {"max_depth": 12, "n_jobs": 2},
@@ -203,3 +205,39 @@ def test_workers_agree_on_when_the_time_is_up():
 def test_histograms_too_large_to_exchange_are_refused():
     with pytest.raises(ValueError, match=r"GB of histograms.*max_depth, max_leaves"):
         fit_on_threads({"n_estimators": 1, "max_depth": 20}, make_table(3000, 200))
+
+
+def make_levels(n_rows, task, seed):
+    """Few levels, many, ordered ones, and a signal in a combination."""
+    effects, random = np.random.default_rng(0).normal(size=1500), np.random.default_rng(seed)
+    few, many, first, second = (random.integers(size, size=n_rows) for size in (4, 500, 25, 25))
+    X = "level " + pd.DataFrame({"few": few, "many": many, "first": first, "second": second}).astype(str)
+    X["x"], X["grade"] = random.random(n_rows), pd.Categorical.from_codes(first % 5, list("edcba"), ordered=True)
+    X.loc[X["x"] < 0.001, "few"] = None
+    y = effects[few] + effects[many + 4] + effects[504 + 25 * first + second] + X["x"].to_numpy()
+    y += random.normal(size=n_rows)
+    return X, y if task == "amounts" else np.digitize(y, [0.5] if task == "two classes" else [-0.5, 0.5, 1.5])
+
+
+@pytest.mark.parametrize("task", ["amounts", "two classes", "four classes"])
+def test_categories_sorted_by_label_lose_under_a_hundredth(task):
+    (X, y), test = make_levels(20_000, task, 1), make_levels(20_000, task, 2)
+    order = np.argsort(y)
+    X, y = X.iloc[order], y[order]
+    settings = {
+        "n_estimators": 30,
+        "learning_rate": 0.2,
+        "max_depth": 4,
+        "loss": "log_loss" if "classes" in task else None,
+    }
+    shared = fit_on_threads(settings, (X, y), cuts=[3000, 9000, 15_000], eval_set=test)
+    (loss,), (alone,) = shared.evaluate(*test).values(), Booster(**settings).fit(X, y).evaluate(*test).values()
+    assert loss < 1.01 * alone
+    assert loss == shared.history_.iloc[-1, 0]
+    assert ("first", "second") in set(shared.trees_to_frame()["feature"])
+
+
+def test_categories_give_one_model_on_any_workers():
+    X, y = make_levels(3000, "amounts", 1)
+    table, settings = (X, y, make_weights(3000)), {"n_estimators": 5, "early_stopping_rounds": 5}
+    assert_same_model(fit_on_threads(settings, table), fit_on_threads(settings, table, 2, [2999]), X)
