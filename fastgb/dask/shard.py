@@ -6,26 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.features.bands import bands_from_codes
 from fastgb.features.batches import Batch, merge
-from fastgb.features.binned import Binned
-from fastgb.features.binning import Filler, cut_again
 from fastgb.features.dataset import Dataset
 from fastgb.features.edges import EDGE_BITS, sample_rows
 from fastgb.features.examples import Examples, join_examples, read_batch_examples
 from fastgb.features.sampled import Sample
-from fastgb.features.storage import plan_bytes
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Schema, Streamed, Summary, Table, join_values, read_batch
 from fastgb.tables.sources import open_table
 from fastgb.training.fitting import train
 from fastgb.training.journal import Journal
 
-_CELLS_PER_THREAD = 100_000
 Partition = tuple[Any, ...]  # X, y and perhaps the weights
 
 
@@ -60,8 +54,9 @@ class Shard(Dataset):
         self._join_examples(peers)
         if not like:
             summary = merge(peers.gather(merge(map(self._summary, self._batches, self._first_rows))))
-            self.schema, self.combinations = summary.schema(self.categorical_features), {}
-            self._fill(Sample(self.schema.read(summary.sample), np.arange(summary.sample.shape[0]), share.n_rows))
+            self.schema = schema = summary.schema(self.categorical_features)
+            sample = Sample(schema.read(summary.sample), np.arange(summary.sample.shape[0]), share.n_rows)
+            self._fill(schema, self.whole_table(), sample)
 
     def _join_examples(self, peers: Peers) -> None:
         batches = [each.examples for each in self._batches]
@@ -78,37 +73,12 @@ class Shard(Dataset):
         sampled = sample_rows(self._n_all_rows, EDGE_BITS, first_row) - first_row
         return Summary.of(batch.X, self.categorical_features, sampled[sampled < len(batch.examples)])
 
-    def _fill(self, sample: Sample) -> None:
-        table, categorical = self.whole_table(), self.schema.categorical
-        numeric = np.delete(np.arange(table.n_columns), categorical)
-        with Team(threads_for(table.n_rows * len(numeric) / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            plan = plan_bytes(sample, numeric, self.max_bins, team)
-            fillers = [(Filler(sampled, table.n_rows), has_bands) for sampled, has_bands in plan]
-            self.levels = {j: np.empty(table.n_rows, np.int32) for j in categorical}
-            for rows, piece in table.pieces():
-                for filler, _ in fillers:
-                    filler.fill(piece, rows.start, team)
-                for j, codes in self.levels.items():
-                    codes[rows] = piece.column(j)
-            self.parts = [self._finish(*each, sample, team) for each in fillers]
-
-    def _finish(self, filler: Filler, has_bands: bool, sample: Sample, team: Team) -> Binned:
-        peers = self.examples.peers
-        rare_values = peers.reduce(filler.rare_values(), _united)
-        part = filler.finish(cut_again(filler.sampled, sample, rare_values, self.max_bins, team), team)
-        banded = bands_from_codes(part, len(self), None, team) if has_bands else part
-        return part if peers.most(not banded.bands) else banded  # bands change the layout of a histogram
-
     def _read(self, schema: Schema, rows: Array | None = None) -> Table:
         def read() -> Any:
             return (schema.read(each.X) for each in self._batches)
 
         table = Streamed(read, len(self.examples), schema.n_columns, False, schema.categorical, None)
         return table if rows is None else table.take(rows)
-
-
-def _united(first: dict[int, Array], second: dict[int, Array]) -> dict[int, Array]:
-    return {j: np.union1d(first.get(j, ()), second.get(j, ())) for j in first | second}
 
 
 def fit_shares(params: Params, shares: list[Share], peers: Peers, journal: Journal, seconds_spent: float) -> Fit:

@@ -100,11 +100,14 @@ class Dataset:
         else:
             sample = Sample(schema.read(sampled_rows), np.arange(sampled_rows.shape[0]), table.n_rows)
             n_entries = self._X.n_entries
-        self.schema = schema
+        self._fill(schema, table, sample, n_entries)
+
+    def _fill(self, schema: Schema, table: Table, sample: Sample, n_entries: Array | None = None) -> None:
+        self.schema, peers = schema, self.examples.peers
         self.combinations: dict[Any, list[tuple[int, ...]]] = {}  # what fits have found, by what they searched
         n_cells = table.n_rows * (table.n_columns - len(schema.categorical))
         with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team)
+            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers)
 
     def _read(self, schema: Schema, rows: Array | None = None) -> Table:
         if isinstance(self._X, Batches):

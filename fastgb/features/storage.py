@@ -14,6 +14,7 @@ from fastgb.features.binning import Filler, cut_again, folder_of, recode
 from fastgb.features.memory import zeros
 from fastgb.features.sampled import Sample, Sampled, sample_columns
 from fastgb.features.sparse import bin_sparse, only_columns, recode_sparse, stacked
+from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Schema, Sparse, Streamed, Table
@@ -33,7 +34,7 @@ def _by_density(features: Array, n_entries: Array | None, n_rows: int) -> tuple[
     return features[is_scarce], features[(counts > 0) & ~is_scarce] if counts.any() else features[:1]
 
 
-def plan_bytes(sample: Sample, features: Array, max_bins: int, team: Team) -> list[tuple[Sampled, bool]]:
+def _plan_bytes(sample: Sample, features: Array, max_bins: int, team: Team) -> list[tuple[Sampled, bool]]:
     """The columns of each part with their first edges, and whether it is to have bands."""
     if not len(features):
         return []
@@ -47,13 +48,17 @@ def plan_bytes(sample: Sample, features: Array, max_bins: int, team: Team) -> li
     return [(sampled.take(order[is_banded == each]), each) for each in (False, True) if (is_banded == each).any()]
 
 
+def _united(first: dict[int, Array], second: dict[int, Array]) -> dict[int, Array]:
+    return {j: np.union1d(first.get(j, ()), second.get(j, ())) for j in first | second}
+
+
 def bin_table(
-    table: Table, schema: Schema, sample: Sample, n_entries: Array | None, max_bins: int, team: Team
+    table: Table, schema: Schema, sample: Sample, n_entries: Array | None, max_bins: int, team: Team, peers: Peers
 ) -> tuple[list[Binned], dict[int, Array]]:
     """The numeric columns' bins and the others' level codes, in one pass. A sparse table gives `n_entries`."""
     n_rows, folder, numeric = table.n_rows, folder_of(table), np.delete(np.arange(table.n_columns), schema.categorical)
     scarce, dense = _by_density(numeric, n_entries, n_rows)
-    fillers = [(Filler(each, n_rows, folder), bands) for each, bands in plan_bytes(sample, dense, max_bins, team)]
+    fillers = [(Filler(each, n_rows, folder), bands) for each, bands in _plan_bytes(sample, dense, max_bins, team)]
     levels = dict(zip(schema.categorical, zeros((len(schema.categorical), n_rows), np.int32, folder), strict=True))
     entries: list[Any] = []
     for rows, piece in table.pieces():
@@ -69,8 +74,10 @@ def bin_table(
         assert part.entries is not None
         parts.append(bands_from_entries(part, part.entries, n_rows))
     for filler, has_bands in fillers:
-        part = filler.finish(cut_again(filler.sampled, sample, filler.rare_values(), max_bins, team), team)
-        parts.append(bands_from_codes(part, n_rows, folder, team) if has_bands else part)
+        rare_values = peers.reduce(filler.rare_values(), _united)
+        part = filler.finish(cut_again(filler.sampled, sample, rare_values, max_bins, team), team)
+        banded = bands_from_codes(part, n_rows, folder, team) if has_bands else part
+        parts.append(part if peers.most(not banded.bands) else banded)  # all must lay their histograms out alike
     return parts, levels
 
 

@@ -36,7 +36,7 @@ def _restored(stored: dict[str, Any]) -> Params:
     return read_params({name: restore(value) for name, value in stored.items()})
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
     model = fit.model
     schema, arrays = model.schema.to_parts()
     classes, class_arrays = (None, {}) if model.classes is None else values_to_parts(model.classes, "classes")
@@ -55,7 +55,11 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     arrays |= {f"feature_{number}": each.values for number, each in enumerate(model.derived.features)}
     arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
     arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
-    container.write(path, header, {"start": model.start, **class_arrays, **arrays})
+    return header, {"start": model.start, **class_arrays, **arrays}
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    container.write(path, *to_parts(fit))
 
 
 def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: int) -> Derived:

@@ -23,6 +23,7 @@ from fastgb.runtime.program import Call, Part, Pause, Repeat, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
 
+MOST_SCORES = 2**22  # in a block, so that one task cannot keep Ctrl-C waiting
 NEAR_ROWS = 100_000  # for each thread: so many stay in a cache, and need no prefetching
 
 
@@ -46,7 +47,7 @@ class Rows:
         self.n_rows, n_tiles = len(examples), padded(len(examples) or 1) // TILE  # a peer may have none
         self.tree = tree
         # Small blocks stay in cache, and large ones give each of many nodes enough rows.
-        wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK)
+        wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK, max(TILE, MOST_SCORES // loss.n_outputs))
         even_blocks = -(-n_tiles * TILE // (wanted * team.n_threads)) * team.n_threads
         self.block_size = -(-n_tiles // even_blocks) * TILE
         self.n_blocks = -(-self.n_rows // self.block_size)
@@ -58,6 +59,10 @@ class Rows:
     def raw(self) -> Array:
         """The scores, as [output][row]."""
         return self.scores.values[:, : self.n_rows]
+
+    def start_from(self, scores: Array) -> None:
+        for own, given in zip(self.raw, scores, strict=True):  # an output at a time, so that Ctrl-C is heard
+            own[:] = given
 
     def select(self, output: int) -> None:
         """Show the kernels the statistics that this tree sees."""

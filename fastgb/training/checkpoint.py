@@ -3,12 +3,10 @@
 import hashlib
 import math
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -126,9 +124,7 @@ class SavedJournal(Journal):
         self._longest = [self._longest_with(outcome)]
 
     def save(self, fit: Fit) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            model_file.save(fit, Path(folder, "model"))
-            header, arrays = container.read(Path(folder, "model"))
+        header, arrays = model_file.to_parts(fit)
         for number, (_, trees, _) in enumerate(self.records):
             arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
             arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize

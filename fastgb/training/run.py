@@ -100,14 +100,14 @@ class Run:
         self.first_round = task.earlier.forest.n_rounds if task.earlier else 0
         shared = encoding.layers, examples, loss, tree, task.team
         rows, ordering = TrainingRows(*shared, is_member=self.is_member, is_sampled=params.subsample < 1), None
-        rows.raw[:] = self._first_scores(examples, task.dataset.whole_table, encoding)
+        rows.start_from(self._first_scores(examples, task.dataset.whole_table, encoding))
         if params.boosting == "ordered":
             ordering = Ordering(encoding.order, TrainingRows(*shared, is_member=self.is_member, is_passive=True))
-            ordering.valued.raw[:] = rows.raw
+            ordering.valued.start_from(rows.raw)
         sets = {}
         for name, layers, each, read in self._validation(held):
             sets[name] = Rows(layers, each, loss, tree, task.team)
-            sets[name].raw[:] = self._first_scores(each, read)
+            sets[name].start_from(self._first_scores(each, read))
         self.watcher = Watcher(sets, params, self.first_round)
         self.grower = Grower(params, rows, list(sets.values()), ordering)
         if examples.peers and (size := 8 * tree.max_leaves * int(rows.most_codes.sum())) > MOST_POOLED_BYTES:
