@@ -1,5 +1,6 @@
 """The only place that knows how the engine's objects hang together. It watches real fits and builds none itself."""
 
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastgb.kernels.nodes import NO_SLOT
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it, and tests raise it
 
 
 class Internals:

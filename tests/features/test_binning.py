@@ -143,7 +143,9 @@ def test_bands_equal_the_twin(n_rows):
     X, y = make_table(n_rows, 11, n_values=50, missing=0.02)
     (part,) = Dataset(np.where(X < 45, 47, X), y).parts
     part = bands_from_codes(part, n_rows, None, Team(1))
-    codes = np.column_stack([part.column(column)[:n_rows] for column in range(16)])
-    starts, cells = binning.band(codes, part.defaults, first_cells(part.n_codes)[:2].repeat(8) + np.arange(16) % 8)
+    codes = np.column_stack([part.column(column)[:n_rows] for column in range(11)])
+    starts, cells = binning.band(
+        codes, part.defaults[:11], first_cells(part.n_codes)[:2].repeat(8)[:11] + np.arange(11) % 8
+    )
     assert_array_equal(part.bands[0].starts, starts)
     assert_array_equal(part.bands[0].cells, cells)

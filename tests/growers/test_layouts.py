@@ -23,7 +23,7 @@ LAYOUTS = {
     "features.storage.ENTRY_COST": [0, 3],
     "features.bands.CELLS_A_BAND": [300, 2**16],
     "growers.rows.MAX_BLOCK": [1024, 2048],
-    "growers.rows.CACHED_ROWS": [0, 10**5],
+    "growers.rows.NEAR_ROWS": [0, 10**5],
     "growers.workspace.CACHED_ROWS": [2048, 4096, 2**16],
     "growers.workspace.CACHED_BYTES": [0, 2**18],
     "growers.workspace.ROWS_A_SHARD": [2**9, 2**15],

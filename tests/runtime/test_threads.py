@@ -1,6 +1,5 @@
 import _thread
 import os
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -78,7 +77,7 @@ def test_ctrl_c_is_heard_and_leaves_no_thread_and_the_old_model(n_jobs):
     model = Booster(n_estimators=3000, n_jobs=n_jobs).fit(X[:20], y[:20])
     expected, threads = model.predict(X[:20]), set(threading.enumerate())
     timer = threading.Timer(0.2, _thread.interrupt_main)
-    handler, started = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
+    started = time.monotonic()
     try:
         timer.start()
         with pytest.raises(KeyboardInterrupt):
@@ -86,7 +85,6 @@ def test_ctrl_c_is_heard_and_leaves_no_thread_and_the_old_model(n_jobs):
     finally:
         timer.cancel()
         timer.join()
-        signal.signal(signal.SIGINT, handler)
     assert time.monotonic() - started < 3  # loose, for busy machines
     assert set(threading.enumerate()) == threads
     assert (model.predict(X[:20]) == expected).all()
