@@ -44,7 +44,7 @@ JOBS = (
     Job({"subsample": 0.5, "sampling": "gradient"}),
     Job({"boosting": "ordered"}),
     *(Job({"n_jobs": 2, "min_samples_leaf": least}, table="long") for least in (1, 2)),
-    Job({"max_leaves": 300}, "amounts"),  # too many leaves for a byte to number
+    Job({"max_leaves": 300}, "noise"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
     Job(table="sparse"),
     Job(table="mostly zeros"),
@@ -60,6 +60,7 @@ def run() -> None:
     tables["mostly zeros"] = np.tile(numbers * (numbers > 2), (FEWEST_ROWS_FOR_BANDS // N_ROWS + 1, 8))
     tables["long"] = np.tile(np.sign(numbers), (CACHED_ROWS // N_ROWS + 1, 1))  # swept, and in bundles
     labels = {"amounts": np.exp(signal), "two classes": signal > 0, "three classes": np.digitize(signal, (-1, 1))}
+    labels["noise"] = generator.normal(size=N_ROWS)
     for job in JOBS:
         X = tables[job.table]
         y = np.resize(labels[job.labels], X.shape[0])

@@ -7,14 +7,12 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import log_loss
 
 from bench import tables
-from bench.entrants import LIGHTGBM_MODES
 from bench.options import Options
 from bench.page import Section, figure, table, verdict
 from bench.timing import best_peer
@@ -22,7 +20,7 @@ from fastgb import Booster
 
 JOBS = ("depthwise",)
 N_ROWS, N_COLUMNS, N_ROUNDS, DEPTH, N_WORKERS, ROWS_A_PARTITION = 5_000_000, 28, 50, 6, 2, 250_000
-TARGET, BROKEN = 2.0, 2.0
+TARGET = 2.0
 SETTINGS = {"max_depth": DEPTH, "learning_rate": 0.1, "reg_lambda": 1}
 LARGE_ROWS, LARGE_WORKERS, LARGE_THREADS, LARGE_ROUNDS = 10**9, 32, 8, 500
 BYTES_A_SECOND, NETWORK_SECONDS = 1.25e9, 2e-4  # assumed: 10 Gbit/s, and a message's delay
@@ -63,10 +61,10 @@ def _xgboost(client: Any, X: Any, y: Any, n_rounds: int) -> Callable[..., np.nda
     return library.train(client, params, rows, n_rounds, verbose_eval=False, coll_cfg=local)["booster"].inplace_predict
 
 
-def _lightgbm(client: Any, X: Any, y: Any, n_rounds: int, **mode: Any) -> Callable[..., np.ndarray]:
+def _lightgbm(client: Any, X: Any, y: Any, n_rounds: int) -> Callable[..., np.ndarray]:
     from lightgbm import DaskLGBMClassifier
 
-    settings = SETTINGS | mode | {"num_leaves": 2**DEPTH, "min_child_samples": 1, "verbose": -1}
+    settings = SETTINGS | {"num_leaves": 2**DEPTH, "min_child_samples": 1, "verbose": -1}
     with warnings.catch_warnings(action="ignore"):  # that it sets the threads itself
         return DaskLGBMClassifier(client=client, n_estimators=n_rounds, **settings).fit(X, y).booster_.predict
 
@@ -74,7 +72,7 @@ def _lightgbm(client: Any, X: Any, y: Any, n_rounds: int, **mode: Any) -> Callab
 ENTRANTS = {
     "fastgb": _ours,
     "XGBoost": _xgboost,
-    **{name: partial(_lightgbm, **mode) for name, mode in LIGHTGBM_MODES.items()},
+    "LightGBM": _lightgbm,
 }
 
 
@@ -198,7 +196,7 @@ def _estimate(figures: Figures, n_rows: int) -> list[str]:
 def report(results: dict[str, Figures], options: Options) -> Section:
     (figures,), n_rows = results.values(), options.rows(N_ROWS)
     seconds, losses = figures.seconds, figures.losses
-    peer = best_peer({name: each for name, each in seconds.items() if losses[name] < BROKEN * losses["fastgb"]})
+    peer = best_peer(seconds)
     ratio = seconds[peer] / seconds["fastgb"]
     summary = (
         f"On {n_rows:,} x {N_COLUMNS} and {N_WORKERS} one-thread workers, fastgb is {ratio:.2f}x as fast as {peer}, "
@@ -207,7 +205,7 @@ def report(results: dict[str, Figures], options: Options) -> Section:
     method = (
         f"{options.rounds(N_ROUNDS)} trees of depth {DEPTH}, from float32 partitions that already lie evenly on the "
         f"workers of one `LocalCluster`. Times include binning, and are medians of {options.repeats} interleaved runs "
-        f"after a warm-up. A peer with over {BROKEN:g} times the loss has failed, and sets no target."
+        "after a warm-up. LightGBM's quantised mode is left out, since on Dask it aborts or diverges."
     )
     contest = [
         {"library": name, "seconds": figure(each), "test log loss": figure(losses[name], 4)}
