@@ -61,11 +61,13 @@ class Booster:
         """Fit to a table and its labels, or to a `Dataset`.
 
         `eval_set` is `(X, y)`, a `Dataset` or a list of those. New rounds are added to those of `init_model`.
+        `groups` says that the model is for other groups, and `time` that it is for later rows. Without `time`, a date
+        column that the rows are in the order of stands in for it, unless `time` is False.
         """
         given, started, earlier = self._given, monotonic(), _earlier(init_model)
         rows = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups, "time": time}
         if isinstance(X, Dataset):
-            Dataset.refuse_beside(**rows)
+            X = X.beside(**rows)
         else:
             settings = {name: getattr(given, name) for name in ("categorical_features", "max_bins", "n_jobs")}
             if earlier and given.categorical_features is None:
@@ -101,12 +103,16 @@ class Booster:
         return self._fitted()[1].predict_one(row, offset)
 
     def predict_raw(self, X: Any, *, n_rounds: int | None = None) -> Array:
-        """Scores before the link and the offset, from the first `n_rounds` rounds or from all."""
+        """Scores before the link and the offset, from the first `n_rounds` rounds or from all.
+
+        Only the scores of all the rounds are calibrated.
+        """
         fit, predictor = self._fitted()
         if n_rounds is not None:
             if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
                 raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
-            predictor = Predictor(replace(fit.model, forest=fit.model.forest.first_rounds(n_rounds)))
+            model = fit.model if n_rounds == self.n_rounds_ else fit.uncalibrated()
+            predictor = Predictor(replace(model, forest=model.forest.first_rounds(n_rounds)))
         return _squeezed(predictor.read(X).map(partial(predictor.predict, n_jobs=self._given.n_jobs)))
 
     def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:

@@ -162,8 +162,8 @@ class Params:
             lambda v: len(_listed(v)) > 0,
             lambda v: list(v) if _is_list(v) else v,
         ),
-        "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg` or "
-        "`ndcg@k`. The first decides when to stop.",
+        "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg`, "
+        "`ndcg@k` or `coverage`. The first decides when to stop, unless it is `coverage`.",
         "the loss",
         "metric scoring | eval_metric | eval_metric custom_metric",
     )
@@ -178,6 +178,12 @@ class Params:
     )
     leaf_scale: Any = _declare(
         _SHARE, "A factor on the finished trees, which tempers overconfident scores. Validation does not see it.", "1"
+    )
+    calibrate: Any = _declare(
+        Domain("True or False", lambda v: isinstance(v, bool)),
+        "Shift the finished scores, so that quantiles cover their share of new rows and a log link keeps the total. "
+        "Early stopping does not see it.",
+        "True for `gamma` and `tweedie`, and for `quantile` without `n_estimators`",
     )
     max_depth: Any = _declare(
         _whole(1, MAX_DEPTH),

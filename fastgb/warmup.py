@@ -46,7 +46,7 @@ JOBS = (
     *(Job({"n_jobs": 2, "min_samples_leaf": least}, table="long") for least in (1, 2)),
     Job({"max_leaves": 300}, "noise"),  # too many leaves for a byte to number
     Job({"categorical_features": range(N_COLUMNS)}, table="levels"),
-    Job(table="sparse"),
+    Job({"early_stopping_rounds": 1}, table="sparse"),
     Job(table="mostly zeros"),
 )
 

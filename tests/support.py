@@ -44,6 +44,11 @@ def make_weights(n_rows):
     return np.random.default_rng(99).uniform(0.5, 2, n_rows)
 
 
+def stages_of(order):
+    """Each row's stage, if the order holds all rows."""
+    return np.searchsorted(order.ends, np.argsort(order.rows), "right")
+
+
 def leaves_of(model):
     frame = model.trees_to_frame()
     return frame[frame.is_leaf]

@@ -1,8 +1,8 @@
 """Fit and predict on Dask arrays and data frames. It needs the `dask` extra."""
 
-import time
 from dataclasses import replace
-from typing import Any
+from time import monotonic
+from typing import Any, Literal
 
 import dask
 import dask.array as da
@@ -38,6 +38,8 @@ def _distributable(model: Booster) -> Params:
         raise ValueError(f"{' and '.join(names)} cannot be distributed. Change that, or fit on one machine.")
     if params.n_estimators:
         return params
+    if params.loss == "quantile" and params.calibrate is None:
+        params = replace(params, calibrate=True)
     return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=params.early_stopping_rounds or PATIENCE)
 
 
@@ -47,6 +49,7 @@ def fit(
     y: Any,
     *,
     sample_weight: Any = None,
+    time: Literal[False] | None = None,
     eval_set: Any = None,
     client: Client | None = None,
     **refused: Any,
@@ -54,11 +57,14 @@ def fit(
     """Fit `model` where the partitions lie, and return it. `client` defaults to the current one.
 
     `eval_set` is `(X, y)`, `(X, y, sample_weight)` or a list of those. With `n_estimators` unset, early stopping picks
-    the rounds, and the other settings take their ordinary values.
+    the rounds, and the other settings take their ordinary values. `time=False` says to ignore a date column that
+    the rows are in the order of.
     """
+    if time is not None and time is not False:
+        refused["time"] = time
     if refused:
         raise TypeError(f"fastgb.dask.fit does not take {', '.join(refused)}. Leave that out, or fit on one machine.")
-    params, started = _distributable(model), time.monotonic()
+    params, started = _distributable(model), monotonic()
     sets = [] if eval_set is None else eval_set if isinstance(eval_set, list) else [eval_set]
     if not all(isinstance(each, tuple) and len(each) in (2, 3) for each in sets):
         raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")
@@ -67,7 +73,7 @@ def fit(
     futures = client.compute([partition for graph in graphs for partition in graph])  # at once, so that they share work
     try:
         rest = iter(futures)
-        fitted = drive(client, params, [[next(rest) for _ in graph] for graph in graphs], started)
+        fitted = drive(client, params, [[next(rest) for _ in graph] for graph in graphs], started, time)
     finally:
         release(futures)
     model._state = fitted, Predictor(fitted.model)

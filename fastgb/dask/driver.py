@@ -1,8 +1,8 @@
 """The client's part in a fit: start the workers, watch them, and start again without those that die."""
 
 import threading
-import time
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from distributed import Client, Future, get_worker, secede
@@ -18,14 +18,21 @@ ROLL_CALL_SECONDS = 0.5  # a task that is tied to a dead worker just waits, so t
 MOST_VAIN_ATTEMPTS = 4  # in a row, without one new round
 
 
-def _work(keys: dict[str, str], params: Params, shares: list[Any], records: list[Record], seconds_spent: float) -> None:
+def _work(
+    keys: dict[str, str],
+    params: Params,
+    shares: list[Any],
+    records: list[Record],
+    seconds_spent: float,
+    time: bool | None,
+) -> None:
     """It leaves the first worker's model in its mailbox, or else the trees so far."""
     secede()  # two fits at once must not each hold a thread that the other waits for
     circle, params = ActorCircle(keys), replace(params, n_jobs=params.n_jobs or get_worker().state.nthreads)
     with circle.joined():
         journal = Journal([each._replace(trees=list(each.trees)) for each in records])
         circle.mailbox.legacy = journal.records
-        fit = fit_shares(params, [Share(*each) for each in shares], circle, journal, seconds_spent)
+        fit = fit_shares(params, [Share(*each) for each in shares], circle, journal, seconds_spent, time)
         circle.mailbox.legacy = journal.records if circle.rank else fit
 
 
@@ -53,9 +60,11 @@ class _Attempt:
                 failed[0].result()
             self._has_news.clear()
 
-    def run(self, params: Params, shares: dict[str, list[Share]], records: list[Record], started: float) -> None:
+    def run(
+        self, params: Params, shares: dict[str, list[Share]], records: list[Record], started: float, time: bool | None
+    ) -> None:
         self._wait_for(self._futures)
-        rest = records, time.monotonic() - started
+        rest = records, monotonic() - started, time
         tasks = [self._submit(at, _work, self._keys, params, list(map(list, own)), *rest) for at, own in shares.items()]
         self._wait_for(tasks[:1])
 
@@ -72,7 +81,7 @@ def _n_trees(records: list[Record]) -> int:
     return sum(len(each.trees) for each in records)
 
 
-def drive(client: Client, params: Params, tables: list[list[Future]], started: float) -> Fit:
+def drive(client: Client, params: Params, tables: list[list[Future]], started: float, time: bool | None) -> Fit:
     records, n_vain, loss = list[Record](), 0, None
     while n_vain < MOST_VAIN_ATTEMPTS:
         n_vain, loss = n_vain + 1, None
@@ -80,7 +89,7 @@ def drive(client: Client, params: Params, tables: list[list[Future]], started: f
             continue
         attempt = _Attempt(client, list(shares))
         try:
-            attempt.run(params, shares, records, started)
+            attempt.run(params, shares, records, started, time)
         except Abandoned as error:
             loss = error
         finally:

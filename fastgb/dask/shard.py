@@ -1,7 +1,7 @@
 """One worker's part in a fit: it bins its own partitions as all the others do, and runs the ordinary round loop."""
 
-import time
 from dataclasses import replace
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,9 +81,11 @@ class Shard(Dataset):
         return table if rows is None else table.take(rows)
 
 
-def fit_shares(params: Params, shares: list[Share], peers: Peers, journal: Journal, seconds_spent: float) -> Fit:
-    """`shares` holds the training rows, then each eval set."""
-    started, params = time.monotonic() - seconds_spent, replace(params, verbose=False) if peers.rank else params
+def fit_shares(
+    params: Params, shares: list[Share], peers: Peers, journal: Journal, seconds_spent: float, time: bool | None = None
+) -> Fit:
+    """`shares` holds the training rows, then each eval set. `time` is None or False, as in `fit`."""
+    started, params = monotonic() - seconds_spent, replace(params, verbose=False) if peers.rank else params
     dataset = Shard(shares[0], params, peers)
     eval_sets = [Shard(each, params, peers, dataset) for each in shares[1:]]
-    return train(params, dataset, eval_sets, None, None, started, journal)
+    return train(params, dataset.beside(time), eval_sets, None, None, started, journal)

@@ -1,7 +1,7 @@
 """Find, greedily and within a budget, the combinations of categorical columns that the labels depend on.
 
 The columns' own effects are taken off the labels. A combination then earns its place if the residuals of rows that
-share one of its levels agree more than chance allows.
+share one of its levels agree more than chance allows. Rows of one turn agree anyway, so they count as one.
 """
 
 import heapq
@@ -15,7 +15,7 @@ import numpy as np
 
 from fastgb.features.edges import sample_rows
 from fastgb.features.pairs import PairIndex
-from fastgb.features.statistics import Centred
+from fastgb.features.related.sample import merge_turns
 from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import random_words
@@ -79,7 +79,8 @@ def _subtract_effects(job: _Effects) -> None:
 
 
 class _Search:
-    def __init__(self, levels: dict[int, Array], targets: list[Array], team: Team) -> None:
+    def __init__(self, levels: dict[int, Array], targets: list[Array], turns: Array | None, team: Team) -> None:
+        self.turns = turns
         self.levels: dict[tuple[int, ...], Array] = {(column,): codes for column, codes in levels.items()}
         self.residuals, self.team = [target / (np.abs(target).max() or 1) for target in targets], team
         self.explain(list(levels.values()), float(len(levels)))
@@ -99,7 +100,10 @@ class _Search:
     def gain(self, columns: tuple[int, ...], least_evidence: float) -> float:
         """0 without enough evidence, in standard deviations."""
         levels, gain, variance = self.number(columns), 0.0, 0.0
-        for residuals in self.residuals:
+        by_target = self.residuals
+        if self.turns is not None:
+            levels, by_target = merge_turns(levels, self.turns, by_target)
+        for residuals in by_target:
             job = _Evidence(levels=levels, residuals=residuals, sums=np.zeros(4 * (int(levels.max()) + 1)))
             _weigh_evidence(job)
             gain, variance = gain + job.gain, variance + job.variance
@@ -126,29 +130,26 @@ class _Search:
 
 def find_combinations(
     levels: dict[int, Array],
-    targets: list[Centred],
-    members: Array,
+    surpluses: list[Array],
+    turns: Array | None,
     max_size: int,
     allows: Callable[..., bool],
     team: Team,
 ) -> list[tuple[int, ...]]:
-    """Tuples of columns. One of three or more is an earlier one with a column added."""
-    levels = {column: codes for column, codes in levels.items() if codes[members].min() < codes[members].max()}
-    if max_size < 2:
-        return []
+    """Tuples of columns, from the arrays of a `TurnSample`. One of three or more is an earlier one and a column."""
+    levels = {column: codes for column, codes in levels.items() if codes.min() < codes.max()}
     # Of very many columns, neighbours are paired first.
     columns = list(levels)
     pairs = ((a, b) for gap in range(1, len(columns)) for a, b in zip(columns, columns[gap:], strict=False))
     candidates: list[tuple[int, ...]] = list(itertools.islice(filter(allows, pairs), MAX_CANDIDATES))
     if not candidates:
         return []
-    rows = members[sample_rows(len(members), min(SEARCH_BITS, (MAX_VISITS // len(candidates)).bit_length() - 1))]
+    rows = sample_rows(len(surpluses[0]), min(SEARCH_BITS, (MAX_VISITS // len(candidates)).bit_length() - 1))
     rows = rows[np.argsort(random_words(rows, 0))]
     # Many classes are folded into a few targets.
-    folded = [
-        np.sum([each.surplus[rows] for each in targets[first::4]], axis=0) for first in range(min(4, len(targets)))
-    ]
-    search = _Search({column: codes[rows] for column, codes in levels.items()}, folded, team)
+    folded = [np.sum([each[rows] for each in surpluses[first::4]], axis=0) for first in range(min(4, len(surpluses)))]
+    sampled = {column: codes[rows] for column, codes in levels.items()}
+    search = _Search(sampled, folded, None if turns is None else turns[rows], team)
     found: list[tuple[int, ...]] = []
     for size in range(2, max_size + 1):
         newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))

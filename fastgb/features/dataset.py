@@ -9,12 +9,17 @@ import numpy as np
 from fastgb.features.batches import Batches
 from fastgb.features.examples import read_examples
 from fastgb.features.memory import Folder
+from fastgb.features.related.chance import Chances
+from fastgb.features.related.dates import DateOrder, date_columns, find_date_order
+from fastgb.features.related.hashes import hash_rows, with_values
+from fastgb.features.related.repeats import find_repeats
+from fastgb.features.related.turns import Relation, Turns
 from fastgb.features.sampled import Sample
 from fastgb.features.storage import bin_table
 from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
-from fastgb.tables import Schema, Source, Sparse, Table, parquet_batches
+from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches
 
 _CELLS_PER_THREAD = 100_000
 _ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
@@ -24,6 +29,7 @@ class Dataset:
     """Labelled rows, as bins and level codes that owe nothing to the labels.
 
     It refers to `X` and the row arguments without copying them, so leave them unchanged while it is in use.
+    Without `time`, a date column that the rows are in the order of stands in for it, unless `time` is False.
     """
 
     def __init__(
@@ -41,6 +47,8 @@ class Dataset:
     ) -> None:
         self._configure(categorical_features, max_bins, n_jobs)
         self._X = X
+        self._reads_order = time is None
+        time = None if time is False else time
         self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
         with Team(threads_for(len(self.examples) / _ROWS_PER_THREAD, self._n_jobs)) as team:
             self._bin(*Schema.infer(X, self.categorical_features, self.source_rows, team.map))
@@ -92,6 +100,9 @@ class Dataset:
         self.max_bins: int = params.max_bins or MAX_BINS
         self.categorical_features, self._n_jobs = params.categorical_features, params.n_jobs
         self.is_member: Array | None = None  # see `subset`
+        self._reads_order = True
+        self._turns: Turns | None = None
+        self.date_order: DateOrder | None = None
 
     def _bin(self, schema: Schema, table: Table, sampled_rows: Source | None = None) -> None:
         """Batches come with their `sampled_rows`."""
@@ -104,10 +115,78 @@ class Dataset:
 
     def _fill(self, schema: Schema, table: Table, sample: Sample, n_entries: Array | None = None) -> None:
         self.schema, peers = schema, self.examples.peers
+        self.is_streamed = isinstance(table, Streamed)  # its values are then read anew at each use
         self.combinations: dict[Any, list[tuple[int, ...]]] = {}  # what fits have found, by what they searched
+        # Statistics will ask which rows are equal, and text is dear to read twice. Other tables may never be asked.
+        hashes = np.empty(table.n_rows, np.uint64) if schema.categorical else None
+        dates = {j: list[Array]() for j in date_columns(schema) if self._reads_order}
+
+        def note(rows: slice, piece: Table) -> None:
+            if hashes is not None:
+                hashes[rows] = hash_rows(piece, team)
+            for j, pieces in dates.items():
+                pieces.append(piece.column(j))
+
         n_cells = table.n_rows * (table.n_columns - len(schema.categorical))
         with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers)
+            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers, note)
+        self._hashes = [] if hashes is None else [hashes]  # a list, so that views share what one of them finds
+        if dates:
+            self.date_order = find_date_order(
+                {j: np.concatenate(each) for j, each in dates.items()}, schema, self.examples
+            )
+
+    def hashes_of(self, table: Table) -> Array:
+        """A uint64 for each row of a table of this schema. Equal rows have equal ones."""
+        with Team(threads_for(table.n_rows * table.n_columns / _CELLS_PER_THREAD, self._n_jobs)) as team:
+            return table.map(lambda piece: hash_rows(piece, team))
+
+    def row_hashes(self) -> Array:
+        """The `hashes_of` all of `examples`."""
+        if not self._hashes:
+            self._hashes.append(self.hashes_of(self.whole_table()))
+        return self._hashes[0]
+
+    @property
+    def time(self) -> Array | None:
+        """[row]: numbers in the order of the given times, or of the date column that stands in for them."""
+        return self.examples.time if self.date_order is None else self.date_order.times
+
+    @property
+    def turns(self) -> Turns:
+        """Which rows may inform which."""
+        if self._turns is None:  # cached_property has one lock in Python 3.11, which would deadlock threaded workers
+            self._turns = self._find_turns()
+        return self._turns
+
+    def _find_turns(self) -> Turns:
+        examples = self.examples
+        groups = examples.take(self.is_member).groups
+        if groups is not None and groups.min() < groups.max():  # a single group sets no rows apart
+            return Turns(examples, self.time, examples.groups, Relation.GROUP)
+        if self.time is not None:  # copies and the outcomes of a cell share a time
+            return Turns(examples, self.time)
+        hashes = self.row_hashes() if examples.offset is None else with_values(self.row_hashes(), examples.offset)
+        repeats = find_repeats(hashes, Chances(self.parts, self.levels, examples, self.is_member))
+        if repeats is None:
+            return Turns(examples)
+        relation = Relation.OUTCOMES if repeats.is_counts else Relation.COPIES
+        return Turns(examples, keys=repeats.firsts, relation=relation, trials=repeats.trials)
+
+    def found_relation(self) -> str:
+        """In words, what fastgb has found out about related rows without being told. It does not start looking."""
+        if self.date_order is not None:
+            return (
+                f"The rows are in the order of the dates in {self.schema.names[self.date_order.column]!r}, which serve "
+                "as their time: holdouts take the latest rows, and statistics see only earlier ones. "
+                "Pass time=False if the model is not for later rows."
+            )
+        return self._turns.describe() if self._turns else ""
+
+    def _view(self) -> Self:
+        view = copy.copy(self)
+        view._turns = None
+        return view
 
     def _read(self, schema: Schema, rows: Array | None = None) -> Table:
         if isinstance(self._X, Batches):
@@ -121,6 +200,18 @@ class Dataset:
         if extra := [name for name, value in row_arguments.items() if value is not None]:
             raise TypeError(f"A Dataset holds its own {extra[0]}. Give it to Dataset(), and not beside one.")
 
+    def beside(self, time: Any = None, **row_arguments: Any) -> "Dataset":
+        """The Dataset to use, given the row arguments that came with it. Only `time=False` may."""
+        self.refuse_beside(time=None if time is False else time, **row_arguments)
+        if time is None:
+            return self
+        if self.examples.time is not None:
+            raise ValueError("time is False, but the Dataset was given a time. Leave out one or the other.")
+        view = self._view()
+        view._reads_order = False
+        view.date_order = None
+        return view
+
     def following(self, earlier: Schema) -> "Dataset":
         """The same rows under an earlier table's schema, with their new levels added to it."""
         if earlier == self.schema:
@@ -129,7 +220,7 @@ class Dataset:
             schema, sampled_rows = self._X.extending(earlier)
         else:
             schema, sampled_rows = earlier.extended(self._X, self.source_rows), None
-        other = copy.copy(self)
+        other = self._view()
         other._bin(schema, self._read(schema), sampled_rows)
         return other
 
@@ -141,7 +232,7 @@ class Dataset:
 
     def subset(self, rows: Array) -> "Dataset":
         """A view that shares the bins. `rows` index `examples`; the other rows' labels reach nothing fitted on it."""
-        view = copy.copy(self)
+        view = self._view()
         view.is_member = np.zeros(len(self.examples), bool)
         view.is_member[rows] = True
         return view

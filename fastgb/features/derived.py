@@ -5,7 +5,7 @@ categorical columns, then from n on the combinations. Likewise its features are 
 the derived features.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -94,9 +94,13 @@ class Derived:
 
     def levels(self, table: Table) -> dict[int, Array]:
         """Each source's level numbers for the rows of a table."""
+        return self.levels_from(table.column)
+
+    def levels_from(self, codes_of: Callable[[int], Array]) -> dict[int, Array]:
+        """The same from a function that gives a categorical column's codes."""
         sources = {each.source for each in self.features if not each.is_pair}
         sources.update(*((each.first, each.second) for each in self.combinations))
-        levels = {source: table.column(source) for source in sources if source < self.n_columns}
+        levels = {source: codes_of(source) for source in sources if source < self.n_columns}
         for source, each in enumerate(self.combinations, self.n_columns):
             levels[source] = each.index.look_up(levels[each.first], levels[each.second])
         return levels

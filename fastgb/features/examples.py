@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.features.edges import sample_rows
 from fastgb.kernels.layout import MAX_ROWS
 from fastgb.runtime.arithmetic import exact_mean, exact_sums
 from fastgb.runtime.peers import ALONE, Peers
@@ -29,8 +30,8 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def count(self) -> int:
-        return self.peers.total(len(self))
+    def count(self, is_member: Array | None = None) -> int:
+        return self.peers.total(len(self) if is_member is None else int(np.count_nonzero(is_member)))
 
     def mean(self, values: Array) -> float:
         return exact_mean(values, self.weights, self.peers)
@@ -47,6 +48,43 @@ class Examples:
 
     def residuals(self) -> Array:
         return self.labels.astype(np.float64, copy=False) if self.offset is None else self.labels - self.offset
+
+    def members(self, is_member: Array | None) -> Array:
+        """The rows that a mask picks; None picks all."""
+        return np.arange(len(self)) if is_member is None else np.flatnonzero(is_member)
+
+    def row_numbers(self, rows: Array | None = None) -> Array:
+        """The ranks of some rows, or of all, among the rows of all processes."""
+        if self.numbers is None:
+            return np.arange(len(self)) if rows is None else rows
+        return self.numbers if rows is None else self.numbers[rows]
+
+    def rows_numbered(self, numbers: Array) -> Array:
+        """Where this process has the rows of these rising numbers, if it does."""
+        if self.numbers is None:
+            return numbers[numbers < len(self)]
+        rows = np.minimum(np.searchsorted(self.numbers, numbers), len(self) - 1)
+        return rows[self.numbers[rows] == numbers]
+
+    def sample(self, bits: int, is_member: Array | None = None) -> Array:
+        """This process's part of a sample of up to about 2**bits members."""
+        n_rows = self.count()
+        if is_member is None:
+            return self.rows_numbered(sample_rows(n_rows, bits))
+        extra_bits = (n_rows // self.count(is_member)).bit_length() - 1
+        rows = self.rows_numbered(sample_rows(n_rows, bits + extra_bits))
+        if self.peers.total(int(np.count_nonzero(is_member[rows]))):
+            return rows[is_member[rows]]
+        return np.flatnonzero(is_member)
+
+    def pool(self, rows: Array, columns: list[Array]) -> list[Array]:
+        """Each column's values at the `rows` of all processes, in the order of their numbers."""
+        own = [each[rows] for each in columns]
+        if self.numbers is None:
+            return own
+        numbers, *pooled = map(np.concatenate, zip(*self.peers.gather([self.numbers[rows], *own]), strict=True))
+        order = np.argsort(numbers)
+        return [each[order] for each in pooled]
 
     def take(self, rows: Array | None) -> "Examples":
         """The rows that a mask or a list of numbers picks; None picks all."""

@@ -1,37 +1,21 @@
-"""Ordered target statistics: a row's value comes only from the rows of its level that precede it."""
+"""Ordered target statistics: a row's value comes only from the rows of its level in earlier turns.
+
+The sums are integers, so they do not depend on how the rows are shared out among workers.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.features.edges import sample_rows
-from fastgb.runtime.arithmetic import exact_sum
+from fastgb.features.related.turns import Order, Turns
+from fastgb.runtime.arithmetic import exact_sum, fixed_points, in_steps
 from fastgb.runtime.compiler import kernel
-from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.peers import ALONE, Peers
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
+from fastgb.runtime.team import Team
 
 FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS = 0.05, 2.0
-
-
-class Order(Struct):
-    """The training rows in runs. A row sees only the runs before its own."""
-
-    rows: Ints
-    ends: Ints
-    sampled: Longs  # some of them, the same in every order
-
-
-def order_rows(time: Array | None, members: Array, seed: int) -> Order:
-    """By time if there is one, so that rows of one time form a run. Otherwise a seeded permutation."""
-    sampled = members[sample_rows(len(members))]
-    if time is None:
-        rows = members[np.argsort(random_words(members, random_key(seed, Purpose.ORDER)))]
-        return Order(rows=rows.astype(np.int32), ends=np.arange(1, len(rows) + 1, dtype=np.int32), sampled=sampled)
-    rows = members[np.argsort(time[members], kind="stable")]
-    ends = np.flatnonzero(np.diff(time[rows], append=-1)) + 1
-    return Order(rows=rows.astype(np.int32), ends=ends.astype(np.int32), sampled=sampled)
 
 
 class Target(NamedTuple):
@@ -59,27 +43,72 @@ class Centred:
         return cls((weights * target.amounts - exposures * prior) * unit, exposures * unit, prior)
 
 
+class Amounts(Struct):
+    """A target in whole steps, in the order of the turns."""
+
+    surplus: Longs
+    exposures: Longs
+    surplus_unit: float
+    exposure_unit: float
+    prior: float
+
+    @classmethod
+    def of(cls, target: Centred, order: Order, peers: Peers) -> "Amounts":
+        surplus, exposures = target.surplus[order.rows], target.exposures[order.rows]
+        shifts = fixed_points([surplus, exposures], peers)
+        return cls(
+            surplus=in_steps(surplus, shifts[0]),
+            exposures=in_steps(exposures, shifts[1]),
+            surplus_unit=2.0 ** -(shifts[0] or 0),
+            exposure_unit=2.0 ** -(shifts[1] or 0),
+            prior=target.prior,
+        )
+
+
 class _Pass(Struct):
     levels: Ints
-    surplus: Doubles
-    exposures: Doubles
-    prior: float
-    sums: Doubles  # [level][surplus, exposure]
+    in_group: Ints  # [row]: see `Turns.within_group`; empty if that gives None
+    prior_weight: float
+    sums: Longs  # [level][surplus, exposure]
+    group_sums: Longs  # the same for each level in each group
     values: Doubles
+    first_stage: int
+    end_stage: int
 
 
 @kernel
-def _ordered_statistics(order: Order, job: _Pass) -> None:
-    rows, sums, start = order.rows, job.sums, 0
-    for run in range(len(order.ends)):
-        for at in range(start, order.ends[run]):
-            level = job.levels[rows[at]]
-            job.values[rows[at]] = job.prior + sums[2 * level] / sums[2 * level + 1]
-        for at in range(start, order.ends[run]):
-            level = job.levels[rows[at]]
-            sums[2 * level] += job.surplus[rows[at]]
-            sums[2 * level + 1] += job.exposures[rows[at]]
-        start = order.ends[run]
+def _ordered_statistics(order: Order, amounts: Amounts, job: _Pass) -> None:
+    rows, sums, group_sums = order.rows, job.sums, job.group_sums
+    for stage in range(job.first_stage, job.end_stage):
+        start = order.ends[stage - 1] if stage else 0
+        for at in range(start, order.ends[stage]):
+            cell = 2 * job.levels[rows[at]]
+            surplus, exposure = sums[cell], sums[cell + 1]
+            if len(job.in_group):
+                cell = 2 * job.in_group[rows[at]]
+                surplus -= group_sums[cell]
+                exposure -= group_sums[cell + 1]
+            weight = exposure * amounts.exposure_unit + job.prior_weight
+            job.values[rows[at]] = amounts.prior + surplus * amounts.surplus_unit / weight
+        for at in range(start, order.ends[stage]):
+            cell = 2 * job.levels[rows[at]]
+            sums[cell] += amounts.surplus[at]
+            sums[cell + 1] += amounts.exposures[at]
+            if len(job.in_group):
+                cell = 2 * job.in_group[rows[at]]
+                group_sums[cell] += amounts.surplus[at]
+                group_sums[cell + 1] += amounts.exposures[at]
+
+
+def variances(levels: Array, surplus: Array, exposures: Array) -> tuple[float, float] | None:
+    """The labels' variance within levels, and that between them. None if too few rows share a level to tell."""
+    sums, sizes = np.bincount(levels, surplus), np.bincount(levels, exposures)
+    n_spare = len(levels) - int(np.count_nonzero(sizes))
+    if n_spare < 20:
+        return None
+    spread = exact_sum(surplus * surplus / exposures)
+    within = (spread - exact_sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])) / n_spare
+    return within, spread / len(levels) - within
 
 
 def prior_rows(levels: Array, surplus: Array, exposures: Array) -> float:
@@ -87,24 +116,72 @@ def prior_rows(levels: Array, surplus: Array, exposures: Array) -> float:
 
     Where a level nearly decides the label, a heavy prior would drag its early rows through other levels' bins.
     """
-    sums, sizes = np.bincount(levels, surplus), np.bincount(levels, exposures)
-    n_spare, spread = len(levels) - int(np.count_nonzero(sizes)), exact_sum(surplus * surplus / exposures)
-    within = (spread - exact_sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])) / max(n_spare, 1)
-    between = spread / len(levels) - within
-    if n_spare < 20 or not between * MOST_PRIOR_ROWS > within:
+    within, between = variances(levels, surplus, exposures) or (1.0, 0.0)
+    if not between * MOST_PRIOR_ROWS > within:
         return MOST_PRIOR_ROWS
     return max(within / between, FEWEST_PRIOR_ROWS)
 
 
-def ordered_statistics(levels: Array, n_levels: int, target: Centred, order: Order) -> tuple[Array, Array]:
-    """Each ordered row's value (the prior for other rows), and each level's from all of them (then the prior)."""
-    sums = np.tile(
-        [0.0, prior_rows(levels[order.sampled], target.surplus[order.sampled], target.exposures[order.sampled])],
-        n_levels + 1,
-    )
-    values = np.full(len(levels), target.prior)
-    job = _Pass(
-        levels=levels, surplus=target.surplus, exposures=target.exposures, prior=target.prior, sums=sums, values=values
-    )
-    _ordered_statistics(order, job)
-    return values, target.prior + sums[::2] / sums[1::2]
+class Source(NamedTuple):
+    """A categorical column, or a combination of several."""
+
+    levels: Array  # [row]
+    n_levels: int
+    prior_weight: float = 1.0
+
+
+class Statistic(NamedTuple):
+    by_row: Array  # from earlier turns; the prior for a row that is not in the order
+    by_level: Array  # from all turns, and last the prior, for unseen levels
+
+
+def ordered_statistics(
+    sources: list[Source], amounts: Amounts, order: Order, turns: Turns, team: Team
+) -> list[Statistic]:
+    """Of several sources at once, since workers exchange their sums after every stage."""
+    peers = turns.examples.peers
+    ends = np.cumsum([2 * (each.n_levels + 1) for each in sources])
+    sums = np.zeros(ends[-1], np.int64)
+
+    def start(source: Source, own_sums: Array) -> _Pass:
+        in_group = turns.within_group(source.levels)
+        return _Pass(
+            levels=source.levels,
+            in_group=np.empty(0, np.int32) if in_group is None else in_group,
+            prior_weight=source.prior_weight,
+            sums=own_sums,
+            group_sums=np.zeros(0 if in_group is None else 2 * (int(in_group.max()) + 1), np.int64),
+            values=np.full(len(source.levels), amounts.prior),
+            first_stage=0,
+            end_stage=len(order.ends),
+        )
+
+    jobs = list(map(start, sources, np.split(sums, ends[:-1])))
+    if peers:
+        for stage in range(len(order.ends)):
+            before = sums.copy()
+            for job in jobs:
+                job.first_stage, job.end_stage = stage, stage + 1
+                _ordered_statistics(order, amounts, job)
+            sums[:] = before + peers.total(sums - before)
+    else:
+        team.map(lambda job: _ordered_statistics(order, amounts, job), jobs)
+
+    def by_level(job: _Pass) -> Array:
+        weights = job.sums[1::2] * amounts.exposure_unit + job.prior_weight
+        return amounts.prior + job.sums[::2] * amounts.surplus_unit / weights
+
+    return [Statistic(job.values, by_level(job)) for job in jobs]
+
+
+def ordered_counts(sources: list[Source], order: Order, turns: Turns, team: Team) -> list[Statistic]:
+    """A level's share of the rows of earlier turns, times the number of all rows. The first turn's is missing."""
+    ones = np.ones(len(order.rows), np.int64)
+    amounts = Amounts(surplus=ones, exposures=0 * ones, surplus_unit=1.0, exposure_unit=1.0, prior=0.0)
+    counts = ordered_statistics(sources, amounts, order, turns, team)
+    all_ends = turns.examples.peers.total(order.ends.astype(np.int64))
+    n_earlier = np.append(0, all_ends[:-1])
+    factors = np.repeat(all_ends[-1] / np.where(n_earlier, n_earlier, np.nan), np.diff(order.ends, prepend=0))
+    for each in counts:
+        each.by_row[order.rows] *= factors
+    return counts

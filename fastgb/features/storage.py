@@ -4,6 +4,7 @@ Columns that are mostly one value are added up from their other entries alone, r
 are what is left of the node's. Those of a sparse matrix with very few entries get no byte a cell at all.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,26 @@ def _united(first: dict[int, Array], second: dict[int, Array]) -> dict[int, Arra
 
 
 def bin_table(
-    table: Table, schema: Schema, sample: Sample, n_entries: Array | None, max_bins: int, team: Team, peers: Peers
+    table: Table,
+    schema: Schema,
+    sample: Sample,
+    n_entries: Array | None,
+    max_bins: int,
+    team: Team,
+    peers: Peers,
+    visit: Callable[[slice, Table], None],
 ) -> tuple[list[Binned], dict[int, Array]]:
-    """The numeric columns' bins and the others' level codes, in one pass. A sparse table gives `n_entries`."""
+    """The numeric columns' bins and the others' level codes, in one pass. A sparse table gives `n_entries`.
+
+    `visit` is shown each piece of the table too.
+    """
     n_rows, folder, numeric = table.n_rows, folder_of(table), np.delete(np.arange(table.n_columns), schema.categorical)
     scarce, dense = _by_density(numeric, n_entries, n_rows)
     fillers = [(Filler(each, n_rows, folder), bands) for each, bands in _plan_bytes(sample, dense, max_bins, team)]
     levels = dict(zip(schema.categorical, zeros((len(schema.categorical), n_rows), np.int32, folder), strict=True))
     entries: list[Any] = []
     for rows, piece in table.pieces():
+        visit(rows, piece)
         for filler, _ in fillers:
             filler.fill(piece, rows.start, team)
         for j, codes in levels.items():

@@ -18,7 +18,7 @@ from fastgb.formats.files import write_whole
 from fastgb.model.forest import Array
 
 MAGIC = b"\x89fastgb\n"
-VERSION = 1
+VERSION = 2
 _PREFIX = struct.Struct("<8sII")
 _DTYPES = {np.dtype(code).name: np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQefd"}
 _DIGEST_SIZE = hashlib.sha256().digest_size

@@ -50,7 +50,10 @@ def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
         "params": _storable(fit.params),
         "history": list(fit.history),
         "stop_reason": fit.stop_reason,
+        "related_rows": fit.related_rows,
     }
+    if fit.plain_start is not None:
+        arrays["plain_start"] = fit.plain_start
     arrays |= {f"combination_{number}": each.keys for number, each in enumerate(model.derived.combinations)}
     arrays |= {f"feature_{number}": each.values for number, each in enumerate(model.derived.features)}
     arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
@@ -74,6 +77,11 @@ def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: i
     return Derived(n_columns, combinations, features)
 
 
+def _check_plain_start(plain: Array, start: Array) -> None:
+    if (plain.dtype, plain.shape) != (start.dtype, start.shape) or not np.isfinite(plain).all():
+        raise ValueError("its start values before calibration do not match those after")
+
+
 def load(path: str | os.PathLike[str]) -> Fit:
     try:
         header, arrays = container.read(path)
@@ -91,7 +99,17 @@ def load(path: str | os.PathLike[str]) -> Fit:
         history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
         if len({len(scores) for scores in history.values()}) > 1:
             raise ValueError("its histories differ in length")
-        return Fit(model, _restored(header["params"]), history, str(header["stop_reason"]))
+        fit = Fit(
+            model,
+            _restored(header["params"]),
+            history,
+            str(header["stop_reason"]),
+            related_rows=str(header.get("related_rows", "")),  # format 1 has neither of these two
+            plain_start=arrays.get("plain_start"),
+        )
+        if fit.plain_start is not None:
+            _check_plain_start(fit.plain_start, model.start)
+        return fit
     except ModelFileError:
         raise
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:

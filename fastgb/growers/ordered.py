@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.features.statistics import Order
+from fastgb.features.related.turns import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.leaves import LeafSums, Scores, newton_step

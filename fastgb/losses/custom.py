@@ -32,6 +32,7 @@ class CustomLoss(Loss):
 
     def __init__(self, definition: Any, examples: Examples, classes: Callable[[], Array]) -> None:
         self._gradients, self._loss = getattr(definition, "gradients", definition), getattr(definition, "loss", None)
+        self.has_value = self._loss is not None
         self.link = getattr(definition, "link", "identity")
         if self.link not in ("identity", "log", "logit"):
             raise ValueError(f"A loss's link must be 'identity', 'log' or 'logit', but is {self.link!r}.")

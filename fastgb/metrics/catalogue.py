@@ -21,8 +21,8 @@ OF_VALUES: dict[str, Callable[[Array, Examples], float]] = {
     "rmse": lambda errors, examples: math.sqrt(examples.mean(errors * errors)),
     "mae": lambda errors, examples: examples.mean(np.abs(errors)),
 }
-NAMES = "loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10"
-FROM_SUMS = "loss", "accuracy", "f_score", *OF_VALUES, *LOSSES  # the others need all the rows in one place
+NAMES = "loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10", "coverage"
+FROM_SUMS = "loss", "accuracy", "f_score", "coverage", *OF_VALUES, *LOSSES  # the others need all the rows in one place
 _NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")
 
 
@@ -39,6 +39,7 @@ class Metric:
 
 
 def listed(eval_metric: Any) -> list[Any]:
+    """The metrics, with the one that decides first. That is never coverage, of which more is not better."""
     metrics = list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric or "loss"]
     for each in metrics:
         if not isinstance(each, str | Metric):
@@ -49,7 +50,27 @@ def listed(eval_metric: Any) -> list[Any]:
         if isinstance(each, str) and each not in (*NAMES, *LOSSES) and not _NDCG.fullmatch(each):
             close = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(each, NAMES, 1))
             raise ValueError(f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {each!r}.{close}")
+    if metrics[0] == "coverage":
+        return [*([each for each in metrics if each != "coverage"] or ["loss"]), "coverage"]
     return metrics
+
+
+def worth_of_a_row(metric: str | Metric, examples: Examples) -> float:
+    """The most that one row can change a metric that sees only the order or the choice of classes. 0 for others."""
+    if metric not in list(OF_CLASSES):
+        return 0.0
+    if metric == "accuracy":
+        return 1 / examples.count()
+    n_classes = examples.peers.most(int(examples.labels.max(initial=0))) + 1
+    sizes = examples.peers.total(np.bincount(examples.labels, minlength=n_classes))
+    return 1 / (int(sizes[sizes > 0].min()) * (n_classes if n_classes > 2 else 1))
+
+
+def _coverage(predicted: Array, examples: Examples) -> float:
+    is_covered = examples.labels <= predicted[-1]
+    if len(predicted) > 1:
+        is_covered &= examples.labels >= predicted[0]
+    return examples.mean(is_covered.astype(np.float64))
 
 
 def is_higher_better(eval_metric: Any) -> bool:
@@ -88,6 +109,10 @@ def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_ou
         if classes is None:
             raise ValueError(f"The metric {metric} needs classes. Use loss='log_loss'.")
         return lambda predicted: OF_CLASSES[metric](predicted, examples)
+    if metric == "coverage":
+        if classes is not None:
+            raise ValueError("The metric coverage needs predictions of numbers. Use loss='quantile'.")
+        return lambda predicted: _coverage(predicted, examples)
     if n_outputs > 1:
         raise ValueError(f"The metric {metric} needs one prediction a row, but this loss gives {n_outputs}.")
     if ndcg := _NDCG.fullmatch(metric):

@@ -80,3 +80,8 @@ class Fit:
     params: Params  # with nothing left to choose
     history: dict[str, list[float]]
     stop_reason: str
+    related_rows: str = ""  # what fastgb found out about them by itself, in words
+    plain_start: Array | None = None  # the start values that the trees grew from, if calibration has moved them
+
+    def uncalibrated(self) -> Model:
+        return self.model if self.plain_start is None else replace(self.model, start=self.plain_start)

@@ -11,6 +11,7 @@ from fastgb.model.model import Fit
 from fastgb.model.views import importances
 
 MOST_LISTED, LONGEST_TEXT = 5, 40
+LONGEST_SENTENCE = 300
 
 
 def shortened(value: Any, length: int = LONGEST_TEXT) -> str:
@@ -37,6 +38,8 @@ def _facts(fit: Fit) -> dict[str, str]:
         for name, scores in fit.history.items():
             if len(scores) >= forest.n_rounds and not np.isnan(scores[forest.n_rounds - 1]):
                 facts[shortened(name)] = f"{scores[forest.n_rounds - 1]:.5g}"
+    if fit.related_rows:
+        facts["Rows"] = shortened(fit.related_rows, LONGEST_SENTENCE)
     if shares.any():
         top = [j for j in np.argsort(-shares, kind="stable")[:MOST_LISTED] if shares[j]]
         facts["Most gain"] = ", ".join(f"{shortened(schema.names[j])} ({shares[j]:.0%})" for j in top)

@@ -18,6 +18,7 @@ class Purpose(IntEnum):
     COLUMNS = auto()
     ORDER = auto()
     MODELS = auto()
+    TRIALS = auto()
 
 
 def _mix(word: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.features.dataset import Dataset
+from fastgb.features.divided import Divided
 from fastgb.losses.choice import make_loss
 from fastgb.params import Params
 from fastgb.selection.splitting import own_splits, users_splits
@@ -13,19 +14,23 @@ from fastgb.tables import count_rows
 
 
 class Folds:
-    """The splits index the rows that are `kept`: those of nonzero weight, among the `n_rows` that the user sees."""
+    """The splits index `kept`, which says for each row that is in play which of the user's `n_rows` rows it is.
+
+    Rows of zero weight are not in play, and a row of a table of counts is in play once for each batch of its trials.
+    """
 
     def __init__(self, params: Params, X: Any, cv: Any, **rows: Any) -> None:
         """`rows` holds `y` and the other row arguments of `fit`."""
-        self._X, self._rows = X, rows
+        self._X = X.beside(**rows) if isinstance(X, Dataset) else X
+        self._rows = rows
         self._binned: tuple[Any, Dataset] | None = None
+        self._divided: tuple[Dataset, Divided] | None = None
         dataset = self.whole(params)
         self.examples = examples = dataset.examples.take(dataset.is_member)
         self.n_cells = max(len(examples), 10_000) * dataset.schema.n_columns  # histograms outweigh fewer rows
-        self._members = np.arange(len(examples)) if dataset.is_member is None else np.flatnonzero(dataset.is_member)
+        self._members = dataset.examples.members(dataset.is_member)
         self.n_rows, self.kept = len(examples), np.arange(len(examples))
         if isinstance(X, Dataset):
-            Dataset.refuse_beside(**rows)
             shown = self.kept, examples.labels, examples.groups
         else:
             shown = X, rows["y"], rows["groups"]
@@ -33,9 +38,15 @@ class Folds:
                 self.n_rows, self.kept = count_rows(X), dataset.source_rows
         if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
             self.splits = users_splits(cv, *shown, self.n_rows, self.kept, examples.time)
-        else:
-            is_classes = make_loss(params, dataset.examples, dataset.is_member).classes is not None
-            self.splits = own_splits(examples, cv, is_classes, params.random_state)
+            return
+        is_classes = make_loss(params, dataset.examples, dataset.is_member).classes is not None
+        if dataset.turns.can_be_divided:
+            divided = Divided(dataset, dataset.turns)
+            self._divided = dataset, divided
+            self.kept = self.kept[np.searchsorted(self._members, divided.origins)]
+            self._members = np.arange(len(divided))
+            dataset = divided
+        self.splits = own_splits(dataset.turns, self._members, cv, is_classes, params.random_state)
 
     def whole(self, params: Params) -> Dataset:
         """All the rows. They are binned again only if `params` asks for other bins than the last call did."""
@@ -50,5 +61,8 @@ class Folds:
     def views(self, params: Params) -> Iterator[tuple[Dataset, Dataset]]:
         """Each fold's training rows and test rows."""
         dataset = self.whole(params)
+        if self._divided:
+            first, divided = self._divided
+            dataset = divided if dataset is first else Divided(dataset, first.turns)
         for train, test in self.splits:
             yield dataset.subset(self._members[train]), dataset.subset(self._members[test])

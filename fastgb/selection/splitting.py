@@ -1,13 +1,13 @@
 """Which rows train and which test in each fold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit, check_cv
 
-from fastgb.features.examples import Examples
+from fastgb.features.related.turns import Relation, Turns
 from fastgb.runtime.structs import Array
 
 
@@ -18,25 +18,44 @@ class Split(NamedTuple):
     test: Array
 
 
-def own_splits(examples: Examples, n_folds: Any, is_classes: bool, seed: int) -> list[Split]:
-    """Forward in time, or else whole groups, or else shuffled rows, with the classes spread evenly."""
+def _forward_in_time(turns: Turns, members: Array, n_folds: int, is_given: bool, seed: int) -> Iterator[Split]:
+    assert turns.time is not None
+    time = turns.time[members]
+    times = np.unique(time)
+    if len(times) <= n_folds and (is_given or len(times) < 3):
+        raise ValueError(
+            f"{n_folds} folds forward in time need more than {len(times)} distinct times. "
+            + ("Lower cv." if is_given else "The rows are in the order of a date column: pass time=False to ignore it.")
+        )
+    for early, late in TimeSeriesSplit(min(n_folds, len(times) - 1)).split(times):
+        train, test = turns.apart(members[time <= times[early[-1]]], members[np.isin(time, times[late])], seed)
+        yield _checked(np.searchsorted(members, train), np.searchsorted(members, test), None)
+
+
+def _shuffled(turns: Turns, members: Array, n_folds: int, is_classes: bool, seed: int) -> Iterator[Split]:
+    _, firsts, turn_of_row = np.unique(turns.keys_of(members), return_index=True, return_inverse=True)
+    if is_classes and turns.keeps_labels_apart:
+        classes = np.unique(turns.examples.labels[members[firsts]], return_inverse=True)[1]
+        folds = StratifiedKFold(n_folds, shuffle=True, random_state=seed % 2**32).split(firsts, classes)
+    else:
+        folds = KFold(n_folds, shuffle=True, random_state=seed % 2**32).split(firsts)
+    for _, tested in folds:
+        is_tested = np.isin(turn_of_row, tested)
+        yield Split(np.flatnonzero(~is_tested), np.flatnonzero(is_tested))
+
+
+def own_splits(turns: Turns, members: Array, n_folds: Any, is_classes: bool, seed: int) -> list[Split]:
+    """Of whole turns: forward in time, or else groups, or else shuffled with the classes spread evenly.
+
+    The splits index `members`.
+    """
     if not isinstance(n_folds, Integral) or int(n_folds) < 2:
         raise ValueError(f"cv must be 2 or more folds, a splitter or a list of (train, test), but is {n_folds!r}.")
-    rows = np.arange(len(examples))
-    if examples.time is not None:
-        times = np.unique(examples.time)
-        if len(times) <= int(n_folds):
-            raise ValueError(f"{n_folds} folds forward in time need more than {len(times)} distinct times. Lower cv.")
-        pairs: Iterable[Any] = (
-            [rows[np.isin(examples.time, times[part])] for part in pair]
-            for pair in TimeSeriesSplit(n_folds).split(times)
-        )
-    elif examples.groups is not None:
-        pairs = GroupKFold(n_folds).split(rows, groups=examples.groups)
-    else:
-        splitter = (StratifiedKFold if is_classes else KFold)(n_folds, shuffle=True, random_state=seed % 2**32)
-        pairs = splitter.split(rows, np.unique(examples.labels, return_inverse=True)[1] if is_classes else None)
-    return [Split(*pair) for pair in pairs]
+    if turns.time is not None:
+        return list(_forward_in_time(turns, members, int(n_folds), turns.examples.time is not None, seed))
+    if turns.relation is Relation.GROUP:  # their sizes may differ much, which this evens out
+        return [Split(*pair) for pair in GroupKFold(n_folds).split(members, groups=turns.keys_of(members))]
+    return list(_shuffled(turns, members, int(n_folds), is_classes, seed))
 
 
 def users_splits(cv: Any, X: Any, y: Any, groups: Any, n_rows: int, kept: Array, time: Array | None) -> list[Split]:

@@ -13,9 +13,9 @@ from fastgb.metrics import is_higher_better
 from fastgb.params import VARIABLE, Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
-from fastgb.training.run import Round
-from fastgb.training.settings import fill
+from fastgb.training.settings import CALIBRATED_LOSSES, fill
 from fastgb.training.styles import MOST_ROUNDS
+from fastgb.training.task import Round
 
 _PATIENCE = 50
 
@@ -51,8 +51,9 @@ def as_tried(params: Params, dataset: Dataset) -> dict[str, Any]:
 def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:
     """None if the fit was given up, as the search is over or because it could not get under the `limit`."""
     is_smooth = params.eval_metric is None and params.loss != "lambdarank"  # scores of ranks move in jumps
-    # Validation sees only the first run, before its trees are scaled, so its curve may lie above the final loss.
+    # Validation sees only the first run, before it is scaled or shifted, so its curve may lie above the final loss.
     is_seen_whole = (params.n_models or 1) == 1 and not params.variants and params.leaf_scale in (None, 1)
+    is_seen_whole &= not (params.loss in CALIBRATED_LOSSES if params.calibrate is None else params.calibrate)
     # The test rows may end a trial, but must never choose its rounds.
     is_watched = is_smooth and is_seen_whole and limit < math.inf and not params.early_stopping_rounds
     curve: list[float] = []

@@ -22,8 +22,8 @@ def _gather(folds: Folds, predictions: list[Array]) -> Array:
     """Each row's mean over the folds that test it."""
     sums, counts = np.zeros((folds.n_rows, *predictions[0].shape[1:])), np.zeros(folds.n_rows)
     for split, predicted in zip(folds.splits, predictions, strict=True):
-        sums[folds.kept[split.test]] += predicted
-        counts[folds.kept[split.test]] += 1
+        np.add.at(sums, folds.kept[split.test], predicted)
+        np.add.at(counts, folds.kept[split.test], 1)
     return (sums.T / np.where(counts, counts, np.nan)).T
 
 
@@ -41,7 +41,7 @@ def cross_validate(
     """Fit a copy of `model` on each fold's training rows, and score it on the test rows with its `eval_metric`.
 
     `cv` is a number of folds, a scikit-learn splitter or a list of `(train, test)` positions. A number gives folds
-    that go forward in `time`, or else keep `groups` whole, or else are shuffled, and stratified for classes.
+    that keep related rows together: they go forward in time, keep `groups` whole, or else are shuffled and stratified.
     """
     params = params_of(model)
     folds = Folds(params, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)

@@ -43,6 +43,11 @@ class Schema:
     def column(self, j: int) -> Any:
         return self._special.get(j) or Column(self._names[j] if self._names else j)
 
+    @property
+    def special(self) -> list[int]:
+        """The positions of the columns that are not plain numbers."""
+        return sorted(self._special)
+
     @cached_property
     def categorical(self) -> tuple[int, ...]:
         return tuple(sorted(j for j, column in self._special.items() if column.kind == "category"))

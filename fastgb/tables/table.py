@@ -138,9 +138,9 @@ class Streamed(Table):
         return self._kept[j]
 
     def take(self, rows: np.ndarray | slice) -> "Streamed":
-        """`rows` must rise."""
+        """`rows` must never fall."""
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
-        if len(rows) == self.n_rows:
+        if len(rows) == self.n_rows and (rows[1:] > rows[:-1]).all():
             return self
         return replace(self, read=partial(self._among, rows), n_rows=len(rows))
 

@@ -7,8 +7,9 @@ from typing import Any
 from fastgb.params import VARIABLE, Params
 from fastgb.training.averaging import run_models
 from fastgb.training.racing import Entrant, Race
-from fastgb.training.run import Outcome, Task
+from fastgb.training.run import Outcome
 from fastgb.training.styles import MOST_RATE, NOISY, styled
+from fastgb.training.task import Task
 
 ROUNDS_WITHOUT_HOLDOUT = 100
 MOST_WORK, MOST_NODES = 2.5e10, 5e6  # of all the models together; work is rows times columns times trees
@@ -36,7 +37,8 @@ def _affordable_models(trial: Outcome, task: Task) -> int:
 def _best_mix(race: Race, trial: Outcome, task: Task) -> tuple[Entrant, ...]:
     """The runs to average, the winner first. A style may come twice only if another seed would change it."""
     n_others = min(_affordable_models(trial, task), race.family.most_models) - 1
-    is_shuffled = task.examples.time is None and any(each.kind == "statistic" for each in trial.model.derived.features)
+    has_statistics = any(each.kind == "statistic" for each in trial.model.derived.features)
+    is_shuffled = has_statistics and task.dataset.time is None
     if is_shuffled or min(trial.params.colsample, trial.params.subsample) < 1:
         mixes = list(itertools.combinations_with_replacement(race.entrants, n_others))
     else:
@@ -76,19 +78,20 @@ def _mixed(given: Params, race: Race, trial: Outcome, task: Task, n_held: int) -
 def fit_automatically(given: Params, task: Task) -> Outcome:
     """The parameters that come back leave nothing to choose, and give the same model."""
     ordinary = styled(given, task, NOISY.plain._replace(policy="depthwise"))
-    held = task.held_rows(ordinary)
-    if held is None and not task.eval_sets:
+    validated = task.validated(ordinary)
+    if not validated.is_validated:
         return run_models(_for_all_rows(ordinary, ROUNDS_WITHOUT_HOLDOUT), task)
-    race = Race(given, task, held)
+    race = Race(given, validated)
     params = _for_trial(given, race)
-    trial = run_models(params if held is None else replace(params, n_models=1), task, held)
+    holdout = validated.holdout
+    trial = run_models(params if holdout is None else replace(params, n_models=1), validated)
     forest = trial.model.forest
-    if held is None:
+    if holdout is None:
         return replace(trial, params=_for_all_rows(trial.params, forest.n_rounds))
     if not trial.was_cut_short:
-        params = _mixed(given, race, trial, task, len(held))
-        final = run_models(_for_all_rows(params, forest.n_rounds), replace(task, callbacks=()))
+        params = _mixed(given, race, trial, task, len(holdout.rows))
+        final = run_models(_for_all_rows(params, forest.n_rounds), task.unwatched())
         trial = replace(trial, stop_reason=final.stop_reason if final.was_cut_short else trial.stop_reason)
         if final.model.forest.n_rounds == forest.n_rounds:
-            return replace(trial, model=final.model, params=final.params)
+            return replace(trial, model=final.model, params=final.params, task=final.task)
     return replace(trial, params=replace(trial.params, n_estimators=forest.n_rounds))

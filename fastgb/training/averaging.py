@@ -9,9 +9,9 @@ from fastgb.model.forest import LEAF, Forest
 from fastgb.model.model import Model
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
-from fastgb.runtime.structs import Array
-from fastgb.training.run import Outcome, Run, Task
+from fastgb.training.run import Outcome, Run
 from fastgb.training.settings import fill
+from fastgb.training.task import Task
 
 
 def _average(forests: list[Forest]) -> Forest:
@@ -43,15 +43,15 @@ def _averaged(models: list[Model]) -> Model:
     return replace(first, derived=replace(first.derived, features=tuple(features)), forest=_average(forests))
 
 
-def run_models(params: Params, task: Task, held: Array | None = None) -> Outcome:
+def run_models(params: Params, task: Task) -> Outcome:
     """The first run is validated and may stop; the others take its number of rounds."""
-    first = Run(params, task, held).boost()
+    first = Run(params, task).boost()
     models, variants = [first.model], iter(params.variants or ())
     for number in range(1, 1 if first.was_cut_short else params.n_models):
         seed = random_key(params.random_state, Purpose.MODELS, number)
         settings = replace(params, n_estimators=first.model.forest.n_rounds, early_stopping_rounds=None)
         settings = fill(replace(settings, random_state=seed, **next(variants, {})), task.dataset, task.loss, {})
-        other = Run(settings, replace(task, eval_sets=[], callbacks=()), held).boost()
+        other = Run(settings, task.unwatched()).boost()
         if other.was_cut_short:
             first = replace(first, stop_reason=other.stop_reason)
             break

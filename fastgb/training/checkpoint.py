@@ -20,7 +20,7 @@ from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.tables import Matrix, Schema, Sparse, Table, values_to_parts
 from fastgb.training.journal import Journal, Record, describe
-from fastgb.training.run import Task
+from fastgb.training.task import Task
 
 _CELLS_AT_ONCE = 2**20
 
@@ -59,6 +59,7 @@ def _inputs(task: Task) -> Iterator[Any]:
     for header, arrays in named:
         yield from (header, *arrays.values())
     yield task.dataset.is_member
+    yield task.dataset.date_order is None
     for table, examples in (task.dataset.whole_table(), task.examples), *task.eval_sets:
         yield from _beside(examples)
         yield from _cells(table)

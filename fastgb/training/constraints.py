@@ -20,7 +20,8 @@ def _positions(keys: Iterable[Any], schema: Schema, parameter: str) -> list[int]
         raise ValueError(f"In {parameter}: {error}") from None
 
 
-def _signs(given: Any, schema: Schema) -> dict[int, int]:
+def read_signs(given: Any, schema: Schema) -> dict[int, int]:
+    """By position, also those that are given as 0."""
     if isinstance(given, list):
         if len(given) != schema.n_columns:
             raise ValueError(f"monotone_constraints has {len(given)} entries, but X has {schema.n_columns} columns.")
@@ -36,7 +37,7 @@ def _signs(given: Any, schema: Schema) -> dict[int, int]:
                 f"Column {schema.names[j]!r} has a monotone constraint, but its levels have no order. "
                 "Make it an ordered categorical, or a number."
             )
-    return {j: sign for j, sign in signs.items() if sign}
+    return signs
 
 
 def read_rules(params: Params, schema: Schema) -> Rules:
@@ -44,9 +45,8 @@ def read_rules(params: Params, schema: Schema) -> Rules:
         frozenset(_positions(each, schema, "interaction_constraints")) for each in params.interaction_constraints or ()
     ]
     rest = [frozenset(range(schema.n_columns)).difference(*sets)] if sets else []
-    return Rules(
-        _signs({} if params.monotone_constraints is None else params.monotone_constraints, schema), sets + rest
-    )
+    signs = read_signs({} if params.monotone_constraints is None else params.monotone_constraints, schema)
+    return Rules({j: sign for j, sign in signs.items() if sign}, sets + rest)
 
 
 def by_name(params: Params, schema: Schema) -> Params:
@@ -67,7 +67,7 @@ def by_name(params: Params, schema: Schema) -> Params:
         params,
         pair_features=named(params.pair_features),
         variants=variants or params.variants,
-        monotone_constraints=signs and {schema.names[j]: sign for j, sign in _signs(signs, schema).items()},
+        monotone_constraints=signs and {schema.names[j]: sign for j, sign in read_signs(signs, schema).items()},
         interaction_constraints=sets and list(map(names, sets)),
     )
 

@@ -9,17 +9,21 @@ from typing import Any
 from fastgb.errors import NoEffectWarning
 from fastgb.features.dataset import Dataset
 from fastgb.losses.choice import encode_examples, make_loss
+from fastgb.metrics.catalogue import listed
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.team import Team, threads_for
 from fastgb.training.automatic import fit_automatically
 from fastgb.training.averaging import run_models
+from fastgb.training.calibration import calibrated
 from fastgb.training.checkpoint import Checkpoint, SavedJournal
 from fastgb.training.constraints import by_name
-from fastgb.training.continuing import check_continuable, inherit, joined_history
+from fastgb.training.continuing import check_constraints, check_continuable, inherit, joined_history
 from fastgb.training.journal import Journal
-from fastgb.training.run import Task
-from fastgb.training.settings import fill, settle
+from fastgb.training.run import Outcome
+from fastgb.training.settings import can_be_calibrated, fill, settle
+from fastgb.training.stopping import deciding_set
+from fastgb.training.task import Task
 from fastgb.training.validation import read_eval_sets
 
 CELLS_PER_THREAD = 4000
@@ -34,6 +38,35 @@ def _read_callbacks(callbacks: Any) -> tuple[list[Any], Checkpoint | None]:
     return functions, checkpoints[0] if checkpoints else None
 
 
+def _continuing(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Params, Dataset]:
+    """The settings and the rows, in the earlier model's terms."""
+    if dataset.schema.has_names and earlier.model.schema.has_names:
+        given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
+    given = inherit(given, earlier.params, earlier.model.schema)
+    check_constraints(given, earlier.model)
+    return given, dataset.following(earlier.model.schema)
+
+
+def _fit(params: Params, task: Task) -> Outcome:
+    if task.dataset.levels or params.boosting == "ordered":  # then even a single run lets rows inform each other
+        task = task.divided(params)
+    if not params.n_estimators:
+        return fit_automatically(params, task)
+    params = fill(params, task.dataset, task.loss, {})
+    task = task.validated(params)
+    if params.early_stopping_rounds and not task.is_validated:
+        reason = "no rows can be held out, for want of more rows, groups or times"
+        warnings.warn(f"early_stopping_rounds has no effect: {reason}.", NoEffectWarning, stacklevel=4)
+    return run_models(params, task)
+
+
+def _report(fit: Fit) -> None:
+    chosen = (f"{name}={value!r}" for name, value in fit.params.as_dict().items() if value is not None)
+    print("fastgb:", ", ".join(chosen), file=sys.stderr)
+    if fit.related_rows:
+        print("fastgb:", fit.related_rows, file=sys.stderr)
+
+
 def train(
     given: Params,
     dataset: Dataset,
@@ -43,47 +76,48 @@ def train(
     started: float,
     journal: Journal | None = None,
 ) -> Fit:
+    """Fit with the `given` parameters, going on from `earlier` if there is one. A time limit counts from `started`."""
     if earlier:
-        if dataset.schema.has_names and earlier.model.schema.has_names:
-            given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
-        dataset, given = dataset.following(earlier.model.schema), inherit(given, earlier.params)
+        given, dataset = _continuing(given, dataset, earlier)
     loss = make_loss(given, dataset.examples, dataset.is_member, earlier.model.classes if earlier else None)
     if earlier:
         check_continuable(earlier, loss, dataset)
     eval_sets = read_eval_sets(eval_set, dataset.schema)
     if any((each.offset is None) != (dataset.examples.offset is None) for _, each in eval_sets):
         raise ValueError("The training rows and every eval_set need an offset, or none. A Dataset carries a set's own.")
+    is_judged = given.early_stopping_rounds or not given.n_estimators or given.calibrate
+    listed(given.eval_metric)  # a misspelt one is an error even where nothing is scored
+    deciding = deciding_set(dataset, eval_sets) if is_judged else None
     callbacks, checkpoint = _read_callbacks(callbacks)
-    model = earlier.model.under(dataset.schema) if earlier else None
+    model = earlier.uncalibrated().under(dataset.schema) if earlier else None
 
     def complete(run: Fit) -> Fit:
         fitted = model.followed_by(run.model.pruned()) if model else run.model.pruned()
-        return Fit(
-            fitted, run.params, joined_history(earlier, run.history) if earlier else run.history, run.stop_reason
-        )
+        history = joined_history(earlier, run.history) if earlier else run.history
+        return replace(run, model=fitted, history=history)
 
-    params = settle(given, dataset, loss, bool(eval_sets))
+    params = settle(given, dataset, loss, deciding is not None)
     n_cells = len(dataset) * max(8, dataset.schema.n_columns)
     with Team(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)) as team:
-        deadline = started + (params.time_limit or math.inf)
-        examples = encode_examples(dataset.examples, loss, params.class_weight)
-        eval_sets = [(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets]
-        task = Task(dataset, examples, loss, eval_sets, team, deadline, callbacks, model)
+        task = Task(
+            dataset=dataset,
+            examples=encode_examples(dataset.examples, loss, params.class_weight),
+            loss=loss,
+            team=team,
+            deadline=started + (params.time_limit or math.inf),
+            earlier=model,
+            eval_sets=[(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets],
+            deciding_set=deciding,
+            callbacks=callbacks,
+        )
         saved = SavedJournal(checkpoint, params, task, complete) if checkpoint else None
-        task = replace(task, journal=saved or journal)
-        if params.n_estimators:
-            params = fill(params, dataset, loss, {})
-            held = task.held_rows(params)
-            if params.early_stopping_rounds and held is None and not eval_sets:
-                reason = "no rows can be held out, for want of more rows, groups or times"
-                warnings.warn(f"early_stopping_rounds has no effect: {reason}.", NoEffectWarning, stacklevel=3)
-            outcome = run_models(params, task, held)
-        else:
-            outcome = fit_automatically(params, task)
+        outcome = _fit(params, replace(task, journal=saved or journal))
+        fit = complete(outcome.fit)
+        if params.calibrate and can_be_calibrated(loss):
+            fit = calibrated(fit, outcome, earlier)
+    fit = replace(fit, related_rows=dataset.found_relation())
     if params.verbose:
-        chosen = (f"{name}={value!r}" for name, value in outcome.params.as_dict().items() if value is not None)
-        print("fastgb:", ", ".join(chosen), file=sys.stderr)
-    fit = complete(outcome)
+        _report(fit)
     if saved:
         saved.save(fit)
     return fit

@@ -9,19 +9,20 @@ import numpy as np
 
 from fastgb.features.dataset import Dataset
 from fastgb.features.derived import Feature, Rules
-from fastgb.features.edges import sample_rows
 from fastgb.model.model import Model
 from fastgb.model.views import importances
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.tables import Columns
 from fastgb.training.constraints import read_rules
-from fastgb.training.run import Run, Task
+from fastgb.training.run import Run
 from fastgb.training.settings import fill
 from fastgb.training.styles import Family
+from fastgb.training.task import Task
 
 FEWEST_BINS = 5
 SAMPLE_BITS = 14
+DUST = 2.0**-23  # of a column's spread: a divisor so small may be a rounded zero, whose ratio rounding decides
 MOST_ROWS = 4_000_000  # pairs are worked out from whole columns, which larger tables may have no room for
 ROUNDS, MOST_TREES = 30, 200
 SCREENING: dict[str, Any] = {"learning_rate": 0.15, "max_depth": 5, "colsample": 0.5, "max_bins": 63, "verbose": False}
@@ -42,15 +43,20 @@ def _spread(values: Array) -> float:
 def _candidates(table: Columns, pairs: list[tuple[int, int]]) -> list[Feature]:
     """Columns are added as they are, in case they share a unit, and scaled to one spread, in case they do not."""
     spreads, features = list(map(_spread, table.arrays)), []
+    has_dust = [
+        ((each != 0) & (np.abs(each) < DUST * size)).any() for each, size in zip(table.arrays, spreads, strict=True)
+    ]
     for first, second in pairs:
         scale = float(f"{spreads[first] / (spreads[second] or math.inf):.2g}")
         factors = [1.0] * (1 / 30 < scale < 30) + [scale] * (0 < scale < math.inf and not 0.7 < scale < 1.4)
         forms = [("product", 1.0), ("ratio", 1.0), *(("sum", sign * each) for each in factors for sign in (1, -1))]
+        if has_dust[second]:
+            forms.remove(("ratio", 1.0))
         features += [Feature(kind, first, second, np.array([factor])) for kind, factor in forms]
     return features
 
 
-def find_pairs(model: Model, params: Params, task: Task, held: Array | None, family: Family) -> list[tuple[Any, ...]]:
+def find_pairs(model: Model, params: Params, task: Task, family: Family) -> list[tuple[Any, ...]]:
     """A short run on a sample of rows sees all pairs of the columns that `model` uses most. The gain ranks them."""
     dataset, rules = task.dataset, read_rules(params, task.dataset.schema)
     columns = _leading_columns(model, dataset, rules)[: family.n_columns]
@@ -59,9 +65,7 @@ def find_pairs(model: Model, params: Params, task: Task, held: Array | None, fam
     ]
     if not pairs or len(dataset.examples) > MOST_ROWS:
         return []
-    is_member = np.ones(len(dataset.examples), bool) if dataset.is_member is None else dataset.is_member.copy()
-    is_member[[] if held is None else held] = False
-    rows = np.flatnonzero(is_member)[sample_rows(int(is_member.sum()), SAMPLE_BITS)]
+    rows = dataset.examples.sample(SAMPLE_BITS, task.is_member)
     table = Columns(dataset.numeric_columns(columns, rows))
     candidates = _candidates(table, pairs)
     values = np.array([*table.arrays, *(each.column(table, {}) for each in candidates)]).T
@@ -70,7 +74,7 @@ def find_pairs(model: Model, params: Params, task: Task, held: Array | None, fam
     settings = Params(
         n_estimators=n_rounds, reg_lambda=params.reg_lambda, random_state=params.random_state, **SCREENING
     )
-    screening = replace(task, dataset=sample, examples=task.examples.take(rows), eval_sets=[], earlier=None)
+    screening = replace(task.unwatched(), dataset=sample, examples=task.examples.take(rows), holdout=None, earlier=None)
     shares = importances(Run(fill(settings, sample, task.loss, {}), screening).boost().model)[len(columns) :]
     best = (candidates[number] for number in np.argsort(-shares, kind="stable")[: family.n_pairs] if shares[number])
     names = [dataset.schema.names[j] for j in columns]

@@ -10,8 +10,9 @@ from fastgb.metrics import is_higher_better
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.training.pairing import find_pairs
-from fastgb.training.run import Outcome, Round, Run, Task
+from fastgb.training.run import Outcome, Run
 from fastgb.training.styles import CLEAN, NOISY, styled
+from fastgb.training.task import Round, Task
 from fastgb.training.validation import judge
 
 RATE, PATIENCE, MOST_ROUNDS = 0.25, 15, 250
@@ -34,8 +35,12 @@ def _is_better(one: Entrant, other: Entrant, margin: float = 0.0) -> bool:
 
 
 class Race:
-    def __init__(self, given: Params, task: Task, held: Array | None) -> None:
-        self._task, self._held, self.entrants = replace(task, callbacks=()), held, list[Entrant]()
+    def __init__(self, given: Params, task: Task) -> None:
+        """The task must be validated."""
+        self._task = task.unwatched()
+        if task.deciding_set is not None:
+            self._task = replace(self._task, eval_sets=[task.judging_rows()], deciding_set=0)
+        self.entrants: list[Entrant] = []
         self.winner = small = self._enter(styled(given, task, NOISY.plain))
         self.family = NOISY
         if small.outcome.was_cut_short:
@@ -45,7 +50,7 @@ class Race:
             self.family, self.winner = CLEAN, large
         plain, pairs = self.winner, None
         if given.pair_features is None:
-            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), held, self.family)
+            pairs = find_pairs(plain.outcome.model, plain.params, self._hurried(), self.family)
         paired = self._enter(styled(given, task, self.family.paired, pairs))
         leafwise = self._enter(styled(given, task, self.family.leafwise, pairs if _is_better(paired, plain) else None))
         for each, margin in ((small, MARGIN), (paired, 0.0), (leafwise, MARGIN)):
@@ -69,7 +74,7 @@ class Race:
         quick = replace(
             params, n_estimators=n_rounds, learning_rate=RATE, early_stopping_rounds=PATIENCE, verbose=False
         )
-        run = Run(quick, replace(self._hurried(), callbacks=[keep_best]), self._held)
+        run = Run(quick, replace(self._hurried(), callbacks=[keep_best]))
         self._rows = rows = run.grower.followers[-1]
         self._start, scores = rows.raw.copy(), rows.raw.copy()
         self._judge = judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.team)

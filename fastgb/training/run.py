@@ -2,80 +2,45 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fastgb.features.dataset import Dataset
-from fastgb.features.encoding import Encoding, Layers
+from fastgb.features.encoding import Encoding
 from fastgb.features.examples import Examples
-from fastgb.features.pooled import PooledEncoding
 from fastgb.growers.grower import Grower
 from fastgb.growers.harvest import harvest
 from fastgb.growers.ordered import Ordering
 from fastgb.growers.rows import Rows, TrainingRows
 from fastgb.growers.workspace import make_tree
-from fastgb.losses.base import Loss
+from fastgb.kernels.nodes import Tree
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team
-from fastgb.tables import Table
 from fastgb.training.constraints import constrain, read_rules
-from fastgb.training.continuing import earlier_scores
-from fastgb.training.holdout import pick_holdout
-from fastgb.training.journal import Journal, Record, Replayer, sign
+from fastgb.training.earlier import earlier_scores, find_stand_ins
+from fastgb.training.journal import Record, Replayer, sign
 from fastgb.training.progress import Progress
 from fastgb.training.sampling import Sampler
-from fastgb.training.validation import Watcher, hold_by_hash
+from fastgb.training.stopping import Watcher
+from fastgb.training.task import Round, Task
 
 MOST_POOLED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class Round:
-    """What a callback receives after each round. A callback that returns True stops the fit."""
-
-    n_rounds: int
-    scores: dict[str, float]  # this round's row of `history_`
-    best_rounds: int
-
-
-@dataclass(frozen=True)
-class Task:
-    """What the runs of one fit share. All its labels are as the loss encodes them."""
-
-    dataset: Dataset
-    examples: Examples
-    loss: Loss
-    eval_sets: list[tuple[Table, Examples]]
-    team: Team
-    deadline: float
-    callbacks: Sequence[Callable[[Round], Any]]
-    earlier: Model | None  # the model to go on from
-    journal: Journal | None = None
-
-    def held_rows(self, params: Params) -> Array | None:
-        """The rows of the Dataset to validate on, if early stopping has no others."""
-        if self.eval_sets or not params.early_stopping_rounds:
-            return None
-        is_member, is_classes = self.dataset.is_member, self.loss.classes is not None
-        is_held = (hold_by_hash if self.examples.peers else pick_holdout)(
-            self.examples.take(is_member), is_classes, params.validation_fraction, params.random_state
-        )
-        rows = np.flatnonzero(is_held) if is_member is None else np.flatnonzero(is_member)[is_held]
-        return rows if self.examples.peers.total(len(rows)) else None
-
-
-@dataclass(frozen=True)
-class Outcome(Fit):
-    """Its model has only the new trees, and all the features that were derived."""
-
+class Outcome:
+    model: Model  # with only the new trees, and all the features that were derived
+    params: Params
+    history: dict[str, list[float]]
+    stop_reason: str
     best_score: float  # lower is better
+    task: Task  # that the model was fitted to
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.model, self.params, self.history, self.stop_reason)
 
     @property
     def was_cut_short(self) -> bool:
@@ -83,32 +48,22 @@ class Outcome(Fit):
 
 
 class Run:
-    def __init__(self, params: Params, task: Task, held: Array | None = None) -> None:
-        """`held` lists rows of the Dataset to validate on, and not to train on."""
-        self.params, self.task, self.is_member = params, task, task.dataset.is_member
+    def __init__(self, params: Params, task: Task) -> None:
+        self.params = params
+        self.task = task
+        self.is_member = task.is_member
         examples, loss = task.examples, task.loss
-        if held is not None:
-            self.is_member = np.ones(len(examples), bool) if self.is_member is None else self.is_member.copy()
-            self.is_member[held] = False
         rules = read_rules(params, task.dataset.schema)
-        encode = PooledEncoding if examples.peers else Encoding
-        self.encoding = encoding = encode(task.dataset, self.is_member, params, rules, task.team)
-        encoding.derive(loss.statistic_targets(examples), examples.weights)
+        self.encoding = Encoding(task.dataset, self.is_member, params, rules, task.team)
+        self.encoding.derive(loss.statistic_targets(examples), examples.weights)
         tree = make_tree(params, examples.count())
-        constrain(tree, rules, encoding.layers, encoding.derived)
+        constrain(tree, rules, self.encoding.layers, self.encoding.derived)
         self.start = task.earlier.start if task.earlier else np.array(loss.start(examples.take(self.is_member)))
         self.first_round = task.earlier.forest.n_rounds if task.earlier else 0
-        shared = encoding.layers, examples, loss, tree, task.team
-        rows, ordering = TrainingRows(*shared, is_member=self.is_member, is_sampled=params.subsample < 1), None
-        rows.start_from(self._first_scores(examples, task.dataset.whole_table, encoding))
-        if params.boosting == "ordered":
-            ordering = Ordering(encoding.order, TrainingRows(*shared, is_member=self.is_member, is_passive=True))
-            ordering.valued.start_from(rows.raw)
-        sets = {}
-        for name, layers, each, read in self._validation(held):
-            sets[name] = Rows(layers, each, loss, tree, task.team)
-            sets[name].start_from(self._first_scores(each, read))
-        self.watcher = Watcher(sets, params, self.first_round)
+        first_scores = self._first_scores()
+        rows, ordering = self._training_rows(tree, first_scores)
+        sets = self._validation_rows(tree, first_scores)
+        self.watcher = Watcher(sets, self._deciding_name(), params, self.first_round)
         self.grower = Grower(params, rows, list(sets.values()), ordering)
         if examples.peers and (size := 8 * tree.max_leaves * int(rows.most_codes.sum())) > MOST_POOLED_BYTES:
             raise ValueError(
@@ -116,27 +71,55 @@ class Run:
                 f"{MOST_POOLED_BYTES / 1e9:.1f}. Lower max_depth, max_leaves or max_bins."
             )
         self.trees: list[bytes] = []
-        self._stored = task.journal.open(sign(params, encoding.layers, self.start)) if task.journal else Record("", [])
+        self._stored = Record("", [])
+        if task.journal:
+            self._stored = task.journal.open(sign(params, self.encoding.layers, self.start))
         self._replayer = Replayer(self.grower, ordering) if self._stored.trees else None
 
-    def _validation(self, held: Array | None) -> Iterator[tuple[str, Layers, Examples, Callable[[], Table]]]:
-        task, encoding = self.task, self.encoding
-        if held is not None:
-            yield (
-                "holdout",
-                encoding.of_own_rows(held),
-                task.examples.take(held),
-                lambda: task.dataset.whole_table().take(held),
-            )
-        for number, (table, examples) in enumerate(task.eval_sets):
-            name = f"valid{number}" if len(task.eval_sets) > 1 else "valid"
-            yield name, encoding.of_table(table), examples, partial(table.take, slice(None))
+    def _first_scores(self) -> Array:
+        """[output][row] for all of the Dataset's rows, or a shape that broadcasts to that."""
+        task, learner = self.task, self.encoding.learner
+        if task.earlier is None:
+            return self._start_scores(task.examples)
+        stand_ins = find_stand_ins(task.earlier, task.dataset.levels, learner) if learner else {}
+        table = task.dataset.whole_table()
+        return earlier_scores(task.earlier, table, stand_ins, task.examples.offset, task.team.n_threads).T
 
-    def _first_scores(self, examples: Examples, read: Callable[[], Table], encoding: Encoding | None = None) -> Array:
-        earlier, n_threads = self.task.earlier, self.task.team.n_threads
-        if earlier is None:
-            return self.start[:, None] + (0 if examples.offset is None else examples.offset)
-        return earlier_scores(earlier, read(), encoding, examples.offset, n_threads).T
+    def _start_scores(self, examples: Examples) -> Array:
+        return self.start[:, None] + (0 if examples.offset is None else examples.offset)
+
+    def _training_rows(self, tree: Tree, first_scores: Array) -> tuple[TrainingRows, Ordering | None]:
+        task, params = self.task, self.params
+        shared = self.encoding.layers, task.examples, task.loss, tree, task.team
+        rows = TrainingRows(*shared, is_member=self.is_member, is_sampled=params.subsample < 1)
+        rows.start_from(first_scores)
+        if params.boosting != "ordered":
+            return rows, None
+        order = task.dataset.turns.order(task.examples.members(self.is_member), params.random_state)
+        valued = TrainingRows(*shared, is_member=self.is_member, is_passive=True)
+        valued.start_from(first_scores)
+        return rows, Ordering(order, valued)
+
+    def _deciding_name(self) -> str | None:
+        if self.task.deciding_set is not None:
+            return list(self.task.named_eval_sets())[self.task.deciding_set]
+        return "holdout" if self.task.holdout else None
+
+    def _validation_rows(self, tree: Tree, first_scores: Array) -> dict[str, Rows]:
+        task, sets = self.task, {}
+        for name, (table, examples) in task.named_eval_sets().items():
+            rows = sets[name] = Rows(self.encoding.of_table(table), examples, task.loss, tree, task.team)
+            if task.earlier:
+                rows.start_from(earlier_scores(task.earlier, table, {}, examples.offset, task.team.n_threads).T)
+            else:
+                rows.start_from(self._start_scores(examples))
+        if task.holdout:
+            held = task.holdout.rows
+            sets["holdout"] = Rows(
+                self.encoding.of_own_rows(held), task.examples.take(held), task.loss, tree, task.team
+            )
+            sets["holdout"].start_from(np.broadcast_to(first_scores, (len(self.start), len(task.examples)))[:, held])
+        return sets
 
     def boost(self) -> Outcome:
         params, watcher, sampler = self.params, self.watcher, Sampler(self.params, self.grower)
@@ -149,13 +132,13 @@ class Run:
                     self.trees.append((self._grow if is_new else self._replay)(sampler, round_, output))
                 watcher.evaluate(round_ + 1)
                 if journal and is_new:
-                    journal.add_round(self.trees[-n_outputs:], self._outcome)
+                    journal.add_round(self.trees[-n_outputs:], lambda: self._outcome().fit)
                 progress.update(round_ + 1 - self.first_round)
                 if stop_reason := self._reason_to_stop(round_ + 1):
                     break
         outcome = self._outcome(stop_reason)
         if journal:
-            journal.close(len(self.trees), outcome)
+            journal.close(len(self.trees), outcome.fit)
         return outcome
 
     def _grow(self, sampler: Sampler, round_: int, output: int) -> bytes:
@@ -201,4 +184,4 @@ class Run:
         model = Model(
             task.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes, has_offset
         )
-        return Outcome(model, self.params, watcher.history, stop_reason or "n_estimators", watcher.best_score)
+        return Outcome(model, self.params, watcher.history, stop_reason or "n_estimators", watcher.best_score, task)

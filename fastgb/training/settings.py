@@ -11,16 +11,22 @@ from fastgb.losses.choice import weights_of_classes
 from fastgb.params import Params
 from fastgb.runtime.arithmetic import exact_mean
 
+CALIBRATED_LOSSES = "gamma", "tweedie"  # at their optimum, predictions do not add up to the labels
 LOSS_OF_SETTING = {"quantiles": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
+
+
+def can_be_calibrated(loss: Loss) -> bool:
+    return loss.name == "quantile" or loss.link == "log"
 
 
 def _set(given: Params, chosen: dict[str, Any]) -> Params:
     return replace(given, **{name: value for name, value in chosen.items() if getattr(given, name) is None})
 
 
-def _warn_of_idle_settings(given: Params, loss: Loss, has_eval_set: bool) -> None:
-    holds_out = not has_eval_set and (given.early_stopping_rounds or not given.n_estimators)
+def _warn_of_idle_settings(given: Params, loss: Loss, has_deciding_set: bool) -> None:
+    holds_out = not has_deciding_set and (given.early_stopping_rounds or not given.n_estimators)
     idle = {name: (loss.name != owner, f"unless loss is {owner!r}") for name, owner in LOSS_OF_SETTING.items()} | {
+        "calibrate": (not can_be_calibrated(loss), "unless the loss is 'quantile' or has a log link"),
         "class_weight": (loss.classes is None, "unless the labels are classes"),
         "max_leaves": (given.grow_policy == "symmetric", "on symmetric trees: use max_depth"),
         "sampling": ((given.subsample or 1) == 1, "unless subsample is under 1"),
@@ -31,14 +37,14 @@ def _warn_of_idle_settings(given: Params, loss: Loss, has_eval_set: bool) -> Non
             warnings.warn(f"{name} has no effect {reason}.", NoEffectWarning, stacklevel=5)
 
 
-def settle(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> Params:
+def settle(given: Params, dataset: Dataset, loss: Loss, has_deciding_set: bool) -> Params:
     """Set what the Dataset and the loss have already decided."""
     for name in ("max_bins", "categorical_features"):
         if (value := getattr(given, name)) and value != getattr(dataset, name):
             raise ValueError(f"{name} is {value}, but the Dataset has {getattr(dataset, name)}. Give it to Dataset().")
     if given.boosting == "ordered" and loss.leaves_are_quantiles:
         raise ValueError(f"boosting='ordered' needs Newton steps, which the loss {loss.name} lacks. Use 'plain'.")
-    _warn_of_idle_settings(given, loss, has_eval_set)
+    _warn_of_idle_settings(given, loss, has_deciding_set)
     if given.class_weight and loss.classes is not None:
         members = dataset.examples.take(dataset.is_member)
         given = replace(given, class_weight=weights_of_classes(given.class_weight, loss, members))
@@ -50,7 +56,9 @@ def settle(given: Params, dataset: Dataset, loss: Loss, has_eval_set: bool) -> P
     for name, owner in LOSS_OF_SETTING.items():
         if loss.name == owner:
             chosen[name] = list(loss.settings) if name == "quantiles" else loss.settings[0]
-    if given.early_stopping_rounds and given.n_estimators and not has_eval_set:
+    if loss.name in CALIBRATED_LOSSES or (loss.name == "quantile" and not given.n_estimators):
+        chosen["calibrate"] = True
+    if given.early_stopping_rounds and given.n_estimators and not has_deciding_set:
         chosen["validation_fraction"] = 0.1
     return _set(given, chosen)
 

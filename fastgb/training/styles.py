@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from fastgb.params import Params
-from fastgb.training.run import Task
 from fastgb.training.settings import fill, mean_weight
+from fastgb.training.task import Task
 
 MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1e9  # a run's limit follows rows times outputs times rounds
 FIRST_RATE, MOST_RATE = 0.04, 0.3  # the first at a thousand rows
@@ -68,7 +68,7 @@ def styled(given: Params, task: Task, style: Style, pairs: list[tuple[Any, ...]]
         "n_estimators": 4 * n_rounds if given.learning_rate else n_rounds,
         "early_stopping_rounds": min(max(math.ceil(6 / rate), 20), 300),
         "learning_rate": rate,
-        "validation_fraction": None if task.eval_sets else round(min(max(4000 / n_rows, 0.1), 0.2), 3),
+        "validation_fraction": None if task.deciding_set is not None else round(min(max(4000 / n_rows, 0.1), 0.2), 3),
         "max_depth": None if policy == "leafwise" else style.depth,
         "max_leaves": style.leaves if policy == "leafwise" else None,
         "reg_lambda": l2 * mean_weight(task.dataset, task.loss),

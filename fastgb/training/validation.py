@@ -1,6 +1,5 @@
-"""Score rows by the chosen metrics, and say when a fit should stop."""
+"""Score rows by the chosen metrics."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 
 from fastgb.features.dataset import Dataset
 from fastgb.features.examples import Examples, read_examples
-from fastgb.growers.rows import Rows
 from fastgb.inference.predictor import Predictor
 from fastgb.kernels.layout import padded
 from fastgb.losses.base import Loss, Targets
@@ -17,8 +15,6 @@ from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.losses.links import apply_link
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
-from fastgb.params import Params
-from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.tables import Schema, Table
@@ -47,15 +43,6 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
 
 def _is_several(eval_set: Any) -> bool:
     return isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
-
-
-def hold_by_hash(examples: Examples, is_classes: bool, fraction: float, seed: int) -> Array:
-    """A holdout that each worker can pick among its own rows. It never takes all of a class."""
-    assert examples.numbers is not None
-    is_held = random_words(examples.numbers, random_key(seed, Purpose.HOLDOUT)) < fraction * 2.0**64
-    strata = examples.labels if is_classes else np.zeros(len(examples), np.int16)
-    n_left = np.bincount(strata[~is_held], minlength=examples.peers.most(int(strata.max())) + 1)
-    return is_held & (examples.peers.total(n_left) > 0)[strata]
 
 
 def judge(
@@ -87,38 +74,20 @@ def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n
         raise ValueError("The model was fitted with a user's loss, which a file does not hold. Score its predictions.")
     loss = make_loss(params, examples, classes=fit.model.classes)
     examples = encode_examples(examples, loss, params.class_weight)
-    targets = loss.targets(examples, padded(len(examples)))
-    predict = partial(predictor.predict, n_jobs=n_jobs)
-    targets.scores[:, : len(examples)] = table.map(predict, offset=fit.model.checked(examples.offset)).T
-    return judge(params.eval_metric, loss, targets, examples, Team(1))()
+    return score_encoded(params.eval_metric, loss, predictor, table, examples, n_jobs)
 
 
-class Watcher:
-    """The first metric on the last set decides."""
+def score_encoded(
+    eval_metric: Any, loss: Loss, predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None
+) -> dict[str, float]:
+    """Each metric of a model, on examples whose labels are as the loss encodes them."""
+    targets = loss.targets(examples, padded(len(examples) or 1))
+    targets.scores[:, : len(examples)] = raw_scores(predictor, table, examples, n_jobs)
+    return judge(eval_metric, loss, targets, examples, Team(1))()
 
-    def __init__(self, sets: dict[str, Rows], params: Params, first_round: int) -> None:
-        self._judges = {
-            name: judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.team)
-            for name, rows in sets.items()
-        }
-        self._patience = params.early_stopping_rounds if sets else None
-        self._sign = -1 if catalogue.is_higher_better(params.eval_metric) else 1
-        self.best_score, self._first_round = math.inf, first_round
-        self.history: dict[str, list[float]] = {}
-        self.best_rounds = first_round
 
-    def evaluate(self, n_rounds: int) -> None:
-        deciding = math.inf
-        for name, judge_ in self._judges.items():
-            scores = judge_()
-            deciding = self._sign * next(iter(scores.values()))
-            for metric, score in scores.items():
-                self.history.setdefault(f"{name}_{metric}", []).append(score)
-        if deciding < self.best_score or not self._patience or self.best_rounds == self._first_round:
-            self.best_score, self.best_rounds = deciding, n_rounds
-
-    def has_stalled(self, n_rounds: int) -> bool:
-        return self._patience is not None and n_rounds - self.best_rounds >= self._patience
-
-    def latest(self) -> dict[str, float]:
-        return {name: scores[-1] for name, scores in self.history.items()}
+def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> Array:
+    """[output][row], with the offset."""
+    if not len(examples):  # a worker may have none of the rows
+        return np.empty((len(predictor.model.start), 0))
+    return table.map(partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked(examples.offset)).T

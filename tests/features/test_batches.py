@@ -210,7 +210,7 @@ def test_predicting_holds_one_batch_at_a_time(twins, monkeypatch):
 
 def test_a_validation_set_is_coded_once_for_all_the_runs_of_a_fit():
     X, y = make_table(600, 1)
-    batches = cut([100], X, y)
+    batches = cut([100], *make_table(600, 1, seed=1))
     Booster(learning_rate=0.5).fit(X, y, eval_set=Dataset.from_batches(batches))
     assert batches.n_passes == 3
 

@@ -8,23 +8,25 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from fastgb import Booster, Dataset
-from fastgb.features import encoding
+from fastgb.features.levels import LevelLearner
 from fastgb.features.statistics import FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS, prior_rows
 from tests.mixed import LEVELS, LOSSES, labels_for, make_frame, splits_of, text
-from tests.support import POLICIES, assert_same_model, make_weights
+from tests.support import POLICIES, assert_same_model, make_weights, stages_of
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """Each statistic that a fit computes."""
-    seen, compute = [], encoding.ordered_statistics
+    seen, compute = [], LevelLearner.statistics
 
-    def watched(levels, n_levels, target, order):
-        by_row, by_level = compute(levels, n_levels, target, order)
-        seen.append(SimpleNamespace(by_row=by_row.copy(), by_level=by_level, rows=order.rows))
-        return by_row, by_level
+    def watched(learner, sources, amounts):
+        results = compute(learner, sources, amounts)
+        seen.extend(
+            SimpleNamespace(by_row=each.by_row.copy(), by_level=each.by_level, order=learner.order) for each in results
+        )
+        return results
 
-    monkeypatch.setattr(encoding, "ordered_statistics", watched)
+    monkeypatch.setattr(LevelLearner, "statistics", watched)
     return seen
 
 
@@ -38,7 +40,9 @@ def targets(task, y, offset):
     return [(y, np.exp(offset)) if task == "poisson" else (y - (expit(offset) if "class" in task else offset), ones)]
 
 
-@pytest.mark.parametrize("extra", ["nothing", "weights", "time", "offset", "weights time offset"])
+@pytest.mark.parametrize(
+    "extra", ["nothing", "weights", "time", "offset", "groups", "time groups", "weights time offset"]
+)
 @pytest.mark.parametrize("task", ["squared_error", "poisson", "two classes", "three classes"])
 def test_statistics_equal_a_row_by_row_reference(passes, task, extra):
     generator, n_rows = np.random.default_rng(0), 150
@@ -46,14 +50,22 @@ def test_statistics_equal_a_row_by_row_reference(passes, task, extra):
     weights = make_weights(n_rows) if "weights" in extra else np.ones(n_rows)
     time = generator.integers(0, 9, n_rows) if "time" in extra else None
     offset = generator.normal(size=n_rows) if "offset" in extra and task != "three classes" else None
+    groups = generator.integers(0, 20, n_rows) if "groups" in extra else np.arange(n_rows)
     model = Booster(**LOSSES[task], **LEVELS, n_estimators=1, n_jobs=1)
-    model.fit({"level": text(codes)}, y, sample_weight=weights, time=time, offset=offset)
+    model.fit(
+        {"level": text(codes)},
+        y,
+        sample_weight=weights,
+        time=time,
+        offset=offset,
+        groups=groups if "groups" in extra else None,
+    )
     for seen, target in zip(passes, targets(task, y, offset), strict=True):
         amounts, exposures = (each * weights for each in target)
         prior, pseudo = amounts.sum() / exposures.sum(), MOST_PRIOR_ROWS * exposures.mean()
-        assert sorted(seen.rows) == list(range(n_rows))
-        place = np.argsort(seen.rows) if time is None else time
-        masks = [(codes == codes[row]) & (place < place[row]) for row in range(n_rows)]
+        assert sorted(seen.order.rows) == list(range(n_rows))
+        place = stages_of(seen.order) if time is None else time
+        masks = [(codes == codes[row]) & (place < place[row]) & (groups != groups[row]) for row in range(n_rows)]
         masks += [codes == level for level in range(-1, 13)]  # null, each level, and an unseen one
         values = [(amounts[mask].sum() + prior * pseudo) / (exposures[mask].sum() + pseudo) for mask in masks]
         assert_allclose(np.r_[seen.by_row, seen.by_level], values, atol=1e-12)

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastgb import Booster
-from fastgb.features.statistics import order_rows
+from fastgb import Booster, Dataset
 from tests.reference import losses
 from tests.reference.prediction import route
-from tests.support import POLICIES, TASKS, make_table, make_weights
+from tests.support import POLICIES, TASKS, make_table, make_weights, stages_of
 
 
 @pytest.mark.parametrize(("has_time", "subsample"), [(False, 1), (True, 1), (False, 0.6)])
@@ -18,7 +17,7 @@ def test_ordered_boosting_equals_a_row_by_row_reference(internals, policy, task,
     settings = {"n_estimators": 3, "max_depth": 2, "learning_rate": 0.5, "reg_lambda": 2, "subsample": subsample}
     model = Booster(loss=loss, boosting="ordered", grow_policy=policy, **settings)
     frame = model.fit(X, y, sample_weight=weights, time=time).trees_to_frame()
-    place = time if has_time else np.argsort(order_rows(None, np.arange(120), 0).rows)
+    place = time if has_time else stages_of(Dataset(X, y).turns.order(np.arange(120), 0))
     ordered, plain = (np.tile(losses.start(loss, y, weights), (120, 1)) for _ in range(2))
     limit = 3 if loss == "log_loss" else np.inf
 

@@ -48,6 +48,7 @@ def test_every_node_agrees_with_the_twin(job):
 
 @settings(max_examples=80)
 @given(jobs(st.floats()), SAMPLING)
+@pytest.mark.filterwarnings("ignore:early_stopping_rounds has no effect")  # one row cannot be held out
 def test_any_small_table_gives_a_sound_model(tmp_path_factory, job, sampling):
     X, y, weights, params = job
     model = Booster(**params, **sampling).fit(X, y, sample_weight=weights)

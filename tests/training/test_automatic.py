@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster, Dataset
 from fastgb.errors import NoEffectWarning
-from fastgb.features.encoding import Encoding
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.training.automatic import _leaf_scale
@@ -98,17 +97,6 @@ def test_the_race_leaves_most_of_a_time_limit_to_the_fit(monkeypatch):
 def test_runs_that_would_not_differ_are_not_averaged():
     given = {"max_depth": 3, "reg_lambda": 1, "colsample": 1, "pair_features": []}
     assert Booster(**given).fit(TABLE, Y, time=np.arange(len(Y))).params_["n_models"] == 1
-
-
-def test_continuing_with_another_seed_still_sees_ordered_statistics(monkeypatch):
-    seen, as_seen = [], Encoding.as_seen
-    monkeypatch.setattr(
-        Encoding, "as_seen", lambda self, feature, rows: seen.append(feature) or as_seen(self, feature, rows)
-    )
-    first = Booster(n_estimators=1, max_depth=1).fit({"level": TABLE["level"]}, Y)
-    assert first.trees_to_frame()["kind"][0] == "statistic"
-    Booster(n_estimators=1, random_state=1).fit({"level": TABLE["level"]}, Y, init_model=first)
-    assert len(seen) == 1
 
 
 @pytest.mark.parametrize("side", [-1, 1])

@@ -68,7 +68,7 @@ def test_a_listed_column_with_stray_cells_need_not_be_listed_again():
 def test_positions_mean_the_columns_of_the_table_that_is_given():
     table = pd.DataFrame(np.random.default_rng(0).random((500, 2)), columns=["a", "b"])
     y = table.a - table.b
-    first = Booster(n_estimators=1).fit(table, y)
+    first = Booster(n_estimators=1, max_depth=1).fit(table, y)
     by_name, by_position = (
         Booster(n_estimators=9, monotone_constraints=signs).fit(table[["b", "a"]], y, init_model=first)
         for signs in ({"b": -1, "a": 1}, [-1, 1])

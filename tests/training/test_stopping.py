@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastgb import Booster, Dataset
+from fastgb import Booster, Dataset, Metric
 from tests.reference import losses
 from tests.support import POLICIES, TASKS, assert_same_model, make_table, make_weights
 
@@ -39,10 +39,52 @@ def test_without_patience_every_round_is_run_and_kept():
 
 
 def test_the_last_eval_set_decides():
+    train, first, last = make_table(400), make_table(300, seed=1), make_table(20, seed=2)
+    model = Booster(**OVERFITS).fit(*train, eval_set=[first, last])
+    assert model.n_rounds_ == model.history_.iloc[:, 1].idxmin() != model.history_.iloc[:, 0].idxmin()
+
+
+TRAINING_ROWS = {
+    "all": lambda X, y: (X, y),
+    "a Dataset": Dataset,
+    "shuffled": lambda X, y: (X[::-1].tolist(), y[::-1].astype(float)),
+    "some": lambda X, y: (X[::3], y[::3]),
+    "batches": lambda X, y: Dataset.from_batches(lambda: [(X[:99], y[:99]), (X[99:], y[99:])]),
+}
+
+
+@pytest.mark.parametrize("form", TRAINING_ROWS)
+@pytest.mark.parametrize("params", [OVERFITS, {"learning_rate": 0.5}], ids=["given", "automatic"])
+def test_the_training_rows_never_decide(form, params):
+    train, valid = make_table(400, task="two classes"), make_table(300, task="two classes", seed=1)
+    own = TRAINING_ROWS[form](*train)
+    for others in [valid], []:
+        model = Booster(**params).fit(*train, eval_set=[*others, own])
+        assert_same_model(model, Booster(**params).fit(*train, eval_set=others or None), valid[0], with_history=False)
+        assert model.history_.shape[1] == 2
+
+
+def test_new_rows_of_a_table_of_few_cells_do_decide():
+    (X, y), valid = (make_table(n_rows, 2, "two classes", n_values=2, seed=n_rows) for n_rows in (2000, 50))
+    assert list(Booster(**OVERFITS).fit(X, y, eval_set=valid).history_) == ["valid_log_loss"]
+
+
+@pytest.mark.parametrize("metric", ["auc", "average_precision", "accuracy", "f_score"])
+@pytest.mark.parametrize("params", [{"n_estimators": 150, "early_stopping_rounds": 10}, {}], ids=["given", "automatic"])
+@pytest.mark.parametrize("distance", [2.8, 7])
+def test_a_metric_that_peaks_at_once_still_gives_useful_probabilities(metric, params, distance):
+    generator = np.random.default_rng(4)
+    y = generator.random(5000) < 0.06
+    X = generator.normal(size=(5000, 3)) + distance * y[:, None]
+    model = Booster(eval_metric=metric, **params).fit(X[:1500], y[:1500])
+    assert np.median(model.predict_proba(X[1500:][y[1500:]])[:, 1]) > 0.8
+
+
+def test_the_loss_breaks_the_ties_of_a_users_metric():
     train, valid = make_table(400), make_table(300, seed=1)
-    params = OVERFITS | {"n_estimators": 30}
-    assert Booster(**params).fit(*train, eval_set=[train, valid]).stop_reason_ == "early_stopping"
-    assert Booster(**params).fit(*train, eval_set=[valid, Dataset(*train)]).stop_reason_ == "n_estimators"
+    flat = Metric(lambda y, predicted: 1.0, higher_is_better=True)
+    by_loss, by_ties = (Booster(**OVERFITS, eval_metric=each).fit(*train, eval_set=valid) for each in ("loss", flat))
+    assert by_ties.n_rounds_ == by_loss.n_rounds_ > 1
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -1,0 +1,95 @@
+"""What one run learns of levels from its training rows: their target statistics and their counts."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastgb.features.combinations import SEARCH_BITS, find_combinations
+from fastgb.features.derived import Rules
+from fastgb.features.edges import SAMPLE_BITS
+from fastgb.features.related.sample import TurnSample
+from fastgb.features.related.turns import Order, Turns
+from fastgb.features.statistics import (
+    Amounts,
+    Centred,
+    Source,
+    Statistic,
+    Target,
+    ordered_counts,
+    ordered_statistics,
+    prior_rows,
+)
+from fastgb.runtime.structs import Array
+from fastgb.runtime.team import Team
+
+RARE = 16  # rows
+FEW_ROWS = 10_000  # on so few, threads would only queue for the GIL
+
+
+class LevelLearner:
+    """Only the labels of the rows in `is_member` are read."""
+
+    def __init__(
+        self,
+        turns: Turns,
+        is_member: Array | None,
+        targets: Iterable[Target],
+        weights: Array | None,
+        seed: int,
+        team: Team,
+    ) -> None:
+        self.turns = turns
+        self._is_member = is_member
+        self._members = turns.examples.members(is_member)
+        self._peers = turns.examples.peers
+        self._team = team
+        self.order: Order = turns.order(self._members, seed)
+        self.targets = [Centred.of(target, weights, self._members, self._peers) for target in targets]
+        self.sample = TurnSample(turns, is_member, SAMPLE_BITS)
+
+    def combinations(
+        self, levels: dict[int, Array], max_size: int, rules: Rules, known: dict[Any, list[tuple[int, ...]]]
+    ) -> list[tuple[int, ...]]:
+        """Tuples of the columns in `levels`. `known` keeps the results of searches, which many runs would repeat."""
+        if max_size < 2 or len(levels) < 2:
+            return []
+        sample = TurnSample(self.turns, self._is_member, SEARCH_BITS)
+        surpluses = sample.sums([each.surplus for each in self.targets])
+        searched = hashlib.sha256()
+        for each in (*surpluses, *sample.levels([self.turns.examples.row_numbers()]), sample.shared_turns):
+            searched.update(b"" if each is None else each.data)
+        key = searched.digest(), max_size, *levels, *rules.sets
+        if key not in known:
+            sampled = dict(zip(levels, sample.levels(list(levels.values())), strict=True))
+            team = self._team if len(surpluses[0]) > FEW_ROWS else Team(1)
+            known[key] = find_combinations(sampled, surpluses, sample.shared_turns, max_size, rules.allows, team)
+        return known[key]
+
+    def counts(self, sources: list[Source]) -> list[Statistic]:
+        """Of each level's training rows. Those of later times, or of a row's own group, would give its label away."""
+        if self.turns.is_for_other_rows:
+            return ordered_counts(sources, self.order, self.turns, self._team)
+        multiplicities, results = self.turns.multiplicities(self._members), []
+        for levels, n_levels, _ in sources:
+            counts = np.bincount(levels[self._members], multiplicities, n_levels + 1).astype(np.int64, copy=False)
+            counts = self._peers.total(counts)
+            # A training row is part of its level's count, so a new row of a rare level must count itself too.
+            results.append(Statistic(counts.astype(np.float32)[levels], counts + (counts < RARE)))
+        return results
+
+    def amounts(self, target: int) -> Amounts:
+        return Amounts.of(self.targets[target], self.order, self._peers)
+
+    def with_priors(self, sources: list[Source], target: int) -> list[Source]:
+        """The same sources, each with the weight that suits its prior."""
+        surplus, exposures = self.sample.sums([self.targets[target].surplus, self.targets[target].exposures])
+        samples = self.sample.levels([each.levels for each in sources])
+        weights = self._team.map(lambda levels: prior_rows(levels, surplus, exposures), samples)
+        rows_per_turn = self.sample.rows_per_turn
+        return [each._replace(prior_weight=rows * rows_per_turn) for each, rows in zip(sources, weights, strict=True)]
+
+    def statistics(self, sources: list[Source], amounts: Amounts) -> list[Statistic]:
+        """`sources` come from `with_priors`, for the target of `amounts`."""
+        return ordered_statistics(sources, amounts, self.order, self.turns, self._team)

@@ -1,0 +1,89 @@
+"""Find the rows that share a hash, wherever they lie. Workers exchange one range of hashes at a time."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgb.runtime.peers import Peers
+from fastgb.runtime.structs import Array
+
+ROWS_A_RANGE = 2**20  # trades memory for passes over the hashes
+MOST_RANGES = 64
+SAMPLED_ROWS = 2**13  # with an equal: enough to judge a table by, in about a millisecond
+_LAST_HASH = 2**64 - 1
+
+
+class Repeated(NamedTuple):
+    """Some of the rows that have an equal, with all of those equals, and what the whole table is like."""
+
+    rows: Array  # of this process; a few without an equal may be among them
+    share: float  # of all rows, those that have an equal
+    rows_per_hash: float
+
+
+def _gathered(values: Array, peers: Peers) -> Array:
+    return np.concatenate(peers.gather(values))
+
+
+def _ranges(hashes: Array, peers: Peers, most_ranges: int) -> Iterator[Array]:
+    """The rows of each range."""
+    n_ranges = min(-(-peers.total(len(hashes)) // ROWS_A_RANGE), most_ranges)
+    if n_ranges <= 1:
+        yield np.arange(len(hashes))
+        return
+    width = _LAST_HASH // n_ranges + 1
+    for number in range(n_ranges):
+        yield np.flatnonzero(hashes - np.uint64(number * width) < np.uint64(width))
+
+
+def _second_occurrences(hashes: Array, peers: Peers) -> tuple[Array, int]:
+    """Rising, each hash once for every row that has it after the first; and the number of rows."""
+    ordered = np.sort(_gathered(hashes, peers))
+    return ordered[1:][ordered[1:] == ordered[:-1]], len(ordered)
+
+
+def may_be_among(hashes: Array, wanted: Array) -> Array:
+    """Like `np.isin` and far quicker, but also true for one other hash in some tens."""
+    last = np.uint64((32 << len(wanted).bit_length()) - 1)
+    is_wanted = np.zeros(int(last) + 1, bool)
+    is_wanted[(wanted & last).view(np.int64)] = True
+    return is_wanted[(hashes & last).view(np.int64)]
+
+
+def sample_repeated(hashes: Array, peers: Peers) -> Repeated | None:
+    """None if no two rows are equal. Sampling by hash takes each set of equal rows whole, or not at all."""
+    rows = next(_ranges(hashes, peers, _LAST_HASH))
+    screened = hashes if len(rows) == len(hashes) else hashes[rows]
+    seconds, n_rows = _second_occurrences(screened, peers)
+    if not len(seconds):
+        return None
+    n_sets = 1 + np.count_nonzero(seconds[1:] != seconds[:-1])
+    wanted = seconds[:SAMPLED_ROWS]
+    rows = rows[screened <= wanted[-1]]
+    rows = rows[may_be_among(hashes[rows], wanted)]
+    return Repeated(rows, float(len(seconds) + n_sets) / n_rows, n_rows / (n_rows - len(seconds)))
+
+
+def repeated_rows(hashes: Array, peers: Peers) -> Array:
+    """All rows that have an equal, and a few others."""
+    is_repeated = np.zeros(len(hashes), bool)
+    for rows in _ranges(hashes, peers, MOST_RANGES):
+        is_repeated[rows] = may_be_among(hashes[rows], _second_occurrences(hashes[rows], peers)[0])
+    return np.flatnonzero(is_repeated)
+
+
+def first_equals(hashes: Array, numbers: Array, most_rows: Array, peers: Peers) -> Array:
+    """For each row, the number of the first row with its hash. After `most_rows[row]` equal rows, a new set starts."""
+    firsts = np.empty(len(hashes), np.int64)
+    for rows in _ranges(hashes, peers, MOST_RANGES):
+        by_process = peers.gather((hashes[rows], numbers[rows]))
+        all_hashes, all_numbers = map(np.concatenate, zip(*by_process, strict=True))
+        order = np.lexsort((all_numbers, all_hashes))
+        ordered = all_hashes[order]
+        places = np.empty(len(order), np.int64)
+        places[order] = np.arange(len(order))
+        own = places[sum(len(each) for each, _ in by_process[: peers.rank]) :][: len(rows)]
+        set_starts = np.searchsorted(ordered, ordered)[own]
+        firsts[rows] = all_numbers[order[own - (own - set_starts) % most_rows[rows]]]
+    return firsts
