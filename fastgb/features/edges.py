@@ -3,14 +3,17 @@
 from typing import Annotated
 
 import numpy as np
+from numba import int64
 
+from fastgb.features.shares import share_bins
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
+from fastgb.runtime.spans import on_stack
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
 
 SAMPLE_BITS = 16
-EDGE_BITS = 15  # for a table's own columns: 64 rows a bin or more, and values too rare for that are found later
+EDGE_BITS = 15  # for a table's own columns: 64 rows a regular bin or more; values too rare for it are found later
 VALUES_A_TASK = 2**17
 Grid = Annotated[Array, np.float64, 2]
 
@@ -69,62 +72,25 @@ def _find_runs(values: Doubles, n_zeros: int, distinct: Doubles, ends: Longs) ->
     return _add_runs(values, middle, end, n_runs, distinct, ends)
 
 
-@inline
-def _leap(ends: Longs, run: int, n_runs: int, n_rows: int) -> int:
-    """The run that completes `n_rows` rows from `run` on. If values seldom repeat, the first guess is close."""
-    end = min(run + n_rows, n_runs)
-    while ends[end - 1] >= ends[run] + n_rows:
-        end -= 1
-    return end - 1
-
-
-@inline
-def _share_out(ends: Longs, n_runs: int, longest: int, max_bins: int) -> tuple[float, int, int]:
-    """A run that could fill a bin has one to itself. Return that length, and the rows and bins that remain."""
-    n_rows, n_bins, heavy = ends[n_runs], max_bins, 0.0
-    while heavy != n_rows / n_bins and n_runs > max_bins:
-        heavy, n_rows, n_bins = n_rows / n_bins, ends[n_runs], max_bins
-        for run in range(n_runs if longest >= heavy else 0):
-            if ends[run + 1] - ends[run] >= heavy and n_bins > 1:
-                n_rows, n_bins = n_rows - (ends[run + 1] - ends[run]), n_bins - 1
-        if n_bins == 1:
-            break
-    return heavy, n_rows, n_bins
-
-
 @kernel
 def _cut(cuts: Cuts) -> None:
     distinct, ends = cuts.distinct, cuts.ends
+    starts = on_stack(int64, MAX_CODES)
     for column in range(len(cuts.ordered)):
-        n_rows, max_bins = len(cuts.ordered[column]) + cuts.n_zeros[column], cuts.max_bins[column]
         n_runs = _find_runs(cuts.ordered[column], cuts.n_zeros[column], distinct, ends)
         longest = 0
         for run in range(n_runs):
             longest = max(longest, ends[run + 1] - ends[run])
-        heavy, rows_left, bins_left = _share_out(ends, n_runs, longest, max_bins)
-        n_edges, filled, run = 0, 0, -1
-        while run < n_runs - 2:
-            run += 1
-            if longest < heavy:  # then only a full bin ends
-                last = _leap(ends, run, n_runs, -(-rows_left // bins_left))
-                if last == n_runs - 1:
-                    break
-                filled, run = ends[last] - ends[run], last
-            length = ends[run + 1] - ends[run]
-            if length < heavy:
-                filled += length
-                has_room = filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < heavy
-                if has_room or (bins_left <= 1 and filled < rows_left):
-                    continue
-                rows_left, bins_left, filled = rows_left - filled, bins_left - 1, 0
-            if n_edges < max_bins - 1:
-                below, above = distinct[run], distinct[run + 1]
-                middle = below / 2 + above / 2
-                cuts.edges[column][n_edges] = middle if below <= middle < above else below
-                cuts.tops[column][n_edges] = below
-                n_edges += 1
+        n_edges = share_bins(ends, n_runs, longest, cuts.max_bins[column], starts)
+        for edge in range(n_edges):
+            below, above = distinct[starts[edge] - 1], distinct[starts[edge]]
+            middle = below / 2 + above / 2
+            cuts.edges[column][edge] = middle if below <= middle < above else below
+            cuts.tops[column][edge] = below
         cuts.tops[column][n_edges] = distinct[n_runs - 1] if n_runs else np.nan
-        cuts.n_bins[column], cuts.n_distinct[column] = n_edges + 1, n_runs
+        cuts.n_bins[column] = n_edges + 1
+        cuts.n_distinct[column] = n_runs
+        n_rows = len(cuts.ordered[column]) + cuts.n_zeros[column]
         cuts.commonest[column] = max(longest, n_rows - ends[n_runs]) / n_rows
 
 

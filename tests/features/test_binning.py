@@ -31,8 +31,8 @@ def test_edges_and_codes_equal_the_twin(internals, n_rows, dtype):
         assert_array_equal(codes, binning.codes(column, edges))
 
 
-@pytest.mark.parametrize("max_bins", [2, 3, 16, 17, 254])
-def test_max_bins_gives_equal_shares(internals, max_bins):
+@pytest.mark.parametrize("max_bins", [2, 3, 16, 17, 127, 128, 254])
+def test_max_bins_gives_equal_shares_between_the_tails(internals, max_bins):
     X, y = make_table(3000, 1)
     edges, _ = internals.bins(Dataset(X, y, max_bins=max_bins), 0)
     assert_array_equal(edges, binning.edges(X[:, 0], max_bins))
@@ -47,6 +47,46 @@ def test_a_common_value_has_its_own_bin_and_the_rest_share_the_others(internals,
     assert np.count_nonzero(codes == codes[0]) == 15_000
     assert len(counts) >= 31
     assert np.sort(counts)[-2] < 2 * 5000 / 31
+
+
+LONG_TAILS = {
+    "continuous": lambda values: values,
+    "whole": np.rint,
+    "mostly zero": lambda values: np.where(np.arange(len(values)) % 5, 0, values),
+    "nearly all zero": lambda values: np.where(np.arange(len(values)) % 40, 0, values),
+}
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("kind", LONG_TAILS)
+@pytest.mark.parametrize(("n_rows", "most_missed"), [(20_000, 0.15), (1_000_000, 0.3)])  # a sample adds its noise
+def test_an_edge_lies_near_any_threshold_in_a_tail(internals, n_rows, most_missed, kind, sign):
+    column = sign * LONG_TAILS[kind](np.random.default_rng(0).lognormal(4, 1.5, n_rows))
+    edges, codes = internals.bins(Dataset(column[:, None], np.zeros(n_rows)), 0)
+    beyond_edges = np.cumsum(np.bincount(codes)[1:][::-sign])
+    for beyond in np.rint(n_rows * np.geomspace(0.0003, 0.01, 50)):
+        assert np.abs(beyond_edges - beyond).min() <= most_missed * beyond
+    assert len(edges) < 255
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_class_that_is_the_last_thousandth_of_a_column_is_learned(sign):
+    X = np.random.default_rng(0).exponential(size=(300_000, 2))
+    y = X[:, 0] > np.log(1000)
+    predicted = Booster(n_estimators=50).fit(sign * X[:60_000], y[:60_000]).predict(sign * X[60_000:])
+    assert np.count_nonzero(predicted != y[60_000:]) < 0.2 * np.count_nonzero(y[60_000:])
+
+
+@pytest.mark.parametrize("max_bins", [128, 255])
+def test_tails_keep_within_max_bins_however_values_repeat(internals, max_bins):
+    generator = np.random.default_rng(0)
+    for n_values in [max_bins + 1, max_bins + 2, 2 * max_bins] * 10:
+        counts = np.where(generator.random(n_values) < generator.random(), 50, generator.integers(1, 4, n_values))
+        column = np.repeat(np.arange(n_values), counts)
+        edges, codes = internals.bins(Dataset(column[:, None], np.zeros(len(column)), max_bins=max_bins), 0)
+        assert max_bins / 2 < len(edges) < max_bins
+        assert (np.diff(edges) > 0).all()
+        assert np.bincount(codes)[1:].all()
 
 
 def test_sampled_edges_are_near_the_quantiles_of_sorted_and_periodic_columns(internals):

@@ -6,8 +6,18 @@ def edges(column, max_bins):
     values = np.unique(column[~np.isnan(column)]).astype(np.float64)
     if len(values) <= max_bins:
         return (values[:-1] + values[1:]) / 2
-    bins = np.array_split(values, max_bins)
-    return np.array([(bins[at][-1] + bins[at + 1][0]) / 2 for at in range(max_bins - 1)])
+    tail = tail_distances(len(values) / max_bins) if max_bins >= 128 else np.array([0])
+    middle = np.array_split(np.arange(tail[-1], len(values) - tail[-1]), max_bins - 2 * (len(tail) - 1))
+    starts = np.unique([*tail, *(each[0] for each in middle), *(len(values) - tail)])[1:-1]
+    return (values[starts - 1] + values[starts]) / 2
+
+
+def tail_distances(regular):
+    """The rows between a column's end and each edge of its tail, from 0, where regular bins hold `regular` rows."""
+    distances = [0]
+    while 0.3 * distances[-1] < regular:
+        distances.append(distances[-1] + max(1, int(0.3 * distances[-1])))
+    return np.array(distances)
 
 
 def codes(column, edges):
