@@ -2,6 +2,7 @@
 
 A sample of rows gives the edges, and `fill` codes any run of rows under them. It also finds the *rare* cells, whose
 values the sample missed in a column of few values. Such a column is cut again, and its codes are mended in place.
+Until then each of its values has a code to itself, even if it differs from another only by rounding.
 """
 
 from dataclasses import replace
@@ -80,12 +81,25 @@ def _fill_tile(job: _Filling, task: int) -> int:
     return count * (min((run + 1) * COLUMNS_A_TASK, len(job.sources)) - run * COLUMNS_A_TASK)
 
 
+def _first_edges(sampled: Sampled) -> Array:
+    """Where rare values may yet change which others are alike, part them all."""
+    joined = np.flatnonzero(sampled.may_have_rare & (sampled.n_bins < sampled.n_distinct))
+    if not len(joined):
+        return sampled.edges
+    edges = sampled.edges.copy()
+    for column in joined.tolist():
+        n_edges = sampled.n_distinct[column] - 1
+        edges[column, :n_edges] = sampled.values[column, :n_edges]
+    return edges
+
+
 class Filler:
     """The codes of `n_rows` rows, filled a run at a time and in any order."""
 
     def __init__(self, sampled: Sampled, n_rows: int, folder: Folder = None) -> None:
-        self.sampled, self._edges = sampled, edges_from(sampled.edges)
-        self._known = np.roll(sampled.tops[: None if sampled.may_have_rare.any() else 0], 1, axis=1)
+        self.sampled = sampled
+        self._edges = edges_from(_first_edges(sampled))
+        self._known = np.roll(sampled.values[: None if sampled.may_have_rare.any() else 0], 1, axis=1)
         self._known[:, 0] = np.nan
         n_groups = -(-len(sampled.features) // LANES)
         self._codes = empty_codes(len(sampled.features), n_rows, folder)
@@ -136,16 +150,16 @@ class Filler:
 
         def mend(column: int) -> None:
             edges, codes = final.edges[column], self._codes[column]
-            tops = self.sampled.tops[column, : self.sampled.n_distinct[column]]
-            new_codes = np.pad(np.searchsorted(edges, tops) + 1, (1, 255 - len(tops))).astype(np.uint8)
-            if (new_codes != np.arange(256))[: len(tops) + 1].any():
+            seen = self.sampled.values[column, : self.sampled.n_distinct[column]]
+            new_codes = np.pad(np.searchsorted(edges, seen) + 1, (1, 255 - len(seen))).astype(np.uint8)
+            if (new_codes != np.arange(256))[: len(seen) + 1].any():
                 for run in np.array_split(codes, len(codes) // 2**16 + 1):
                     run[:] = new_codes.take(run)
             for rows, values in self._rare.get(column, ()):
                 codes[rows] = np.searchsorted(edges, values) + 1
 
-        if final is not self.sampled:
-            team.map(mend, np.flatnonzero((final.edges != self.sampled.edges).any(axis=1)).tolist())
+        if self.sampled.may_have_rare.any():
+            team.map(mend, np.flatnonzero((final.edges != self._edges.exact).any(axis=1)).tolist())
         return Binned(
             features=pad_group(final.features, PADDING),
             n_codes=pad_group(final.n_bins + 1, 0),
@@ -163,7 +177,7 @@ def cut_again(sampled: Sampled, sample: Sample, rare_values: dict[int, Array], m
     most_bins = bins_for_rare_values(sampled.n_distinct, max_bins, sample.table.n_columns)
 
     def cut(column: int) -> None:
-        values = np.union1d(sampled.tops[column, : sampled.n_distinct[column]], rare_values[column])
+        values = np.union1d(sampled.values[column, : sampled.n_distinct[column]], rare_values[column])
         if len(values) > most_bins[column]:  # or each has a bin, however common it is
             values = np.append(values, sample.gather(sampled.features[[column]]))
         cuts = find_cuts(values[None], most_bins[column])

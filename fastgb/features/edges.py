@@ -5,16 +5,20 @@ from typing import Annotated
 import numpy as np
 from numba import int64
 
+from fastgb.features.rounding import join_runs
 from fastgb.features.shares import share_bins
 from fastgb.kernels.layout import MAX_CODES
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.hashing import Purpose, random_key, random_words
-from fastgb.runtime.spans import on_stack
+from fastgb.runtime.spans import copy, on_stack
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
 
 SAMPLE_BITS = 16
 EDGE_BITS = 15  # for a table's own columns: 64 rows a regular bin or more; values too rare for it are found later
 VALUES_A_TASK = 2**17
+# Halfway from 0.1 to 0.3 lies 0.2, which the sample may have missed. Where a column has rounding errors, an edge there
+# would part that value's forms. This is far enough from the middle to clear them, and too near to matter otherwise.
+OFF_CENTRE = 0.5 - 2.0**-10
 Grid = Annotated[Array, np.float64, 2]
 
 
@@ -39,12 +43,13 @@ class Cuts(Struct):
     ordered: Grid  # [column]: sorted values, NaN last
     n_zeros: Longs  # [column]: zeros besides those
     max_bins: Longs
-    distinct: Doubles  # scratch: the value of each run of equal ones
+    lows: Doubles  # scratch: the least value of each run of those that differ only by rounding
+    highs: Doubles  # scratch: the greatest
     ends: Longs  # scratch: 0, then where each run ends
     edges: Grid
-    tops: Grid  # the greatest value of each bin
+    values: Grid  # [column]: the first of its distinct values
     n_bins: Longs
-    n_distinct: Longs
+    n_distinct: Longs  # however little they differ
     commonest: Doubles  # the share of the commonest value, or of NaN
 
 
@@ -72,24 +77,30 @@ def _find_runs(values: Doubles, n_zeros: int, distinct: Doubles, ends: Longs) ->
     return _add_runs(values, middle, end, n_runs, distinct, ends)
 
 
+@inline
+def _edge_between(below: float, above: float, share: float) -> float:
+    edge = (1 - share) * below + share * above
+    return edge if below <= edge < above else below
+
+
 @kernel
 def _cut(cuts: Cuts) -> None:
-    distinct, ends = cuts.distinct, cuts.ends
+    lows, highs, ends = cuts.lows, cuts.highs, cuts.ends
     starts = on_stack(int64, MAX_CODES)
     for column in range(len(cuts.ordered)):
-        n_runs = _find_runs(cuts.ordered[column], cuts.n_zeros[column], distinct, ends)
+        n_distinct = _find_runs(cuts.ordered[column], cuts.n_zeros[column], lows, ends)
+        cuts.values[column][0] = np.nan  # in case there are none
+        copy(lows, cuts.values[column], min(n_distinct, MAX_CODES))
+        n_runs = join_runs(n_distinct, lows, highs, ends)
         longest = 0
         for run in range(n_runs):
             longest = max(longest, ends[run + 1] - ends[run])
         n_edges = share_bins(ends, n_runs, longest, cuts.max_bins[column], starts)
+        share = 0.5 if n_runs == n_distinct else OFF_CENTRE
         for edge in range(n_edges):
-            below, above = distinct[starts[edge] - 1], distinct[starts[edge]]
-            middle = below / 2 + above / 2
-            cuts.edges[column][edge] = middle if below <= middle < above else below
-            cuts.tops[column][edge] = below
-        cuts.tops[column][n_edges] = distinct[n_runs - 1] if n_runs else np.nan
+            cuts.edges[column][edge] = _edge_between(highs[starts[edge] - 1], lows[starts[edge]], share)
         cuts.n_bins[column] = n_edges + 1
-        cuts.n_distinct[column] = n_runs
+        cuts.n_distinct[column] = n_distinct
         n_rows = len(cuts.ordered[column]) + cuts.n_zeros[column]
         cuts.commonest[column] = max(longest, n_rows - ends[n_runs]) / n_rows
 
@@ -102,11 +113,12 @@ def find_cuts(samples: Array, max_bins: int | Array, n_zeros: int | Array = 0) -
         ordered=np.ascontiguousarray(samples, np.float64),
         n_zeros=np.full(len(samples), n_zeros, np.int64),
         max_bins=np.full(len(samples), max_bins, np.int64),
-        distinct=np.empty(samples.shape[1] + 1),
+        lows=np.empty(samples.shape[1] + 1),
+        highs=np.empty(samples.shape[1] + 1),
         ends=np.zeros(samples.shape[1] + 2, np.int64),
         commonest=np.empty(len(samples)),
         edges=np.full(shape, np.inf),
-        tops=np.empty(shape),
+        values=np.empty(shape),
         n_bins=np.empty(len(samples), np.int64),
         n_distinct=np.empty(len(samples), np.int64),
     )

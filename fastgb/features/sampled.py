@@ -68,11 +68,11 @@ class Sample(NamedTuple):
 class Sampled(NamedTuple):
     features: Array
     edges: Array
-    tops: Array
+    values: Array  # the distinct ones, if the column may have rare values
     n_bins: Array
     n_distinct: Array
     commonest: Array  # the share of the commonest value
-    may_have_rare: Array  # each value that was seen has a bin to itself, and some rows were not seen
+    may_have_rare: Array  # there are bins enough for each value that was seen, and some rows were not seen
 
     def take(self, columns: Array) -> "Sampled":
         return Sampled(*(each[columns] for each in self))
@@ -85,7 +85,7 @@ def sample_columns(sample: Sample, features: Array, max_bins: int | Array, team:
     def cut(chunk: Array) -> tuple[Array, ...]:
         cuts = find_cuts(sample.gather(chunk), most_bins[chunk])
         may_have_rare = (cuts.n_distinct <= cuts.max_bins) & (len(rows) < n_rows)
-        return cuts.edges, cuts.tops, cuts.n_bins, cuts.n_distinct, cuts.commonest, may_have_rare
+        return cuts.edges, cuts.values, cuts.n_bins, cuts.n_distinct, cuts.commonest, may_have_rare
 
     n_turns = -(-len(features) * len(rows) // (2 * VALUES_A_TASK * team.n_threads))
     chunks = np.array_split(features, min(len(features), n_turns * team.n_threads))

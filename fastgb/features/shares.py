@@ -12,8 +12,8 @@ from fastgb.runtime.spans import on_stack, skip
 from fastgb.runtime.structs import Longs
 
 # A tail's bin holds up to this share of the rows beyond it, so a threshold is missed by at most half that share.
-# Less would find it more exactly, and take more bins from the middle: each tail now takes up to about 24.
-TAIL_GROWTH = 0.3
+# Less would find it more exactly, and take more bins from the middle: each tail takes about 35 in a large table.
+TAIL_GROWTH = 0.2
 FEWEST_BINS_FOR_TAILS = 128  # with fewer, the middle cannot spare those
 
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastgb import Booster, Dataset
 from fastgb.features.bands import bands_from_codes
 from fastgb.features.binned import first_cells
-from fastgb.features.edges import sample_rows
+from fastgb.features.edges import EDGE_BITS, sample_rows
 from fastgb.features.sampled import Sample
 from fastgb.runtime.team import Team
 from fastgb.tables import Columns, Matrix
@@ -116,11 +116,137 @@ def test_a_step_among_consecutive_epoch_seconds_is_found(dtype):
 
 def test_extreme_and_neighbouring_values_stay_apart():
     most = np.finfo(np.float64).max
-    column = [-np.inf, -most, -1e39, -5e-324, 0, 5e-324, 1e-50, 1, np.nextafter(1, 2), 1e39, most, np.inf, np.nan]
+    column = [-np.inf, -most, -1e39, -5e-324, 0, 5e-324, 1e-50, 2**53 - 1, 2**53, 1e39, most, np.inf, np.nan]
     X, y = np.array(column)[:, None], np.arange(len(column), dtype=float)
     model = Booster(**STUMP | {"max_depth": 12}).fit(X, y)
     assert_allclose(model.predict(X), y, atol=1e-5)
     assert model.predict([[-0.0]]) == model.predict([[0.0]])
+
+
+def in_both_precisions(values):
+    return np.where(np.arange(len(values)) % 7 < 3, values.astype(np.float32), values)
+
+
+def through_running_sums(values):
+    return np.diff(np.cumsum(values), prepend=0)
+
+
+def sine(hours, dtype=np.float64):
+    return np.sin(dtype(2 * np.pi) * hours.astype(dtype) / dtype(24))
+
+
+def rounded_columns(n_rows):
+    """By name: a column with rounding errors, and what it would be without them."""
+    generator = np.random.default_rng(0)
+    first, second = generator.integers(-9, 10, (2, n_rows))
+    hours = generator.integers(24, size=n_rows)
+    exact_sine = sine(hours).round(9)
+    prices = generator.choice([0.01, 0.99, 4.5, 19.99, 120.35, 649.9], n_rows)
+    readings = generator.integers(10_100, 10_200, n_rows) / 10
+    salaries = generator.choice(generator.uniform(1e4, 1e5, 50).round(2), n_rows)
+    return {
+        "sums": (first * 0.1 + second * 0.1, first + second),
+        "large sums": (1e9 + first * 0.1 + second * 0.1, first + second),
+        "tiny sums": (first * 1e-13 + second * 1e-13, first + second),
+        "ratios": (first * 0.1 / (second * 0.1 + 1), (first / (second + 10)).round(9)),
+        "sine": (sine(hours), exact_sine),
+        "sine of running hours": (sine(hours + 24 * generator.integers(400, size=n_rows)), exact_sine),
+        "sine in float32": (sine(hours, np.float32), exact_sine),
+        "sine in both precisions": (np.where(first > 0, sine(hours), sine(hours, np.float32)), exact_sine),
+        "one difference": (np.where(first > 0, 100.1 - 100.0, 0.2 - 0.1), np.zeros(n_rows)),
+        "differences": ((100 * first + second * 0.1) - 100 * first, second),
+        "running sums": (through_running_sums(prices), prices),
+        "one cast": (in_both_precisions(np.full(n_rows, 0.1)), np.zeros(n_rows)),
+        "cast readings": (in_both_precisions(readings), readings),
+        "cast salaries": (in_both_precisions(salaries), salaries),
+        "dust": (np.array([0, 1.2e-16, -2.4e-16, 1])[hours % 4], hours % 4 == 3),
+        "mostly dust": (np.sin(np.pi / 2 * hours), np.sin(np.pi / 2 * hours).round()),
+        "sentinels": tuple(np.select([first == 0, first == 1], [1e30, -999], x) for x in (sine(hours), exact_sine)),
+    }
+
+
+@pytest.mark.parametrize("n_rows", [800, 100_000])  # the larger is past the sample that edges come from
+@pytest.mark.parametrize("name", rounded_columns(1))
+def test_values_that_differ_only_by_rounding_share_a_bin(internals, name, n_rows):
+    column, exact = rounded_columns(n_rows)[name]
+    edges, codes = internals.bins(Dataset(column[:, None], np.zeros(n_rows)), 0)
+    assert_array_equal(codes, 1 + np.unique(exact, return_inverse=True)[1])
+    assert_array_equal(codes, binning.codes(column, edges))
+
+
+STEPS = np.arange(100)
+CLOSE_VALUES = {
+    "epoch seconds": 1.7e9 + STEPS,
+    "ids": 2.0**53 - STEPS,
+    "ids of all sizes": np.r_[1:4, 2**23 + STEPS, 2**40 + STEPS],
+    "milliseconds": 1.7e9 + STEPS / 1e3,
+    "microseconds": 1.7e9 + STEPS / 1e6,
+    "bursts a year apart": np.r_[1.7e9 + STEPS / 1e6, 1.7e9 + 31_536_000 + STEPS / 1e6],
+    "bursts in a day": np.r_[3600 + STEPS / 1e3, 80_000 + STEPS / 1e3],
+    "cents": np.r_[STEPS / 100, 1e6 + STEPS / 100],
+    "latitudes": np.r_[52.5 + STEPS / 1e7, 52.5612345 + STEPS / 1e7],
+    "longitudes and sentinels": np.r_[-999, 0, -122.4194155 + STEPS / 1e7],
+    "tiny": 1e-12 * STEPS,
+    "tiny and a sentinel": np.r_[-999, 1e-12 * STEPS],
+    "few, tiny and a sentinel": np.array([-999, 1e-12, 2e-12]),
+    "tinier and a sentinel": np.r_[999, 1e-20 * STEPS],
+    "p-values": np.r_[0, 10 ** np.random.default_rng(0).uniform(-300, 0, 200)],
+    "few p-values": np.array([1e-50, 1e-20, 0.001, 0.05, 0.5, 1]),
+    "decades": np.geomspace(1e-30, 1, 31, dtype=np.float32),
+    "penalties": np.array([0, 1e-8, 1e-3, 0.1, 1, 10]),
+    "a huge sentinel": np.array([0, 0.001, 1e30]),
+    "infinities": np.array([-np.inf, 0, 0.001, np.inf]),
+}
+
+
+@pytest.mark.parametrize("name", CLOSE_VALUES)
+def test_real_values_stay_apart_however_close(internals, name):
+    column = CLOSE_VALUES[name]
+    _, codes = internals.bins(Dataset(column[:, None], np.zeros(len(column))), 0)
+    assert len(np.unique(codes)) == len(column)
+
+
+def test_joined_values_equal_the_twin(internals):
+    columns = [column for column, _ in rounded_columns(800).values()]
+    columns += [column for column in CLOSE_VALUES.values() if np.isfinite(column).all()]
+    columns.append(1 + np.arange(500) * 2.0**-42)  # each is like the next, but they must not all become one
+    for column in columns:
+        edges, _ = internals.bins(Dataset(column[:, None], np.zeros(len(column))), 0)
+        lows, highs = binning.joined(column)
+        assert len(edges) == len(lows) - 1
+        assert ((highs[:-1] <= edges) & (edges < lows[1:])).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_that_are_close_by_chance_are_binned_by_rank(internals, dtype):
+    X = np.random.default_rng(0).normal(size=(20_000, 5)).astype(dtype)
+    plain, ranked = Dataset(X, np.zeros(len(X))), Dataset(binning.ranks(X), np.zeros(len(X)))
+    for feature in range(5):
+        assert_array_equal(internals.bins(plain, feature)[1], internals.bins(ranked, feature)[1])
+
+
+def test_rare_values_join_those_that_they_differ_from_by_rounding(internals):
+    column = np.resize([0.3, 0.1 + 0.2, 0, 1], 100_000)
+    rare = np.setdiff1d(np.arange(len(column)), sample_rows(len(column), EDGE_BITS))[:5]
+    column[rare] = np.float32(0.3), 1e-17, 0.65, np.nextafter(0.65, 1), np.nextafter(1, 2)
+    _, codes = internals.bins(Dataset(column[:, None], np.zeros(len(column))), 0)
+    assert_array_equal(codes, 1 + np.unique(column.round(6), return_inverse=True)[1])
+
+
+def test_no_edge_parts_the_forms_of_a_value_that_the_sample_missed(internals):
+    exact = np.random.default_rng(0).lognormal(3, 1, 500_000).round(1)
+    _, codes = internals.bins(Dataset(through_running_sums(exact)[:, None], np.zeros(len(exact))), 0)
+    assert len(np.unique(np.column_stack([exact, codes]), axis=0)) == len(np.unique(exact))
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_estimators": 50, "pair_features": [("ratio", 2, 3), ("sum", 2, 3)]}])
+def test_a_model_gives_the_same_answers_to_float32_rows(settings):
+    generator = np.random.default_rng(0)
+    hours, amounts = generator.integers(24, size=4000), generator.integers(1, 12, (4000, 2)) * 0.1
+    X = np.column_stack([sine(hours), sine(hours + 6), amounts])
+    y = generator.normal(size=24)[hours] + np.sin(3 * amounts[:, 0] / amounts[:, 1]) + generator.normal(0, 0.1, 4000)
+    model = Booster(**settings).fit(X, y)
+    assert_array_equal(model.predict(X.astype(np.float32)), model.predict(X))
 
 
 def test_infinities_are_the_extreme_values_and_survive_saving(tmp_path):

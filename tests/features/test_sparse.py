@@ -47,6 +47,27 @@ def test_dense_banded_and_sparse_storage_give_the_same_bits(n_rows, settings, mo
         assert model.history_.equals(expected.history_)
 
 
+@pytest.mark.parametrize("n_rows", [3000, 70_000])
+def test_rounding_errors_give_one_model_dense_sparse_and_from_batches(n_rows):
+    exact, y = thinning(n_rows, 30)
+    exact = exact.round(1)
+    shifts = np.random.default_rng(1).choice([0, 0.7, 100.1], exact.shape)
+    X = np.where(exact == 0, 0, exact + shifts - shifts)
+    X[::500] += 0.1 + 0.2 - 0.3  # dust, where there was a zero
+    matrix = sparse.csr_array(X)
+
+    def in_batches(table):
+        return Dataset.from_batches(
+            lambda: [(table[at : at + 9000], y[at : at + 9000]) for at in range(0, n_rows, 9000)]
+        )
+
+    expected = Booster(n_estimators=6).fit(Dataset(X, y)).predict(X)
+    for dataset in Dataset(matrix, y), in_batches(X), in_batches(matrix):
+        model = Booster(n_estimators=6).fit(dataset)
+        assert_array_equal(model.predict(X), expected)
+        assert_array_equal(model.predict(exact), expected)
+
+
 @pytest.mark.parametrize("train", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("valid", [np.array, sparse.csc_matrix])
 def test_validation_rows_may_be_stored_either_way(train, valid):
