@@ -57,17 +57,29 @@ class Encoding:
             self.derived = replace(self.derived, features=tuple(self._features))
 
     def _derive_from_levels(self, learner: LevelLearner) -> None:
-        """A column with a monotone constraint enters by its order alone."""
+        """A column with a monotone constraint, or with a gap in its order, enters by its order alone."""
         columns = self._dataset.levels
-        free = {j: codes for j, codes in columns.items() if j not in self._rules.signs}
+        only_ranked = {j for j in columns if j in self._rules.signs or self._has_gap(j)}
+        free = {j: codes for j, codes in columns.items() if j not in only_ranked}
         combinations = self._combine(free, learner)
         n_levels = {j: self._peers.most(self._sizes[j] - codes.all()) for j, codes in free.items()}
         few = [j for j in free if n_levels[j] <= max(self._params.one_hot_max_size, 1)]
-        many = [source for source in self._levels if source not in few and source not in self._rules.signs]
+        many = [source for source in self._levels if source not in few and source not in only_ranked]
         ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
         fixed = [*self._numeric, *self._one_hot(few), *self._label_free(ranked, many, learner)]
         self.layers = Layers(fixed, [self._statistics(many, target, learner) for target in range(len(learner.targets))])
         self.derived = Derived(self._n_columns, combinations, tuple(self._features))
+
+    def _has_gap(self, j: int) -> bool:
+        """Whether the rows lack one of an ordered column's levels, which only its rank puts beside its neighbours."""
+        if not self._dataset.schema.column(j).ordered:
+            return False
+        codes = self._levels[j] if self._is_member is None else self._levels[j][self._is_member]
+        counts = np.bincount(codes, minlength=self._sizes[j])
+        self._peers.combine([counts])
+        n_present = int(np.count_nonzero(counts[1:]))
+        # More levels than bins need their statistics to be told apart.
+        return n_present < self._sizes[j] - 1 and n_present <= MAX_BINS
 
     def _add(self, kind: str, source: int, detail: int, values: Array) -> int:
         self._features.append(Feature(kind, source, detail, values.astype(np.float64, copy=False)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import Cells, is_null, join_values, read_cells
-from fastgb.tables.column import family_of
+from fastgb.tables.column import family_of, keys_of
 from fastgb.tables.schema import Schema
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.table import Matrix, Sparse
@@ -130,6 +130,8 @@ def _places(first: Source, second: Source) -> list[int]:
 
 def _tally(cells: Cells, is_listed: bool) -> Cells:
     """Each distinct value with its count if they may be levels, or else one value to show their type."""
+    if cells.ordered:  # its declared levels say it all
+        return replace(cells, index=None)
     if cells.is_empty():
         return replace(cells, values=cells.values[:0].copy(), index=None)
     if not (is_listed or cells.categorical or cells.values.dtype == object):
@@ -141,7 +143,9 @@ def _tally(cells: Cells, is_listed: bool) -> Cells:
 def _add(first: Cells, second: Cells, what: str) -> Cells:
     if not (len(first.values) and len(second.values)):
         return second if len(second.values) else first
-    if first.counts is None or second.counts is None or first.ordered != second.ordered:
+    if first.ordered and second.ordered:
+        return _with_more_levels(first, second, what)
+    if first.counts is None or second.counts is None:
         kinds = [
             "ordered levels" if each.ordered else "levels" if each.categorical else f"{family_of(each.values)} values"
             for each in (first, second)
@@ -153,12 +157,23 @@ def _add(first: Cells, second: Cells, what: str) -> Cells:
             )
         return Cells(np.concatenate([first.values, second.values])[:1])
     values, counts = join_values([first.values, second.values], what), np.append(first.counts, second.counts)
-    if first.places is None or second.places is None:
-        return _tally(Cells(values, categorical=first.categorical and second.categorical, counts=counts), True)
-    places, firsts, ranks = np.unique(np.append(first.places, second.places), return_index=True, return_inverse=True)
-    if (values[firsts][ranks] != values).any() or len(set(values.tolist())) < len(places):
-        raise ValueError(f"{what} has ordered levels that differ between batches. List them all in every batch.")
-    return Cells(values[firsts], None, True, places, np.bincount(ranks, counts))
+    return _tally(Cells(values, categorical=first.categorical and second.categorical, counts=counts), True)
+
+
+def _with_more_levels(first: Cells, second: Cells, what: str) -> Cells:
+    """Of two ordered tallies, the one whose declared levels include the other's, in the same order."""
+    ours = keys_of(first.levels(what)[0])
+    theirs = keys_of(second.levels(what)[0])
+    if _is_within(theirs, ours):
+        return first
+    if _is_within(ours, theirs):
+        return second
+    raise ValueError(f"{what} has ordered levels that differ between batches. List them all in every batch.")
+
+
+def _is_within(some: list[Any], levels: list[Any]) -> bool:
+    wanted = set(some)
+    return [level for level in levels if level in wanted] == some
 
 
 def _join(first: Cells, second: Cells, what: str) -> Cells:

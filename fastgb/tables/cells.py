@@ -29,6 +29,7 @@ class Cells:
     index: np.ndarray | None = None
     categorical: bool = False  # the column had a category dtype
     places: np.ndarray | None = None  # if that is ordered: where `values` stand in it, rising
+    declared: Any = None  # and all its levels, used or not: left unread, since a prediction does not need them
     counts: np.ndarray | None = None  # in a tally, how many rows of the table each row stands for
 
     @property
@@ -39,7 +40,8 @@ class Cells:
         if self.index is None:
             return Cells(self.values[rows], None, self.categorical)
         used, index = _drop_unused(self.index[rows], len(self.values))
-        return Cells(self.values[used], index, self.categorical, None if self.places is None else self.places[used])
+        places = None if self.places is None else self.places[used]
+        return Cells(self.values[used], index, self.categorical, places, self.declared)
 
     def spread(self, per_value: np.ndarray, null: float) -> np.ndarray:
         """Turn a result for each value into one for each row."""
@@ -63,6 +65,14 @@ class Cells:
         ranks = np.zeros(len(values), np.int32)
         ranks[present] = np.arange(1, len(present) + 1)
         return values[present], self.spread(ranks[index], 0)
+
+    def levels(self, what: str) -> tuple[np.ndarray, np.ndarray]:
+        """As `rank`, but an ordered column keeps the declared levels that no row has."""
+        if self.places is None:
+            return self.rank()
+        declared = read_cells(self.declared, what)
+        levels, ranks = replace(declared, places=np.arange(len(declared.values))).rank()
+        return levels, self.spread(ranks[self.places], 0)
 
 
 def is_null(values: np.ndarray) -> np.ndarray:
@@ -148,7 +158,9 @@ def _from_pandas(array: Any, what: str, pandas: Any) -> Cells:
             values = np.array([categories[i] for i in used.tolist()], object)
         else:
             values = _narrow(np.asarray(categories.take(used)), what)
-        return Cells(values, index, True, used if dtype.ordered else None)
+        if dtype.ordered:
+            return Cells(values, index, True, used, categories)
+        return Cells(values, index, True)
     if isinstance(dtype, pandas.StringDtype):
         if len(array) <= FEW_ROWS:
             return _from_objects(np.array([array[i] for i in range(len(array))], object), what)
@@ -180,8 +192,10 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
         null = coded.dictionary.is_null().to_numpy(zero_copy_only=False)
         index = coded.indices.cast(arrow.int64()).fill_null(-1).to_numpy()
         used, index = _drop_unused(np.where(np.append(null, True)[index], -1, index), len(null))
-        values = coded.dictionary.take(used).to_numpy(zero_copy_only=False)
-        return Cells(_narrow(values, what), index, categorical, used if coded.type.ordered else None)
+        values = _narrow(coded.dictionary.take(used).to_numpy(zero_copy_only=False), what)
+        if coded.type.ordered:
+            return Cells(values, index, True, used, coded.dictionary)
+        return Cells(values, index, categorical)
     if array.null_count and not types.is_floating(array.type):  # or integers would be rounded to floats
         null = array.is_null().to_numpy(zero_copy_only=False)
         return _with_nulls(_from_arrow(array.drop_null(), what, None, arrow), null)

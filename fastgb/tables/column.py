@@ -42,7 +42,7 @@ class Column:
         return Column, (self.name, self.kind, self.levels, self.ordered, self.empty)
 
     def _identity(self) -> tuple[Any, ...]:
-        levels = None if self.levels is None else _keys(self.levels)
+        levels = None if self.levels is None else keys_of(self.levels)
         return self.name, self.kind, self.ordered, self.empty, levels
 
     @classmethod
@@ -50,11 +50,11 @@ class Column:
         """Decide what the cells are, and read them. `listed`: the user says that they are levels."""
         kind, empty = _kind(cells.values), cells.is_empty()
         if listed or cells.categorical or (kind == "text" and not empty):
-            levels, codes = cells.rank()
+            levels, codes = cells.levels(f"Column {name!r}")
             if not (listed or cells.categorical):
                 kind = text_kind(levels.tolist(), np.bincount(codes, cells.counts)[1:], f"Column {name!r}")
             if listed or cells.categorical or kind == "category":
-                return cls(name, "category", levels, cells.ordered, empty), codes
+                return cls(name, "category", levels, cells.ordered, empty=not len(levels)), codes
         column = cls(name, "number" if kind == "text" else kind, empty=empty)
         return column, column.read(cells)
 
@@ -68,7 +68,7 @@ class Column:
     def extended(self, cells: Cells) -> "Column":
         """A category with the cells' unseen levels added."""
         assert self.levels is not None
-        levels, codes = cells.rank()
+        levels, codes = cells.levels(f"Column {self.name!r}")
         new = levels[np.unique(codes[self.read(cells) == UNSEEN]) - 1]
         if not len(new):
             return self
@@ -124,7 +124,7 @@ class Column:
         if levels.dtype != object:
             if values.dtype.kind == "f" and levels.dtype.kind in "iu":
                 self._refuse_rounded(values, levels)
-            return _look_up(self._exact, _keys(self._convert(values, family_of(levels))))
+            return _look_up(self._exact, keys_of(self._convert(values, family_of(levels))))
         if values.dtype == object:
             codes = _look_up(self._exact, values.tolist())
             if len(unseen := (codes == UNSEEN).nonzero()[0]):
@@ -155,7 +155,7 @@ class Column:
             with np.errstate(over="ignore"):
                 twins = self.levels.astype(np.float32 if self.levels.itemsize > 4 else str).astype(float)
             index = {twin: code for twin, code in zip(twins.tolist(), codes, strict=True) if twin % 1 > 0}
-        index.update(zip(_keys(self.levels), codes, strict=True))
+        index.update(zip(keys_of(self.levels), codes, strict=True))
         return index
 
     @cached_property
@@ -187,7 +187,7 @@ def _loose(text: str) -> str:
     return fold(text).removesuffix(".0")
 
 
-def _keys(values: np.ndarray) -> list[Any]:
+def keys_of(values: np.ndarray) -> list[Any]:
     """Python values, which compare exactly across types: 10 equals 10.0, and 2**53 + 1 equals no float."""
     return (_seconds(values) if values.dtype.kind in "mM" else values).tolist()
 

@@ -207,6 +207,14 @@ def test_histograms_too_large_to_exchange_are_refused():
         fit_on_threads({"n_estimators": 1, "max_depth": 20}, make_table(3000, 200))
 
 
+def test_an_ordered_level_that_no_worker_has_keeps_its_place():
+    grades = pd.DataFrame({"grade": pd.Categorical(list("edcba"), list("edcba"), ordered=True)})
+    codes = np.repeat([1, 2, 3], 100)  # each worker has one level
+    model = fit_on_threads({"n_estimators": 9, "loss": "huber"}, (grades.iloc[codes], codes), cuts=[100, 200])
+    predicted = model.predict(grades)
+    assert predicted[0] == predicted[1] < predicted[2] < predicted[3] == predicted[4]
+
+
 def make_levels(n_rows, task, seed):
     """Few levels, many, ordered ones, and a signal in a combination."""
     effects, random = np.random.default_rng(0).normal(size=1500), np.random.default_rng(seed)

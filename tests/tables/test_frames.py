@@ -149,7 +149,7 @@ def test_an_ordered_category_keeps_its_order():
     ordered = pd.Categorical(["high", "low", None], ["low", "mid", "high"], ordered=True)
     for make in pd.Series, pa.array:
         column, codes = infer(make(ordered))
-        assert (column.levels.tolist(), column.ordered, codes.tolist()) == (["low", "high"], True, [2, 1, 0])
+        assert (column.levels.tolist(), column.ordered, codes.tolist()) == (["low", "mid", "high"], True, [3, 1, 0])
     assert infer(pd.cut([15, 3], [2, 10, 20]))[0].levels.tolist() == ["(2, 10]", "(10, 20]"]
 
 
