@@ -56,7 +56,7 @@ class Grower:
 
     def _choosing(self, step: Step, width: int) -> list[Stage]:
         bins, tree = self.rows.bins, self.tree
-        variant = Variant(width, self.scaler.sums.l1 > 0, len(tree.signs) > 0)
+        variant = Variant(width, self.scaler.sums.l1 > 0, len(tree.signs) > 0, self.scaler.sums.huber_delta > 0)
         if self.policy == "symmetric":
             return [
                 Stage((step, "n_scans"), (scan_level(variant), bins, tree, step)),

@@ -51,7 +51,8 @@ def update_in_order(tree: Tree, history: History, settings: LeafSums) -> int:
     for run in range(len(ends)):
         for at in range(start, ends[run]):
             leaf = history.leaves[rows[at]]
-            scores[rows[at]] += settings.learning_rate * newton_step(sums[2 * leaf + 1], sums[2 * leaf], settings)
+            step = newton_step(sums[2 * leaf + 1], sums[2 * leaf], settings.l2, settings)
+            scores[rows[at]] += settings.learning_rate * step
         for at in range(start, ends[run]):
             row = rows[at]
             leaf, is_drawn = history.leaves[row], history.drawn[row >> 3] >> (row & 7) & 1

@@ -29,6 +29,9 @@ class Scaler(Struct):
     least_gain: float
     gain_unit: float
     hessians_count_rows: bool
+    hessian_bonus: float = 0.0  # added to every row's hessian in choosing splits
+    group_gradient: float = 0.0
+    group_step: float = 0.0
 
 
 @inline
@@ -91,14 +94,18 @@ def set_scales(gradients: Gradients, fine: Gradients, tree: Tree, scaler: Scaler
     rooms = (1 << min(50, 62 - scales.count_bits), 1 << 50) if is_wide else (1 << 31, 1 << 31)
     totals, margin = _totals(gradients, tree), 1 - 1e-6
     gradient = min((rooms[1] - n_rows) * margin / totals[1], _HUGE)  # each row may round up
+    total_hessian = totals[0] + scaler.hessian_bonus * n_rows
     # A power of two keeps round hessians exact, so that min_child_weight is met exactly.
-    hessian = _two_to(_exponent(min((rooms[0] - n_rows) * margin / totals[0], _HUGE)) - 1)
+    hessian = _two_to(_exponent(min((rooms[0] - n_rows) * margin / total_hessian, _HUGE)) - 1)
     least_hessian, is_counted = scaler.least_hessian * hessian, scaler.hessians_count_rows and not is_wide
     if is_counted:
         hessian, least_hessian = 1.0, max(scaler.least_hessian, float(scaler.least_count))
     scales.hessian, scales.gradient, scales.hessian_noise = hessian, gradient, 0.0 if is_counted else 1.0
+    scales.hessian_bonus = scaler.hessian_bonus * hessian
     scales.least_count, scales.least_hessian = scaler.least_count, max(1, math.ceil(min(least_hessian, rooms[0] - 1.0)))
     gradient *= WIDE_GRADIENT_UNIT if is_wide else 1.0
     scales.l1, scales.l2 = min(sums.l1 * gradient, _HUGE), min(sums.l2 * hessian, _HUGE)
+    scales.group_gradient = min(scaler.group_gradient * gradient, _HUGE)
+    scales.group_step = min(scaler.group_step * gradient / hessian, _HUGE)
     scales.least_gain = min(scaler.least_gain * gradient * gradient / hessian, _HUGE)
     sums.gain_unit = scaler.gain_unit * hessian / (gradient * gradient)

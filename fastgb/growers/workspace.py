@@ -6,6 +6,7 @@ from fastgb.growers.arranging import Arrangement
 from fastgb.growers.leafwise import SPLITS_PER_LEAF
 from fastgb.growers.rows import TrainingRows
 from fastgb.growers.scaling import Scaler
+from fastgb.kernels.distant import FEWEST_DELTAS, FEWEST_ROWS
 from fastgb.kernels.histograms import CACHED_ROWS
 from fastgb.kernels.layout import LANES, MAX_CODES
 from fastgb.kernels.leaves import SUMS, LeafSums
@@ -13,6 +14,7 @@ from fastgb.kernels.nodes import NODE, Tree
 from fastgb.kernels.routing import SLACK
 from fastgb.kernels.step import CANDIDATE, JOB, MAX_RUN, MAX_SWEPT, Histograms, Scales, Step
 from fastgb.params import MAX_DEPTH, MAX_LEAVES, Params
+from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import aligned, scratch
 
 POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
@@ -54,7 +56,7 @@ def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
         step_unit=gradient_unit / hessian_unit,
         learning_rate=params.learning_rate,
     )
-    return Scaler(
+    scaler = Scaler(
         scales=Scales(),
         sums=sums,
         least_count=params.min_samples_leaf,
@@ -63,6 +65,25 @@ def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
         gain_unit=gradient_unit * sums.step_unit,
         hessians_count_rows=loss.has_equal_hessians and not is_reweighted,
     )
+    if loss.name == "huber":
+        _let_huber_reach_groups(scaler, params, rows)
+    return scaler
+
+
+def _let_huber_reach_groups(scaler: Scaler, params: Params, rows: TrainingRows) -> None:
+    """Set what kernels/distant.py describes."""
+    delta = rows.loss.settings[0] / rows.loss.gradient_unit
+    weights = rows.examples.weights
+    mean_weight = 1.0 if weights is None else exact_mean(weights, None, rows.peers)
+    n_rows = FEWEST_ROWS - 0.5  # so that rounding does not decide
+    default_minimum = min(params.min_child_weight, 1e-3 * min(mean_weight, 1))
+    scaler.hessian_bonus = default_minimum / n_rows / rows.weight_unit
+    if rows.undrawn is not None and params.sampling == "gradient":  # a drawn row is weighted to stand for several
+        n_rows /= params.subsample
+    scaler.group_gradient = n_rows * delta * mean_weight / rows.weight_unit
+    scaler.group_step = FEWEST_DELTAS * delta
+    scaler.sums.huber_delta = delta
+    scaler.sums.group_rows = n_rows
 
 
 def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, width: int) -> Step:

@@ -43,6 +43,8 @@ class Terms(NamedTuple):
     signs: Vector
     lower: Vector  # monotone bounds on a step, times S
     upper: Vector
+    group_gradient: Vector  # infinite in a node that is itself a distant group
+    group_step: Vector  # times S
 
 
 @inline
@@ -50,10 +52,19 @@ def _bounded(steps: Vector, lower: Vector, upper: Vector) -> Vector:
     return minimum(maximum(steps, lower), upper)
 
 
+@inline
+def _worth_of_group(gradient: Vector, share: Vector, terms: Terms) -> Vector:
+    """What L2 hides of a child's worth, if the child is a distant group. `share` is its a or b."""
+    without_l2 = maximum(share - terms.l2_share, share * 1e-6)
+    is_group = abs(gradient) > maximum(terms.group_gradient, terms.group_step * without_l2)
+    return where(is_group, gradient * gradient / without_l2 - gradient * gradient / share, 0)
+
+
 @functools.cache
 def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[..., Vector], Callable[..., Vector]]:
     """`node_terms`; `worth`, where a split's gain is (worth - penalty) * share; and `middle`."""
     is_wide, has_l1, is_monotone = variant.width == 2, variant.has_l1, variant.is_monotone
+    seeks_groups = variant.seeks_groups
 
     @inline
     def reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
@@ -82,9 +93,12 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         threshold = maximum(penalty + like(l1, scales.least_gain) / share, minimum(penalty, 0) * 0.99999 + noise)
         least_hessian = like(hessian, scales.least_hessian << scales.count_bits)
         least_count = like(hessian, scales.least_count)
+        group_step = like(l1, scales.group_step)
+        is_group = abs(shrunk) > group_step * real_hessian
+        group_gradient = where(is_group, math.inf, like(l1, scales.group_gradient))
         return Terms(
             hessian, gradient, share, share * scales.l2, l1, clipped, shrunk, penalty, threshold,
-            least_hessian, least_count, count_bits, signs, lower, upper,
+            least_hessian, least_count, count_bits, signs, lower, upper, group_gradient, group_step / share,
         )  # fmt: skip
 
     @inline
@@ -120,6 +134,8 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         value = cross * cross / (a * b)
         if has_l1:
             value += change * (terms.shrunk * 2 + change)
+        if seeks_groups:
+            value += _worth_of_group(left, a, terms) + _worth_of_group(right, b, terms)
         if not is_monotone:
             return where(allowed, value, 0)
         left, right = -left / a, -right / b

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float32, float64, int64
 
+from fastgb.kernels.distant import huber_l2_share
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.layout import Bins
 from fastgb.kernels.nodes import Tree, bound_children
@@ -28,6 +29,8 @@ class LeafSums(Struct):
     max_step: float
     step_unit: float
     learning_rate: float
+    huber_delta: float = 0.0  # in the units of the stored gradients; 0 under other losses
+    group_rows: float = 0.0  # a distant group has more than these
     hessian_steps: float = 0.0
     gradient_steps: float = 0.0
     gain_unit: float = 0.0
@@ -71,10 +74,20 @@ def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: Leaf
 
 
 @inline
-def newton_step(gradient: float, hessian: float, sums: LeafSums) -> float:
+def newton_step(gradient: float, hessian: float, l2: float, sums: LeafSums) -> float:
     pull = min(max(gradient, -sums.l1), sums.l1) - gradient
-    step = pull / (hessian + sums.l2) * sums.step_unit if hessian + sums.l2 > 0 else 0.0
+    step = pull / (hessian + l2) * sums.step_unit if hessian + l2 > 0 else 0.0
     return min(max(step, -sums.max_step), sums.max_step)
+
+
+@inline
+def _node_step(node: Any, sums: LeafSums) -> float:
+    gradient = node.gradient / sums.gradient_steps
+    hessian = node.hessian / sums.hessian_steps
+    l2 = sums.l2
+    if sums.huber_delta > 0:
+        l2 *= huber_l2_share(gradient, hessian, node, sums.huber_delta, sums.group_rows)
+    return newton_step(gradient, hessian, l2, sums)
 
 
 @inline
@@ -106,7 +119,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
             if tree.is_symmetric:
                 sums.lean[node.depth] += left.cover - right.cover
         if not len(sums.own_steps):
-            node.value = newton_step(node.gradient / sums.gradient_steps, node.hessian / sums.hessian_steps, sums)
+            node.value = _node_step(node, sums)
     for index in range(tree.n_nodes):
         node = nodes[index]
         node.value = sums.learning_rate * _bounded(node.value, node)

@@ -40,10 +40,10 @@ def _fetch(pairs: Longs, order: Listed, at: int) -> Vector:
 
 
 @inline
-def _noise(words: Vector) -> Vector:
-    """Two float32 between 0 and 1 from each word: its halves become the low bits of 128."""
+def _noise(words: Vector, least: Vector) -> Vector:
+    """Two float32 between `least` and one more from each word: its halves become the low bits of 128."""
     halves = view(words, uint16)
-    return view(interleave(halves, like(halves, 0x4300)), float32) - 128
+    return view(interleave(halves, like(halves, 0x4300)), float32) - (like(least, 128) - least)
 
 
 @functools.cache
@@ -59,6 +59,7 @@ def round_rows(width: int) -> Callable[..., int]:
         pairs = skip(as_span(gradients.pairs[tree.output], int64), first)
         order, count = rows_of(step.partition, block, node)
         steps = interleave(full(scales.hessian, real, 8), full(scales.gradient, real, 8))
+        bonus = interleave(full(scales.hessian_bonus, float32, 8), full(0, float32, 8))
         count_bits = interleave(full(scales.count_bits, int64, 8), full(0, int64, 8))
         one_row, is_run = interleave(full(1, int64, 8), full(0, int64, 8)), is_unbroken(order, count)
         for at in range(0, count, 8):
@@ -68,7 +69,7 @@ def round_rows(width: int) -> Callable[..., int]:
                 store(rows, at, listed)
             else:
                 store_first(rows, at, listed, count - at)
-            noise = astype(_noise(scramble(row_numbers(step.partition, listed), key)), real)
+            noise = astype(_noise(scramble(row_numbers(step.partition, listed), key), bonus), real)
             found = load(pairs, order[at], 8) if is_run and at + 8 <= count else _fetch(pairs, order, at)
             rounded = floor(astype(view(found, float32), real) * steps + noise)
             packed = (to_long(rounded) << count_bits) + one_row if is_wide else view(astype(rounded, int32), int64)

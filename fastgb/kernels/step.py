@@ -33,6 +33,7 @@ class Variant(NamedTuple):
     width: int  # words in a histogram cell
     has_l1: bool
     is_monotone: bool
+    seeks_groups: bool = False  # see distant.py
 
 
 class Scales(Struct):
@@ -40,6 +41,7 @@ class Scales(Struct):
 
     hessian: float = 0.0  # steps in a unit
     gradient: float = 0.0
+    hessian_bonus: float = 0.0  # added to every row's hessian
     hessian_noise: float = 0.0  # 0 if hessians are whole steps, else 1
     count_bits: int = 0  # a wide hessian's low bits count the rows
     least_count: int = 0
@@ -47,6 +49,8 @@ class Scales(Struct):
     least_gain: float = 0.0
     l1: float = 0.0
     l2: float = 0.0
+    group_gradient: float = 0.0  # a distant group's gradient, and its step without L2, exceed these
+    group_step: float = 0.0
     key: int = 0  # for rounding and for ties
     width: int = 1
 
