@@ -12,7 +12,7 @@ from fastgb.features.statistics import Target
 from fastgb.kernels.layout import pad_rows, padded
 from fastgb.kernels.routing import block_range
 from fastgb.losses.links import ROWS
-from fastgb.runtime.arithmetic import exact_mean, power_of_two_above, single
+from fastgb.runtime.arithmetic import power_of_two_above, single
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, Doubles, Struct, aligned
@@ -135,21 +135,3 @@ def loss_kernel(loss: Callable[[Vector, Vector, float], Vector]) -> Kernel:
 def unit_of(size: float) -> float:
     """A size of 0 says nothing of those to come: a start value, an offset or earlier trees can all differ from it."""
     return power_of_two_above(max(size or 1.0, 1 / MAX_LABEL))
-
-
-def newton_start(derivatives: Callable[[float], tuple[Array, Array]], weights: Array | None) -> float:
-    """The constant score at which the gradients cancel.
-
-    Far from it a loss may be flat or steep, so Newton's steps keep within a growing reach, and then within a bracket.
-    """
-    score, reach, low, high = 0.0, 1.0, -math.inf, math.inf
-    for _ in range(100):
-        gradients, hessians = derivatives(score)
-        gradient, hessian = exact_mean(gradients, weights), exact_mean(hessians, weights)
-        step = -gradient / hessian if abs(gradient) < reach * hessian else math.copysign(reach, -gradient)
-        if abs(gradient) <= 1e-14 * exact_mean(np.abs(gradients), weights) or abs(step) <= 1e-14 * abs(score):
-            break
-        low, high = (score, high) if gradient < 0 else (low, score)
-        reach *= 4 if abs(step) == reach else 1
-        score = score + step if low < score + step < high else low / 2 + high / 2
-    return score

@@ -9,8 +9,9 @@ from numba import float32, float64
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
 from fastgb.kernels.routing import block_range
-from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, newton_start
+from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel
 from fastgb.losses.links import ROWS, apply_link, top_score
+from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exp32, exp64, log64, single
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array

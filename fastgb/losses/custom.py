@@ -8,9 +8,10 @@ import numpy as np
 
 from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
-from fastgb.losses.base import Loss, Targets, newton_start, unit_of
+from fastgb.losses.base import Loss, Targets, unit_of
 from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
+from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
