@@ -18,7 +18,7 @@ from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.model.summary import summary_html
 from fastgb.params import Params, read_params
-from fastgb.tables import read_numbers
+from fastgb.tables import read_numbers, refuse_misaligned
 from fastgb.training.fitting import train
 from fastgb.training.validation import evaluate, read_labelled
 
@@ -118,6 +118,7 @@ class Booster:
     def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:
         table = predictor.read(X)
         if offset is not None:
+            refuse_misaligned(X=X, offset=offset)
             offset = read_numbers(offset, table.n_rows, "offset")
         elif isinstance(X, Dataset):
             offset = X.examples.take(X.is_member).offset

@@ -14,7 +14,7 @@ from fastgb.features.dataset import Dataset
 from fastgb.metrics import is_higher_better
 from fastgb.params import NAMES, Params, read_params
 from fastgb.runtime.structs import Array
-from fastgb.tables import count_rows
+from fastgb.tables import count_rows, refuse_misaligned
 
 # scikit-learn tells what an estimator is by the methods it has, so only the classifier may show predict_proba.
 _BORROWED = frozenset(name for name in dir(Booster) if not name.startswith("_")) - {"load", "predict_proba"}
@@ -116,11 +116,21 @@ class FastGBClassifier(ClassifierMixin, Estimator):
         """Scores before the link and the offset: the log-odds of the second of two classes, or a column a class."""
         return self._fitted().predict_raw(X)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        refuse_misaligned(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
 
 class FastGBRegressor(RegressorMixin, Estimator):
     """Gradient-boosted trees for numbers, by default under `squared_error`. The parameters are those of `Booster`."""
 
     _default_loss = "squared_error"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R squared of `predict`."""
+        refuse_misaligned(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
 
 class FastGBRanker(Estimator):

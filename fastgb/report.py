@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, precision_recall_f
 
 from fastgb.losses.classification import distinct
 from fastgb.runtime.structs import Array
-from fastgb.tables import read_labels
+from fastgb.tables import read_labels, refuse_misaligned
 
 _COLUMNS = ["precision", "recall", "f_score", "support"]
 _DIGITS = "{:.4f}".format
@@ -94,6 +94,7 @@ def classification_report(y_true: Any, y_pred: Any, beta: float = 1, *, threshol
     labels = _read(y_true, "y_true")
     if not 0 < len(labels) == len(y_pred):
         raise ValueError(f"y_true has {len(labels)} rows and y_pred has {len(y_pred)}. Give both one value a row.")
+    refuse_misaligned(y_true=y_true, y_pred=y_pred)
     both = np.concatenate([labels, _predicted_labels(y_pred, distinct(labels), threshold)])
     numbers, classes = pd.factorize(both, sort=True)
     true, predicted = np.split(numbers, 2)

@@ -11,7 +11,15 @@ from fastgb.kernels.layout import MAX_ROWS
 from fastgb.runtime.arithmetic import exact_mean, exact_sums
 from fastgb.runtime.peers import ALONE, Peers
 from fastgb.runtime.structs import Array
-from fastgb.tables import count_rows, is_categorical, join_values, read_keys, read_labels, read_numbers
+from fastgb.tables import (
+    count_rows,
+    is_categorical,
+    join_values,
+    read_keys,
+    read_labels,
+    read_numbers,
+    refuse_misaligned,
+)
 
 MAX_WEIGHT = MAX_OFFSET = 1e100
 
@@ -124,6 +132,7 @@ def read_examples(
 ) -> tuple[Examples, Array | None]:
     """The examples, and which rows of `X` they are if not all."""
     _refuse_too_many(n_rows := count_rows(X))
+    refuse_misaligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
     weights, rows = _read_weights(sample_weight, n_rows)
     if rows is not None and not len(rows):
         raise ValueError("sample_weight is zero in every row. At least one weight must be above zero.")
@@ -142,6 +151,7 @@ def read_examples(
 
 def read_batch_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Array | None]:
     """The same for one batch of several. What only the whole can tell is left to `join_examples`."""
+    refuse_misaligned(X=X, y=y, sample_weight=sample_weight)
     weights, rows = _read_weights(sample_weight, n_rows := count_rows(X))
     return Examples(read_labels(y, n_rows, rows), weights, has_categorical_labels=is_categorical(y)), rows
 

@@ -1,5 +1,6 @@
 """The only code that reads users' data. Past this layer, nothing asks what type something is."""
 
+from fastgb.tables.alignment import refuse_misaligned
 from fastgb.tables.batch import Summary, checksum, checksum_of, read_batch
 from fastgb.tables.cells import join_values
 from fastgb.tables.column import Column
@@ -31,6 +32,7 @@ __all__ = [
     "read_keys",
     "read_labels",
     "read_numbers",
+    "refuse_misaligned",
     "values_from_parts",
     "values_to_parts",
 ]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgb.tables.alignment import refuse_misaligned
 from fastgb.tables.cells import as_array
 from fastgb.tables.table import Matrix, Sparse, Table, as_floats
 
@@ -110,6 +111,7 @@ def _from_mapping(X: Mapping[Any, Any]) -> Source:
     for name, column in zip(X, columns, strict=True):
         if len(column) != n_rows:
             raise ValueError(f"Column {name!r} has {len(column)} rows, but the first has {n_rows}. Make them equal.")
+    refuse_misaligned(X=X)
     return Source((n_rows, len(columns)), list(X), columns.__getitem__)
 
 
