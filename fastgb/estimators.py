@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from fastgb.booster import Booster
 from fastgb.features.dataset import Dataset
 from fastgb.metrics import is_higher_better
-from fastgb.params import NAMES, Params, read_params
+from fastgb.params import NAMES, Params, refuse_unknown_names
 from fastgb.runtime.structs import Array
 from fastgb.tables import count_rows, refuse_misaligned
 
@@ -27,7 +27,8 @@ class Estimator(BaseEstimator):
 
     def __init__(self, **params: Any) -> None:
         # Only the names are checked here: scikit-learn wants the values kept untouched until `fit`.
-        self.__dict__.update(read_params(dict.fromkeys(params)).as_dict() | params)
+        refuse_unknown_names(params)
+        self.__dict__.update(Params().as_dict() | params)
 
     __init__.__signature__ = inspect.signature(Params.__init__)  # type: ignore[attr-defined]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 
+from fastgb.advice import PARAMETER_NOTES
 from fastgb.params import Params
 
 _INTRODUCTION = """\
@@ -20,6 +21,7 @@ These names are not accepted, but each raises an error that gives ours. In CatBo
 `bootstrap_type="MVS"` is `sampling="gradient"`. LightGBM's `num_leaves` alone is `max_leaves` alone, and its default
 `min_data_in_leaf` is 20 where ours is 1.
 """
+_OTHERS = "These need more than a new name.\n"
 
 
 def _table(*rows: list[str]) -> str:
@@ -36,9 +38,10 @@ def parameter_page() -> str:
         if any(facts["peers"].values())
     ]
     ours_table = _table(["parameter", "meaning", "values", "if unset"], *ours)
-    return "\n".join(
-        [_INTRODUCTION, ours_table, _PEERS, _table(["fastgb", "LightGBM", "XGBoost", "CatBoost"], *theirs)]
-    )
+    theirs_table = _table(["fastgb", "LightGBM", "XGBoost", "CatBoost"], *theirs)
+    notes = [[", ".join(f"`{name}`" for name in names.split()), note] for note, names in PARAMETER_NOTES.items()]
+    notes_table = _table(["their name", "in fastgb"], *notes)
+    return "\n".join([_INTRODUCTION, ours_table, _PEERS, theirs_table, _OTHERS, notes_table])
 
 
 def run() -> None:

@@ -1,12 +1,13 @@
 """Every parameter, declared once: for validation, the `Booster` signature and the parameter page."""
 
-import difflib
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+
+from fastgb.advice import advice_on_parameter
 
 LOSSES = "log_loss", "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank"
 MAX_COLUMNS = 100_000_000
@@ -82,7 +83,7 @@ _SHARE = _real("a number above 0 and at most 1", lambda v: 0 < v <= 1)
 
 
 def _declare(domain: Domain, meaning: str, unset: str, peers: str = "||", default: Any = None) -> Any:
-    """`peers` holds the spellings of LightGBM, XGBoost and CatBoost, between bars."""
+    """`peers` holds the spellings of LightGBM, XGBoost and CatBoost, between bars: only those of the same meaning."""
     spellings = dict(zip(("LightGBM", "XGBoost", "CatBoost"), map(str.split, peers.split("|")), strict=True))
     return field(default=default, metadata={"domain": domain, "meaning": meaning, "unset": unset, "peers": spellings})
 
@@ -153,7 +154,7 @@ class Params:
         _whole(1),
         "Stop after this many rounds without a better validation score, and keep the best round.",
         "no early stopping",
-        "early_stopping_round early_stopping n_iter_no_change | early_stopping_rounds | od_wait",
+        "early_stopping_round n_iter_no_change | early_stopping_rounds | od_wait",
     )
     eval_metric: Any = _declare(
         Domain(
@@ -165,7 +166,7 @@ class Params:
         "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg`, "
         "`ndcg@k` or `coverage`. The first decides when to stop, unless it is `coverage`.",
         "the loss",
-        "metric scoring | eval_metric | eval_metric custom_metric",
+        "metric scoring | eval_metric | eval_metric",
     )
     validation_fraction: Any = _declare(
         _real("a number between 0 and 1", lambda v: 0 < v < 1),
@@ -201,7 +202,7 @@ class Params:
         _whole(2, MAX_BINS),
         "The most bins for a column's values. Missing values have one more.",
         "255, or that of a `Dataset`",
-        "max_bin | max_bin | border_count",
+        "max_bin | max_bin |",
     )
     min_samples_leaf: Any = _declare(
         _whole(1, 2**30),
@@ -244,13 +245,13 @@ class Params:
         _SHARE,
         "The share of columns that each tree may use.",
         "1",
-        "feature_fraction colsample_bytree max_features | colsample_bytree | rsm colsample_bylevel",
+        "feature_fraction colsample_bytree | colsample_bytree |",
     )
     categorical_features: Any = _declare(
         Domain("a list of column names or positions", _is_list, plain=_plain),
         "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
         "none",
-        "categorical_feature | enable_categorical feature_types | cat_features",
+        "categorical_feature | | cat_features",
     )
     one_hot_max_size: Any = _declare(
         _whole(0, MAX_ONE_HOT_SIZE),
@@ -278,7 +279,6 @@ class Params:
         _one_of("plain", "ordered"),
         "With `ordered`, splits are chosen on scores that each row owes only to the rows before it.",
         "`plain`",
-        "| | boosting_type",
     )
     monotone_constraints: Any = _declare(
         Domain(
@@ -316,7 +316,7 @@ class Params:
         ),
         "A factor on the weight of each class's rows, in training and validation alike.",
         "1 for every class",
-        "is_unbalance scale_pos_weight | scale_pos_weight | class_weights auto_class_weights",
+        "| | class_weights",
     )
     time_limit: Any = _declare(_POSITIVE, "Seconds after which no new round starts.", "no limit")
     n_jobs: Any = _declare(
@@ -333,7 +333,7 @@ class Params:
         Domain("True or False", lambda v: isinstance(v, Integral), lambda v: v >= 0, bool),
         "True prints the settings and shows progress; False shows nothing.",
         "a progress bar on long fits in a terminal or notebook",
-        "verbosity | verbosity | logging_level silent",
+        "verbosity | verbosity | logging_level",
     )
 
     def __post_init__(self) -> None:
@@ -354,7 +354,7 @@ class Params:
 
 
 NAMES = tuple(each.name for each in fields(Params))
-_OUR_NAME = {
+OUR_NAME_OF = {
     spelling: each.name
     for each in fields(Params)
     for spellings in ([each.name], *each.metadata["peers"].values())
@@ -362,9 +362,15 @@ _OUR_NAME = {
 }
 
 
+def refuse_unknown_names(given: dict[str, Any]) -> None:
+    """Raise a TypeError, with advice, for the first name that is no parameter's."""
+    for name in given:
+        if name not in NAMES:
+            advice = advice_on_parameter(name, OUR_NAME_OF, given.get("loss"))
+            advice = advice or f"The parameters are {', '.join(NAMES)}."
+            raise TypeError(f"There is no parameter {name!r}. {advice}")
+
+
 def read_params(given: dict[str, Any]) -> Params:
-    for name in given.keys() - NAMES:
-        close = difflib.get_close_matches(name, _OUR_NAME, 1, 0.7)
-        advice = f"Did you mean {_OUR_NAME[close[0]]!r}?" if close else f"The parameters are {', '.join(NAMES)}."
-        raise TypeError(f"There is no parameter {name!r}. {advice}")
+    refuse_unknown_names(given)
     return Params(**given)

@@ -1,6 +1,5 @@
 """The metrics that `eval_metric` may name, and a user's own."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.advice import advice_on_metric
 from fastgb.features.examples import Examples
 from fastgb.metrics import classification
 from fastgb.metrics.ranking import Ranking
@@ -48,8 +48,9 @@ def listed(eval_metric: Any) -> list[Any]:
                 "Wrap a function as fastgb.Metric(function, higher_is_better=...)."
             )
         if isinstance(each, str) and each not in (*NAMES, *LOSSES) and not _NDCG.fullmatch(each):
-            close = "".join(f" Did you mean {name!r}?" for name in difflib.get_close_matches(each, NAMES, 1))
-            raise ValueError(f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {each!r}.{close}")
+            message = f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {each!r}."
+            advice = advice_on_metric(each, (*NAMES, *LOSSES))
+            raise ValueError(f"{message} {advice}" if advice else message)
     if metrics[0] == "coverage":
         return [*([each for each in metrics if each != "coverage"] or ["loss"]), "coverage"]
     return metrics
