@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastgb.advice import advice_on_parameter
 from fastgb.errors import NotFittedError
 from fastgb.features.dataset import Dataset
 from fastgb.formats import model_file
@@ -17,7 +18,7 @@ from fastgb.model import views
 from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.model.summary import summary_html
-from fastgb.params import Params, read_params
+from fastgb.params import NAMES, OUR_NAME_OF, Params, read_params
 from fastgb.tables import read_numbers, refuse_misaligned
 from fastgb.training.fitting import train
 from fastgb.training.validation import evaluate, read_labelled
@@ -31,6 +32,20 @@ class Booster:
     def __init__(self, **params: Any) -> None:
         self._given = read_params(params)
         self._state: tuple[Fit, Predictor] | None = None  # one attribute, so that a refit replaces it at once
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # An attribute with a parameter's name would be ignored. A subclass may declare one and make use of it.
+        if not name.startswith("_") and not hasattr(type(self), name):
+            self._refuse_as_parameter(name)
+        super().__setattr__(name, value)
+
+    def _refuse_as_parameter(self, name: str) -> None:
+        if name in NAMES:
+            raise AttributeError(f"{name} is a parameter, and not an attribute. Call set_params({name}=...).")
+        if type(self) is Booster:  # a subclass's own `alpha` or `seed` is no mistake
+            advice = advice_on_parameter(name, OUR_NAME_OF, self._given.loss)
+            if advice:
+                raise AttributeError(f"Setting {name} would have no effect: parameters go to set_params. {advice}")
 
     def __repr__(self) -> str:
         unset = Params().as_dict()
@@ -144,6 +159,11 @@ class Booster:
     def get_params(self) -> dict[str, Any]:
         """The parameters as they were given."""
         return self._given.as_dict()
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters for the next fit; None unsets one. A fitted model stays as it is, but obeys `n_jobs`."""
+        self._given = read_params(self._given.as_dict() | params)
+        return self
 
     def trees_to_frame(self) -> Any:
         """A data frame with a row for each node."""

@@ -13,6 +13,9 @@ Written by `python -m fastgb parameters`.
 Parameters are keywords of `Booster` and of the estimators. A value that you give is used as given, and one that has no
 effect warns. The last column holds when `n_estimators` is given; otherwise fastgb [chooses](training.md) some of them
 from the data.
+
+`Booster.set_params(...)` changes them for the next fit, and assigning to one as an attribute is an error. A fitted
+model stays as it is, but predicts with the new `n_jobs`.
 """
 _PEERS = """\
 ## Coming from another library

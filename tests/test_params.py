@@ -1,10 +1,13 @@
+import copy
 import inspect
+import pickle
 
 import numpy as np
 import pytest
 
 from fastgb import Booster
 from fastgb.errors import NoEffectWarning
+from fastgb.inference.predictor import Predictor
 from tests.support import TASKS, assert_same_model, make_table, make_weights
 
 OUT_OF_RANGE = {
@@ -76,6 +79,68 @@ def test_a_setting_without_effect_warns_at_the_users_line(name, params):
 def test_the_signature_and_repr_show_the_parameters():
     assert OUT_OF_RANGE.keys() <= inspect.signature(Booster).parameters.keys()
     assert repr(Booster(max_depth=np.int64(3), subsample=np.float32(0.5))) == "Booster(max_depth=3, subsample=0.5)"
+
+
+def test_set_params_changes_the_next_fit_and_not_the_fitted_model():
+    X, y = make_table(50)
+    model = Booster(n_estimators=5, max_depth=2, subsample=0.5).fit(X, y)
+    before = copy.copy(model)
+    assert model.set_params(n_estimators=3, subsample=None) is model
+    assert_same_model(model, before, X)
+    assert model.params_ == before.params_
+    assert before.get_params()["n_estimators"] == 5
+    assert_same_model(model.fit(X, y), Booster(n_estimators=3, max_depth=2).fit(X, y), X)
+
+
+def test_set_params_gives_a_fitted_model_its_threads(monkeypatch):
+    X, y = make_table(50)
+    model = Booster(n_estimators=1, n_jobs=1).fit(X, y).set_params(n_jobs=3)
+    monkeypatch.setattr(Predictor, "predict", lambda self, table, n_jobs, **_: np.array([[n_jobs]]))
+    assert model.predict(X) == 3
+
+
+@pytest.mark.parametrize(
+    ("wrong", "error", "message"),
+    [
+        ({"subsample": 2}, ValueError, "subsample must be"),
+        ({"max_depth": 17}, ValueError, "at most 16"),
+        ({"alpha": 0.9}, TypeError, "Did you mean 'quantiles'"),
+    ],
+)
+def test_set_params_changes_nothing_on_an_error(wrong, error, message):
+    model = Booster(loss="quantile", grow_policy="symmetric")
+    before = model.get_params()
+    with pytest.raises(error, match=message):
+        model.set_params(n_estimators=3, **wrong)
+    assert model.get_params() == before
+
+
+@pytest.mark.parametrize("name", ["n_estimators", "loss", "num_leaves", "alpha", "silent", "n_estimator"])
+def test_assigning_to_a_parameter_is_refused(name):
+    with pytest.raises(AttributeError, match=f"{name} .*set_params"):
+        setattr(Booster(), name, 3)
+
+
+class Seeded(Booster):
+    verbose = False
+
+    def __init__(self, seed):
+        self.seed = seed
+        super().__init__(random_state=seed)
+
+
+def test_other_attributes_may_be_set_and_survive_copies():
+    for model in Booster(random_state=4), Seeded(4):
+        model.owner = "pricing"
+        for twin in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+            assert (twin.owner, twin.get_params()["random_state"]) == ("pricing", 4)
+
+
+def test_a_subclass_may_set_only_the_parameter_names_that_it_declares():
+    model = Seeded(4)
+    model.verbose = True
+    with pytest.raises(AttributeError, match="set_params"):
+        model.n_estimators = 3
 
 
 def test_max_leaves_alone_means_leafwise_without_a_depth_limit():
