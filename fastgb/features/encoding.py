@@ -64,6 +64,7 @@ class Encoding:
         combinations = self._combine(free, learner)
         n_levels = {j: self._peers.most(self._sizes[j] - codes.all()) for j, codes in free.items()}
         few = [j for j in free if n_levels[j] <= max(self._params.one_hot_max_size, 1)]
+        few = [j for j in few if not learner.is_nested(free[j])]
         many = [source for source in self._levels if source not in few and source not in only_ranked]
         ranked = [j for j in columns if self._dataset.schema.column(j).ordered]
         fixed = [*self._numeric, *self._one_hot(few), *self._label_free(ranked, many, learner)]

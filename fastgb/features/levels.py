@@ -10,7 +10,7 @@ from fastgb.features.combinations import SEARCH_BITS, find_combinations
 from fastgb.features.derived import Rules
 from fastgb.features.edges import SAMPLE_BITS
 from fastgb.features.related.sample import TurnSample
-from fastgb.features.related.turns import Order, Turns
+from fastgb.features.related.turns import Order, Relation, Turns
 from fastgb.features.statistics import (
     Amounts,
     Centred,
@@ -48,6 +48,15 @@ class LevelLearner:
         self.order: Order = turns.order(self._members, seed)
         self.targets = [Centred.of(target, weights, self._members, self._peers) for target in targets]
         self.sample = TurnSample(turns, is_member, SAMPLE_BITS)
+
+    def is_nested(self, levels: Array) -> bool:
+        """Whether no level spans two groups. A split on one level would then learn nothing of other groups."""
+        if self.turns.relation is not Relation.GROUP or self.turns.examples.time is not None:
+            return False
+        own, groups = levels[self._members], self.turns.keys_of(self._members)
+        one_group = np.zeros(own.max() + 1, groups.dtype)
+        one_group[own] = groups
+        return bool((one_group[own] == groups).all())
 
     def combinations(
         self, levels: dict[int, Array], max_size: int, rules: Rules, known: dict[Any, list[tuple[int, ...]]]
