@@ -9,10 +9,10 @@ import numpy as np
 from fastgb.features.batches import Batches
 from fastgb.features.examples import read_examples
 from fastgb.features.memory import Folder
-from fastgb.features.related.chance import Chances
 from fastgb.features.related.dates import DateOrder, date_columns, find_date_order
 from fastgb.features.related.hashes import hash_rows, with_values
-from fastgb.features.related.repeats import find_repeats
+from fastgb.features.related.identifiers import blank, find_identifiers
+from fastgb.features.related.repeats import find_turns
 from fastgb.features.related.turns import Relation, Turns
 from fastgb.features.sampled import Sample
 from fastgb.features.storage import bin_table
@@ -101,6 +101,7 @@ class Dataset:
         self.categorical_features, self._n_jobs = params.categorical_features, params.n_jobs
         self.is_member: Array | None = None  # see `subset`
         self._reads_order = True
+        self._identifiers: list[int] = []  # the columns that only number the groups
         self._turns: Turns | None = None
         self.date_order: DateOrder | None = None
 
@@ -131,6 +132,10 @@ class Dataset:
         with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
             self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers, note)
         self._hashes = [] if hashes is None else [hashes]  # a list, so that views share what one of them finds
+        groups = self.examples.groups
+        if groups is not None and self.examples.time is None and not isinstance(table, Sparse):
+            self._identifiers = find_identifiers(table, schema, groups)
+            self.parts = [blank(part, self._identifiers) for part in self.parts]
         if dates:
             self.date_order = find_date_order(
                 {j: np.concatenate(each) for j, each in dates.items()}, schema, self.examples
@@ -167,21 +172,22 @@ class Dataset:
         if self.time is not None:  # copies and the outcomes of a cell share a time
             return Turns(examples, self.time)
         hashes = self.row_hashes() if examples.offset is None else with_values(self.row_hashes(), examples.offset)
-        repeats = find_repeats(hashes, Chances(self.parts, self.levels, examples, self.is_member))
-        if repeats is None:
-            return Turns(examples)
-        relation = Relation.OUTCOMES if repeats.is_counts else Relation.COPIES
-        return Turns(examples, keys=repeats.firsts, relation=relation, trials=repeats.trials)
+        return find_turns(hashes, self.parts, list(self.levels.values()), examples, self.is_member)
 
     def found_relation(self) -> str:
         """In words, what fastgb has found out about related rows without being told. It does not start looking."""
+        found = [
+            f"Column {self.schema.names[j]!r} only numbers the groups, and is not used." for j in self._identifiers
+        ]
         if self.date_order is not None:
-            return (
+            found.append(
                 f"The rows are in the order of the dates in {self.schema.names[self.date_order.column]!r}, which serve "
                 "as their time: holdouts take the latest rows, and statistics see only earlier ones. "
                 "Pass time=False if the model is not for later rows."
             )
-        return self._turns.describe() if self._turns else ""
+        if self._turns and (equal_rows := self._turns.describe()):
+            found.append(equal_rows)
+        return " ".join(found)
 
     def _view(self) -> Self:
         view = copy.copy(self)

@@ -1,6 +1,4 @@
-"""How likely a new row is to equal a given one, if the columns were independent."""
-
-from dataclasses import dataclass
+"""How likely two rows are to be equal, if the columns were independent."""
 
 import numpy as np
 
@@ -14,64 +12,85 @@ _NEVER = -1e6  # the log of no chance; finite, so that it can be subtracted
 _LEAST = -500.0  # any smaller chance is raised to this, since only a continuous column gives none at all
 
 
-def _log_shares(counts: Array, n_rows: int, edges: Array | None = None) -> Array:
-    """For each code of a column. That of a missing or a common value has a chance even in a continuous column."""
-    shares = (counts + 1) / (n_rows + 1)
-    logs = np.log(shares)
-    if edges is not None and len(edges) >= CONTINUOUS_BINS:
-        is_fractional = np.count_nonzero(edges[np.isfinite(edges)] % 0.5) > len(edges) / 2
-        if is_fractional:
-            logs[1:][shares[1:] < 4 / len(edges)] = _NEVER
-    return logs
+def _firsts(part: Binned) -> Array:
+    """Where each column's codes start, if those of all columns lie end to end."""
+    return (np.cumsum(part.n_codes) - part.n_codes)[part.features != PADDING]
 
 
-@dataclass(frozen=True)
+def _cells_of_entries(part: Binned, rows: Array) -> tuple[Array, Array, Array]:
+    """For each entry of the rows: its row among them, the place of its code, and that of its column's default."""
+    entries, firsts = part.take(rows).entries, _firsts(part)
+    assert entries is not None
+    assert part.defaults is not None
+    columns = np.repeat(np.arange(len(part.features)), np.diff(entries.starts))
+    return entries.rows, firsts[columns] + entries.codes, firsts[columns] + part.defaults[columns]
+
+
+def _default_cells(part: Binned) -> Array:
+    assert part.defaults is not None
+    return _firsts(part) + part.defaults[part.features != PADDING]
+
+
+def _count_codes(part: Binned, rows: Array) -> Array:
+    """For each code of each column, end to end."""
+    if part.entries is None:
+        assert part.codes is not None
+        sizes = part.n_codes[: len(part.codes)]
+        return np.concatenate(
+            [np.bincount(codes[rows], minlength=size) for codes, size in zip(part.codes, sizes, strict=True)]
+        )
+    _, cells, defaults = _cells_of_entries(part, rows)
+    counts = np.bincount(cells, minlength=part.n_codes.sum()) - np.bincount(defaults, minlength=part.n_codes.sum())
+    counts[_default_cells(part)] += len(rows)
+    return counts
+
+
+def _rule_out_continuous(part: Binned, logs: Array) -> None:
+    """A missing or a common value keeps its chance."""
+    firsts, edge_ends = _firsts(part), np.cumsum(part.n_bins)
+    for column in np.flatnonzero(part.n_bins >= CONTINUOUS_BINS).tolist():
+        n_bins = part.n_bins[column]
+        edges = part.edges[edge_ends[column] - n_bins : edge_ends[column]]
+        if np.count_nonzero(edges[np.isfinite(edges)] % 0.5) > n_bins / 2:  # edges lie midway between values
+            own = logs[firsts[column] + 1 :][:n_bins]
+            own[own < np.log(4 / n_bins)] = _NEVER
+
+
 class Chances:
-    parts: list[Binned]
-    levels: dict[int, Array]
-    examples: Examples
-    is_member: Array | None
+    """From the shares of bins and levels in a sample of the members."""
+
+    def __init__(self, parts: list[Binned], levels: list[Array], examples: Examples, is_member: Array | None) -> None:
+        peers = examples.peers
+        sample = examples.sample(SAMPLE_BITS, is_member)
+        n_rows = peers.total(len(sample))
+        self._parts = parts
+        self._levels = levels
+        sizes = [peers.most(int(codes.max())) + 1 for codes in levels]
+        of_levels = [
+            peers.total(np.bincount(codes[sample], minlength=size)) for codes, size in zip(levels, sizes, strict=True)
+        ]
+        of_parts = [peers.total(_count_codes(part, sample)) for part in parts]
+        self._level_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_levels]
+        self._part_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_parts]
+        for part, logs in zip(parts, self._part_logs, strict=True):
+            _rule_out_continuous(part, logs)
+        squares = [np.sum(counts**2, keepdims=True) for counts in of_levels]
+        squares += [np.add.reduceat(counts**2, _firsts(part)) for part, counts in zip(parts, of_parts, strict=True)]
+        self.by_column: Array = np.concatenate(squares) / n_rows**2  # the chance that two rows share a bin or level
 
     def of(self, rows: Array) -> Array:
-        """For rising `rows`. It is 0 for a row with a continuous value."""
-        peers = self.examples.peers
-        sample = self.examples.sample(SAMPLE_BITS, self.is_member)
-        n_sampled = peers.total(len(sample))
-        logs = np.zeros(len(rows))
-        for codes in self.levels.values():
-            counts = np.bincount(codes[sample], minlength=peers.most(int(codes.max(initial=0))) + 1)
-            logs += _log_shares(peers.total(counts), n_sampled)[codes[rows]]
-        for part in self.parts:
-            if part.entries:
-                logs += _logs_from_entries(part, sample, rows)
-                continue
-            assert part.codes is not None
-            counts = np.array([np.bincount(codes[sample], minlength=256) for codes in part.codes])
-            for codes, own, edges in zip(part.codes, peers.total(counts), _edges(part), strict=True):
-                logs += _log_shares(own, n_sampled, edges)[codes[rows]]
-        return np.where(logs < _NEVER / 2, 0.0, np.exp(np.maximum(logs, _LEAST)))
-
-
-def _edges(part: Binned) -> list[Array]:
-    return np.split(part.edges, np.cumsum(part.n_bins[part.features != PADDING])[:-1])
-
-
-def _logs_from_entries(part: Binned, sample: Array, rows: Array) -> Array:
-    """As if each row had every column's default code, and then corrected for its entries."""
-    sampled, given = part.take(sample).entries, part.take(rows).entries
-    assert sampled is not None
-    assert given is not None
-    assert part.defaults is not None
-    firsts = np.cumsum(part.n_codes) - part.n_codes
-    n_entries = np.diff(sampled.starts)
-    counts = np.bincount(np.repeat(firsts, n_entries) + sampled.codes, minlength=part.n_codes.sum())
-    is_real = part.features != PADDING
-    defaults = (firsts + part.defaults)[is_real]
-    counts[defaults] = len(sample) - n_entries[is_real]
-    logs = _log_shares(counts, len(sample))
-    for column in np.flatnonzero(part.n_bins >= CONTINUOUS_BINS).tolist():
-        own = slice(firsts[column], firsts[column] + part.n_codes[column])
-        logs[own] = _log_shares(counts[own], len(sample), part.edges_of(column))
-    columns = np.repeat(np.arange(len(firsts)), np.diff(given.starts))
-    changes = logs[firsts[columns] + given.codes] - logs[defaults[columns]]
-    return logs[defaults].sum() + np.bincount(given.rows, changes, len(rows))
+        """The chance that a new row equals each of these rising `rows`. It is 0 for one with a continuous value."""
+        total = np.zeros(len(rows))
+        for codes, logs in zip(self._levels, self._level_logs, strict=True):
+            total += logs[codes[rows]]
+        for part, logs in zip(self._parts, self._part_logs, strict=True):
+            if part.entries is None:
+                assert part.codes is not None
+                for codes, first in zip(part.codes, _firsts(part), strict=True):
+                    total += logs[first:][codes[rows]]
+            else:  # as if each row had every column's default, and then corrected for its entries
+                own_rows, cells, defaults = _cells_of_entries(part, rows)
+                total += logs[_default_cells(part)].sum() + np.bincount(
+                    own_rows, logs[cells] - logs[defaults], len(rows)
+                )
+        return np.where(total < _NEVER / 2, 0.0, np.exp(np.maximum(total, _LEAST)))

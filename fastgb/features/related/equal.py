@@ -20,6 +20,7 @@ class Repeated(NamedTuple):
     rows: Array  # of this process; a few without an equal may be among them
     share: float  # of all rows, those that have an equal
     rows_per_hash: float
+    chance: float  # that two rows are equal
 
 
 def _gathered(values: Array, peers: Peers) -> Array:
@@ -58,11 +59,16 @@ def sample_repeated(hashes: Array, peers: Peers) -> Repeated | None:
     seconds, n_rows = _second_occurrences(screened, peers)
     if not len(seconds):
         return None
-    n_sets = 1 + np.count_nonzero(seconds[1:] != seconds[:-1])
+    sizes = 1 + np.diff(np.flatnonzero(seconds[1:] != seconds[:-1]), prepend=-1, append=len(seconds) - 1)
     wanted = seconds[:SAMPLED_ROWS]
     rows = rows[screened <= wanted[-1]]
     rows = rows[may_be_among(hashes[rows], wanted)]
-    return Repeated(rows, float(len(seconds) + n_sets) / n_rows, n_rows / (n_rows - len(seconds)))
+    return Repeated(
+        rows=rows,
+        share=int(sizes.sum()) / n_rows,
+        rows_per_hash=n_rows / (n_rows - len(seconds)),
+        chance=int(np.sum(sizes * (sizes - 1))) / n_rows / peers.total(len(hashes)),
+    )
 
 
 def repeated_rows(hashes: Array, peers: Peers) -> Array:

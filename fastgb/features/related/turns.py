@@ -20,7 +20,7 @@ from fastgb.runtime.structs import Array, Ints, Struct
 
 N_STAGES = 64  # turns that have no order are drawn into so many, since workers must exchange sums after each
 HELD_SHARE_OF_GROUPS = 1 / 3  # of those with both early and late rows: each one held costs its early rows
-FEWEST_GROUPS = 20  # fewer that last throughout, such as regions, cannot spare a third: a given time then decides alone
+FEWEST_GROUPS = 10  # fewer that last throughout, such as regions, cannot spare a third: a given time then decides alone
 
 
 class Relation(Enum):
@@ -29,8 +29,8 @@ class Relation(Enum):
     NONE = auto()
     GROUP = auto()
     COPIES = auto()
-    OUTCOMES = auto()  # a row for each label of a cell in a table of counts
-    TRIALS = auto()  # the same for one batch of the cell's trials: see trials.py
+    CELL = auto()  # all their columns, as the outcomes in a table of counts do
+    TRIALS = auto()  # the same, and one batch of the cell's trials: see trials.py
 
 
 class Order(Struct):
@@ -56,7 +56,7 @@ class Turns:
 
     examples: Examples
     time: Array | None = None
-    keys: Array | None = None  # [row]: for copies and outcomes, the number of the first such row
+    keys: Array | None = None  # [row]: for copies and cells, the number of the first such row
     relation: Relation = Relation.NONE
     trials: Array | None = None  # [row], in a table of counts whose weights can be divided
 
@@ -73,7 +73,7 @@ class Turns:
     @property
     def can_be_divided(self) -> bool:
         """Whether this is a table of counts whose rows are each many independent trials."""
-        return self.relation is Relation.OUTCOMES and self.trials is not None
+        return self.relation is Relation.CELL and self.trials is not None
 
     @property
     def shared_keys(self) -> Array | None:
@@ -91,8 +91,10 @@ class Turns:
         """What equal rows were taken for, if anything."""
         if self.can_be_divided:
             return "The table is one of counts, so each row's weight is divided as so many independent trials."
-        if self.relation is Relation.OUTCOMES:
-            return "Rows that differ only in their label stay together in holdouts and statistics."
+        if self.relation is Relation.CELL:
+            return (
+                "Rows that are equal in every column are not independent, and stay together in holdouts and statistics."
+            )
         if self.relation is Relation.COPIES:
             n_copies = self.examples.peers.total(np.count_nonzero(self.keys != self.examples.row_numbers()))
             return f"{n_copies:,} row(s) are copies of others, and stay with them in holdouts and statistics."
@@ -108,7 +110,7 @@ class Turns:
         """How much each row adds to its level's count, if not 1. Copies count once, or they would give labels away."""
         if self.trials is not None:
             return self.trials[members]
-        if self.relation in (Relation.COPIES, Relation.OUTCOMES):
+        if self.relation in (Relation.COPIES, Relation.CELL):
             return self.keys_of(members) == self.examples.row_numbers(members)
         return None
 
