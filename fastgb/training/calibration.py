@@ -24,8 +24,9 @@ from fastgb.training.run import Outcome
 from fastgb.training.task import Task
 from fastgb.training.validation import raw_scores, score_encoded
 
-WANTED_ROWS = 6000  # held in all: the coverage of an 80% interval then has a standard error of half a point
+WANTED_ROWS = 5000  # held in all: the coverage of an 80% interval then has a standard error of 0.6 points
 MOST_FOLDS = 5
+GAP_POWER = 0.7  # the gap between own and new rows falls about as this power of the rows, on real and made-up tables
 N_SORTINGS = 4  # quantiles that cross are sorted, which changes each one's share, so their shifts are found again
 SLIGHT_OVERFIT = 0.25  # leaves per row, as `_overfit` counts them; below it, new rows' total is within about 4%
 
@@ -37,14 +38,22 @@ def _scores(outcome: Outcome, table: Table, examples: Examples) -> Array:
     return raw_scores(Predictor(model), table, examples, task.team.n_threads)
 
 
+def _held_share(task: Task) -> float:
+    return min(max(WANTED_ROWS / task.examples.count(task.dataset.is_member), 0.1), 1 / MOST_FOLDS)
+
+
+def _gap_factor(task: Task) -> float:
+    """From the gap that a refit shows to that of the model, which had all the rows."""
+    return (1 - _held_share(task)) ** GAP_POWER
+
+
 def _refits(outcome: Outcome, task: Task, turns: Turns, n_folds: int) -> Iterator[Outcome]:
     """The same settings, each time with another fold held out. They end when time or rows run out."""
     params = replace(outcome.params, n_estimators=outcome.model.forest.n_rounds, early_stopping_rounds=None)
     params = replace(params, eval_metric=None, verbose=False)
     members = task.examples.members(task.dataset.is_member)
-    fraction = min(max(WANTED_ROWS / task.examples.count(task.dataset.is_member), 0.1), 1 / MOST_FOLDS)
     for fold in range(n_folds):
-        holdout = turns.hold_out(members, None, fraction, params.random_state, fold)
+        holdout = turns.hold_out(members, None, _held_share(task), params.random_state, fold)
         if holdout is None or outcome.stop_reason == "time_limit":
             return
         refit = run_models(params, replace(task.unwatched(), holdout=holdout))
@@ -74,7 +83,9 @@ def _quantile_shifts(outcome: Outcome) -> Array | None:
         shifts += [
             quantiles_of(each, [level], examples)[0] for each, level in zip(residuals, task.loss.settings, strict=True)
         ]
-    return shifts
+    if outcome.task.is_validated or task.dataset.time is not None:  # later rows differ by more than that gap
+        return shifts
+    return shifts * _gap_factor(task)
 
 
 def _overfit(outcome: Outcome, examples: Examples, mean_label: float) -> float:
@@ -98,7 +109,8 @@ def _mean_on_new_rows(outcome: Outcome, mean_on_own_rows: float) -> float:
     luck = held.mean(own) - 1
     deviations = own - 1 - luck
     slope = held.mean(deviations * new) / (held.mean(deviations * deviations) or 1.0)
-    return mean_on_own_rows * max(held.mean(new) - slope * luck, held.mean(new) / 2)
+    ratio = max(held.mean(new) - slope * luck, held.mean(new) / 2)
+    return mean_on_own_rows * ratio ** _gap_factor(task)
 
 
 def _total_shift(outcome: Outcome) -> Array | None:
