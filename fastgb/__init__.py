@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fastgb.selection.search import random_search
     from fastgb.selection.validation import cross_validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Booster",
     "Checkpoint",

@@ -41,6 +41,7 @@ class Loss:
     settings: Sequence[float] = (0.0,)  # for each output, a number that its functions receive
     classes: Array | None = None
     max_step = math.inf
+    fingerprint: tuple[str, ...] = ()  # tells a user's loss from another of its name
     has_value = True  # as a user's loss may not
     has_equal_hessians = False
     leaves_are_quantiles = False  # of the residuals, at the levels in `settings`

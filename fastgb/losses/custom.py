@@ -47,7 +47,9 @@ class CustomLoss(Loss):
         # A derivative may all but vanish at a score of 0, or at the start, so both are measured.
         derivatives = self._at_constant(replace(examples, labels=self.encode(examples.labels)))
         scores = 0.0, newton_start(derivatives, examples.weights)
-        sizes = np.max([[np.abs(each).max() for each in derivatives(score)] for score in scores], axis=0)
+        probes = [derivatives(score) for score in scores]
+        sizes = np.max([[np.abs(each).max() for each in both] for both in probes], axis=0)
+        self.fingerprint = tuple(f"{np.abs(each).mean():.6g}" for both in probes for each in both)
         self.gradient_unit, self.hessian_unit = map(unit_of, sizes.tolist())
 
     def _derivatives(self, labels: Array, raw: Array) -> tuple[Array, Array]:

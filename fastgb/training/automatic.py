@@ -1,6 +1,7 @@
 """With `n_estimators` unset: choose the other settings from the data, and the rounds by early stopping."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -28,15 +29,16 @@ def _for_trial(given: Params, race: Race) -> Params:
     return replace(params, learning_rate=given.learning_rate or round(rate, 3))
 
 
-def _affordable_models(trial: Outcome, task: Task) -> int:
+def _affordable_models(trial: Outcome, task: Task) -> float:
+    """How many runs like the trial fit the limits on work and size; at least one."""
     forest, n_columns = trial.model.forest, task.dataset.schema.n_columns + len(task.dataset.levels)
     work = len(task.dataset) * max(n_columns, 16) * len(forest.size)
-    return int(max(min(MOST_WORK / work, MOST_NODES / len(forest.feature)), 1))
+    return max(min(MOST_WORK / work, MOST_NODES / len(forest.feature)), 1)
 
 
-def _best_mix(race: Race, trial: Outcome, task: Task) -> tuple[Entrant, ...]:
+def _best_mix(race: Race, trial: Outcome, task: Task, most_models: int) -> tuple[Entrant, ...]:
     """The runs to average, the winner first. A style may come twice only if another seed would change it."""
-    n_others = min(_affordable_models(trial, task), race.family.most_models) - 1
+    n_others = min(most_models, race.family.most_models) - 1
     has_statistics = any(each.kind == "statistic" for each in trial.model.derived.features)
     is_shuffled = has_statistics and task.dataset.time is None
     if is_shuffled or min(trial.params.colsample, trial.params.subsample) < 1:
@@ -56,23 +58,28 @@ def _leaf_scale(race: Race, mix: tuple[Entrant, ...], n_held: int) -> float:
 
 
 def _mixed(given: Params, race: Race, trial: Outcome, task: Task, n_held: int) -> Params:
-    """All runs take the winner's rounds, so a style that peaked later in the race gets a higher learning rate."""
+    """The settings of the last runs. All take the same rounds, so a style that peaked later gets a higher rate."""
+    is_free = not given.n_models and given.variants is None
+    affordable = _affordable_models(trial, task)
+    # One more run gains more than a slightly higher rate loses, so all may hurry to make room for it.
+    most_models = int(affordable) if given.learning_rate else round(affordable)
+    mix = _best_mix(race, trial, task, most_models) if is_free else (race.winner,)
+    haste = max(len(mix) / affordable, 1)
 
     def paced(entrant: Entrant) -> Params:
         lateness = entrant.outcome.model.forest.n_rounds / race.winner.outcome.model.forest.n_rounds
-        rate = trial.params.learning_rate * FINAL_PACE * min(max(lateness, 0.5), 1.5)
+        rate = trial.params.learning_rate * FINAL_PACE * haste * min(max(lateness, 0.5), 1.5)
         return replace(entrant.params, learning_rate=given.learning_rate or round(rate, 3))
 
     def changes(other: Params) -> dict[str, Any]:
         return {name: getattr(other, name) for name in VARIABLE if getattr(other, name) != getattr(first, name)}
 
-    is_free = not given.n_models and given.variants is None
-    mix = _best_mix(race, trial, task) if is_free else (race.winner,)
     first = replace(paced(race.winner), leaf_scale=given.leaf_scale or _leaf_scale(race, mix, n_held))
+    final = _for_all_rows(first, math.ceil(trial.model.forest.n_rounds / haste))
     if not is_free:
-        return first
+        return final
     variants = [changes(paced(each)) for each in mix[1:]]
-    return replace(first, n_models=1 + len(variants), variants=variants if any(variants) else None)
+    return replace(final, n_models=1 + len(variants), variants=variants if any(variants) else None)
 
 
 def fit_automatically(given: Params, task: Task) -> Outcome:
@@ -90,8 +97,8 @@ def fit_automatically(given: Params, task: Task) -> Outcome:
         return replace(trial, params=_for_all_rows(trial.params, forest.n_rounds))
     if not trial.was_cut_short:
         params = _mixed(given, race, trial, task, len(holdout.rows))
-        final = run_models(_for_all_rows(params, forest.n_rounds), task.unwatched())
+        final = run_models(params, task.unwatched())
         trial = replace(trial, stop_reason=final.stop_reason if final.was_cut_short else trial.stop_reason)
-        if final.model.forest.n_rounds == forest.n_rounds:
+        if final.model.forest.n_rounds == params.n_estimators:
             return replace(trial, model=final.model, params=final.params, task=final.task)
     return replace(trial, params=replace(trial.params, n_estimators=forest.n_rounds))

@@ -102,7 +102,7 @@ def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record
 class SavedJournal(Journal):
     def __init__(self, checkpoint: Checkpoint, params: Params, task: Task, complete: Callable[[Fit], Fit]) -> None:
         """`complete` makes a run's outcome into what a user would get."""
-        self._identity = {"settings": describe(params), "data": _digest(task)}
+        self._identity = {"settings": describe(params) + repr(task.loss.fingerprint), "data": _digest(task)}
         super().__init__(_read(checkpoint.path, self._identity))
         self._checkpoint, self._complete, self._due = checkpoint, complete, -math.inf
         self._schema: Schema = task.dataset.schema

@@ -151,6 +151,16 @@ def test_the_checkpoint_of_another_fit_is_refused_and_kept(what, settings, argum
     assert (tmp_path / "fit").read_bytes() == content
 
 
+def test_a_users_loss_is_told_from_another_of_its_name(tmp_path):
+    def fit(limit):
+        model = Booster(n_estimators=2, loss=lambda y, raw: (np.clip(raw - y, -limit, limit), 1.0))
+        return model.fit(X, y, callbacks=Checkpoint(tmp_path / "fit"))
+
+    assert_same_model(fit(1), fit(1), X)
+    with pytest.raises(ValueError, match="other settings"):
+        fit(2)
+
+
 @pytest.mark.parametrize("form", [np.asarray, csr_array, lambda X: Dataset.from_batches(lambda: [(X, y)])])
 def test_every_form_of_table_is_told_from_another(form, tmp_path):
     def fit(values):
