@@ -21,6 +21,7 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches
 
+_FEWEST_GROUPS_IN_TIME = 10  # fewer, such as regions, have none to spare for a holdout, and will be there later too
 _CELLS_PER_THREAD = 100_000
 _ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
 
@@ -167,7 +168,8 @@ class Dataset:
     def _find_turns(self) -> Turns:
         examples = self.examples
         groups = examples.take(self.is_member).groups
-        if groups is not None and groups.min() < groups.max():  # a single group sets no rows apart
+        fewest_groups = 2 if examples.time is None else _FEWEST_GROUPS_IN_TIME
+        if groups is not None and np.count_nonzero(np.bincount(groups)) >= fewest_groups:
             return Turns(examples, self.time, examples.groups, Relation.GROUP)
         if self.time is not None:  # copies and the outcomes of a cell share a time
             return Turns(examples, self.time)

@@ -175,13 +175,13 @@ def ordered_statistics(
 
 
 def ordered_counts(sources: list[Source], order: Order, turns: Turns, team: Team) -> list[Statistic]:
-    """A level's share of the rows of earlier turns, times the number of all rows. The first turn's is missing."""
+    """A level's share of the rows of earlier turns, times the number of all rows."""
     ones = np.ones(len(order.rows), np.int64)
     amounts = Amounts(surplus=ones, exposures=0 * ones, surplus_unit=1.0, exposure_unit=1.0, prior=0.0)
     counts = ordered_statistics(sources, amounts, order, turns, team)
     all_ends = turns.examples.peers.total(order.ends.astype(np.int64))
     n_earlier = np.append(0, all_ends[:-1])
-    factors = np.repeat(all_ends[-1] / np.where(n_earlier, n_earlier, np.nan), np.diff(order.ends, prepend=0))
+    factors = np.repeat(all_ends[-1] / np.maximum(n_earlier, 1), np.diff(order.ends, prepend=0))
     for each in counts:
         each.by_row[order.rows] *= factors
     return counts

@@ -142,12 +142,12 @@ def _after_earlier(shifts: Array | None, earlier: Fit | None, levels: list[float
 
 
 def _history(fit: Fit, task: Task) -> dict[str, list[float]]:
-    """With the calibrated model's own scores in the last round, unless that would hide why the round was chosen."""
+    """With the calibrated model's own scores in the last round, if that is the round that was kept."""
     history = {name: list(scores) for name, scores in fit.history.items()}
-    if not task.is_validated:
-        predictor = Predictor(fit.model)
+    if all(len(scores) == fit.model.forest.n_rounds for scores in history.values()):
         for name, (table, examples) in task.named_eval_sets().items():
-            scores = score_encoded(fit.params.eval_metric, task.loss, predictor, table, examples, task.team.n_threads)
+            predictor, n_threads = Predictor(fit.model), task.team.n_threads
+            scores = score_encoded(fit.params.eval_metric, task.loss, predictor, table, examples, n_threads)
             for metric, score in scores.items():
                 history[f"{name}_{metric}"][-1] = score
     return history

@@ -49,7 +49,7 @@ def _shares_rows(old: Feature, new: Statistic, source: Source, target: int, lear
 
 
 def _coded(values: Array, thresholds: Array) -> StandIn:
-    tops = np.append(np.unique(thresholds), [np.inf, np.nan])
+    tops = np.append(np.unique(thresholds), np.inf)
     return StandIn(np.searchsorted(tops, values).astype(np.min_scalar_type(len(tops))), tops)
 
 

@@ -179,7 +179,10 @@ def test_the_holdout_does_not_depend_on_the_workers_and_leaves_every_class_a_row
     y[:12] = np.arange(4, 16)
     settings = {"loss": "log_loss", "n_estimators": 30, "early_stopping_rounds": 2, "validation_fraction": 0.5}
     settings |= {"learning_rate": 0.8, "max_depth": 3}
-    first, second = fit_on_threads(settings, (X, y)), fit_on_threads(settings, (X, y), 4, cuts=[2997, 2998, 2999])
+    first, second = (
+        assert_as_on_one_machine(settings, (X, y)),
+        fit_on_threads(settings, (X, y), 4, cuts=[2997, 2998, 2999]),
+    )
     assert_same_model(first, second, X)
     assert first.stop_reason_ == "early_stopping"
     assert 1400 < first.trees_to_frame()["count"][0] < 1600
@@ -228,21 +231,46 @@ def make_levels(n_rows, task, seed):
 
 
 @pytest.mark.parametrize("task", ["amounts", "two classes", "four classes"])
-def test_categories_sorted_by_label_lose_under_a_hundredth(task):
-    (X, y), test = make_levels(20_000, task, 1), make_levels(20_000, task, 2)
+def test_categories_sorted_by_label_give_the_bits_of_one_machine(task):
+    (X, y), test = make_levels(12_000, task, 1), make_levels(2000, task, 2)
     order = np.argsort(y)
-    X, y = X.iloc[order], y[order]
-    settings = {
-        "n_estimators": 30,
-        "learning_rate": 0.2,
-        "max_depth": 4,
-        "loss": "log_loss" if "classes" in task else None,
-    }
-    shared = fit_on_threads(settings, (X, y), cuts=[3000, 9000, 15_000], eval_set=test)
-    (loss,), (alone,) = shared.evaluate(*test).values(), Booster(**settings).fit(X, y).evaluate(*test).values()
-    assert loss < 1.01 * alone
-    assert loss == shared.history_.iloc[-1, 0]
+    settings = {"n_estimators": 8, "learning_rate": 0.4, "loss": "log_loss" if "classes" in task else None}
+    shared = assert_as_on_one_machine(settings, (X.iloc[order], y[order]), test, cuts=[3000, 9000, 11_000])
     assert ("first", "second") in set(shared.trees_to_frame()["feature"])
+
+
+STOPPED = {"n_estimators": 12, "early_stopping_rounds": 3, "learning_rate": 0.5}
+
+
+@pytest.mark.parametrize("task", ["amounts", "two classes"])
+def test_copies_on_other_workers_are_found(task):
+    X, y = make_levels(1500, task, 1)
+    rows = np.random.default_rng(0).integers(1500, size=3000)
+    model = assert_as_on_one_machine(STOPPED, (X.iloc[rows], y[rows]))
+    assert "copies" in model._repr_html_()
+
+
+def test_counts_whose_outcomes_lie_on_other_workers_are_divided():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"shop": [f"s{number % 300}" for number in range(1200)] * 2, "day": np.arange(2400) // 300 % 4})
+    wins = random.binomial(9, np.tile(random.uniform(0.05, 0.6, 300), 4))
+    model = assert_as_on_one_machine(STOPPED, (X, np.repeat([1, 0], 1200), np.r_[wins, 9 - wins]))
+    assert "counts" in model._repr_html_()
+
+
+def test_the_order_of_a_date_is_seen_across_workers():
+    X, y = make_levels(3000, "amounts", 1)
+    X["when"] = pd.date_range("2026-01-01", periods=3000, freq="h")
+    assert "order of the dates" in assert_as_on_one_machine(STOPPED, (X[["x", "when"]], y))._repr_html_()
+    shared, alone = fit_on_threads(STOPPED, (X, y)), Booster(**STOPPED).fit(X, y)
+    assert_same_model(shared, fit_on_threads(STOPPED, (X, y), 2, [2999]), X)
+    assert shared.history_.min().item() == pytest.approx(alone.history_.min().item(), rel=0.1)
+
+
+@pytest.mark.parametrize("settings", [{"loss": "quantile", "quantiles": [0.1, 0.9]}, {"loss": "gamma"}], ids=str)
+def test_calibration_gives_the_bits_of_one_machine(settings):
+    X, y = make_table(2100)
+    assert_as_on_one_machine(settings | {"n_estimators": 30, "calibrate": True}, (X, np.exp(2 * y)), cuts=(1, 2, 2099))
 
 
 def test_categories_give_one_model_on_any_workers():

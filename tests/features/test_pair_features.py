@@ -86,3 +86,12 @@ def test_a_model_with_pairs_and_statistics_can_be_continued():
     np.testing.assert_array_equal(
         both.predict(FRAME), Booster(n_estimators=10, **settings).fit(FRAME, Y).predict(FRAME)
     )
+
+
+def test_a_default_fit_divides_by_no_rounded_zero():
+    generator = np.random.default_rng(0)
+    hour = generator.integers(0, 24, 3000)
+    X = np.c_[np.sin(2 * np.pi * hour / 24), np.cos(2 * np.pi * hour / 24)]
+    model = Booster(learning_rate=0.3).fit(X, np.tanh(np.tan(np.pi * hour / 12)) + generator.normal(0, 0.1, 3000))
+    assert "ratio" not in set(model.trees_to_frame()["kind"])
+    np.testing.assert_array_equal(model.predict(X.round(12)), model.predict(X))

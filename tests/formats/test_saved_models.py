@@ -46,6 +46,7 @@ def test_a_saved_model_still_predicts_the_same(name):
         ("format1_counts_with_offset", table(), {"statistic", "level"}),
         ("format1_ranking", matrix(), {"value"}),
         ("format1_own_loss", matrix(), {"value"}),
+        ("format2_calibrated_in_time", table(), {"statistic"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -54,3 +55,16 @@ def test_a_saved_model_still_answers_the_same_through_its_link(name, X, kinds):
     offset = np.arange(240) % 3 / 2 if "offset" in name else None
     assert_array_equal(answers(model, X, offset=offset), np.load(SAVED / f"{name}.npy"))
     assert kinds <= set(model.trees_to_frame().kind)
+
+
+def test_a_saved_model_keeps_its_calibration_and_its_note_on_the_rows():
+    model = Booster.load(SAVED / "format2_calibrated_in_time.fastgb")
+    assert model.params_["calibrate"]
+    assert "order of the dates" in model._repr_html_()
+
+
+@pytest.mark.parametrize("name", ["format1_quantiles", "format2_calibrated_in_time"])
+def test_a_saved_model_can_be_continued(name):
+    first = Booster.load(SAVED / f"{name}.fastgb")
+    model = Booster(n_estimators=2).fit(table(), np.arange(240) % 7, init_model=first)
+    assert_array_equal(model.predict_raw(table(), n_rounds=2), first.predict_raw(table(), n_rounds=2))

@@ -9,6 +9,7 @@ from fastgb import Booster, Dataset
 from fastgb.errors import NoEffectWarning
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
+from fastgb.training import automatic
 from fastgb.training.automatic import _leaf_scale
 
 GENERATOR = np.random.default_rng(0)
@@ -139,3 +140,14 @@ def test_a_tiny_table_with_a_class_of_one_row_fits_on_all_rows(n_rows):
     model = Booster().fit(X[:n_rows], labels)
     assert (model.trees_to_frame().query("node == 0")["count"] == n_rows).all()
     assert_array_equal(Booster(**model.params_).fit(X[:n_rows], labels).predict_proba(X), model.predict_proba(X))
+
+
+def test_runs_hurry_to_make_room_for_one_that_nearly_fits(monkeypatch):
+    monkeypatch.setattr(automatic, "_affordable_models", lambda *_: 1.4)
+    single = Booster().fit(TABLE, Y).params_
+    monkeypatch.setattr(automatic, "_affordable_models", lambda *_: 1.6)
+    model = Booster().fit(TABLE, Y)
+    assert (single["n_models"], model.params_["n_models"]) == (1, 2)
+    assert model.n_rounds_ == np.ceil(single["n_estimators"] / 1.25)
+    assert model.params_["learning_rate"] == pytest.approx(1.25 * single["learning_rate"], abs=0.002)
+    assert_array_equal(Booster(**model.params_).fit(TABLE, Y).predict(TABLE), model.predict(TABLE))

@@ -133,3 +133,75 @@ def test_pairs_given_by_position_follow_their_columns_into_the_earlier_order():
         return model.fit(turned, y + 9 * X[:, 0] * X[:, 1], init_model=earlier).predict(frame)
 
     assert_array_equal(continued(1, 2), continued("a", "b"))
+
+
+def make_noisy(seed):
+    generator = np.random.default_rng(seed)
+    table = pd.DataFrame(generator.random((700, 3)), columns=list("abc"))
+    table["grade"] = pd.Categorical.from_codes(generator.integers(5, size=700), list("VWXYZ"), ordered=True)
+    return table, table.a * table.b - table.grade.cat.codes / 5 + generator.normal(size=700)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("later", [{"n_estimators": 20}, {"monotone_constraints": {"grade": -1}}], ids=str)
+def test_constraints_hold_without_being_repeated(tmp_path, policy, later):
+    constraints = {"monotone_constraints": [1, 0, 0, -1], "interaction_constraints": [[0, 3], [1]]}
+    Booster(n_estimators=10, grow_policy=policy, **constraints).fit(*make_noisy(0)).save(tmp_path / "first")
+    table, y = make_noisy(1)
+    model = Booster(**later).fit(table.iloc[:, ::-1], y, init_model=tmp_path / "first")
+    model = Booster(n_estimators=10).fit(table, y, init_model=model)
+    rise = model.predict(table.assign(a=table.a + 0.1)) - model.predict(table)
+    assert rise.min() >= 0
+    assert (model.predict(table.assign(grade="V")) >= model.predict(table)).all()
+    moved = table.assign(b=1 - table.b)
+    assert_allclose(model.predict(moved.assign(a=table.a + 0.1)) - model.predict(moved), rise, atol=1e-12)
+
+
+def test_a_constraint_is_released_only_when_asked():
+    first = Booster(n_estimators=5, monotone_constraints={"a": 1, "b": 1}, interaction_constraints=[["a"]])
+    first.fit(*make_noisy(0))
+    model = Booster(n_estimators=20, monotone_constraints={"a": 0}, interaction_constraints=[])
+    table, y = make_noisy(1)
+    model.fit(table, y, init_model=first)
+    assert model.params_["monotone_constraints"] == {"a": 0, "b": 1}
+    assert (model.predict(table.assign(a=table.a + 0.1)) < model.predict(table)).any()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"monotone_constraints": {"a": 1}}),
+        ({}, {"monotone_constraints": {"grade": -1}}),
+        ({"monotone_constraints": {"a": 1}}, {"monotone_constraints": {"a": -1}}),
+        ({}, {"interaction_constraints": [["a"]]}),
+        ({"interaction_constraints": [["a", "b"]]}, {"interaction_constraints": [["a", "c"]]}),
+    ],
+    ids=str,
+)
+def test_a_constraint_that_the_earlier_trees_break_is_refused(before, after):
+    first = Booster(n_estimators=10, **before).fit(*make_noisy(0))
+    with pytest.raises(ValueError, match=f"trees of init_model.*{next(iter(after))}"):
+        Booster(n_estimators=1, **after).fit(*make_noisy(1), init_model=first)
+
+
+def test_class_weights_hold_without_being_repeated():
+    table, y = make_noisy(0)
+    settings = {"class_weight": {True: 9}}
+    first = Booster(n_estimators=5, **settings).fit(table, y > 1)
+    model = Booster(n_estimators=5).fit(table, y > 1, init_model=first)
+    assert_same_model(model, Booster(n_estimators=10, **settings).fit(table, y > 1), table)
+
+
+@pytest.mark.parametrize(("rows", "is_shared"), [((0, 3200), True), ((400, 3000), True), ((3000, 6000), False)])
+def test_the_earlier_statistics_stand_aside_only_for_rows_whose_labels_they_hold(internals, rows, is_shared):
+    generator = np.random.default_rng(0)
+    codes = generator.integers(0, 1000, 6000)
+    table, y = pd.DataFrame({"id": text(codes)}), generator.normal(size=1000)[codes] + generator.normal(size=6000)
+    first = Booster(n_estimators=40, max_depth=3).fit(table[:3000], y[:3000])
+    rows = slice(*rows)
+    Booster(n_estimators=1).fit(table[rows], y[rows], init_model=first)
+    residuals, predicted = internals.trees[-1].pairs[:, 1], first.predict(table[rows]) - y[rows]
+    if is_shared:
+        assert np.mean(residuals**2) > 1.3 > 1 > np.mean(predicted**2)  # the noise alone is 1
+    else:
+        assert_allclose(residuals, predicted, atol=1e-5)

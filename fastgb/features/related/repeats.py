@@ -1,5 +1,6 @@
 """Find the copies among a table's rows, or that it is a table of counts."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from fastgb.features.related.turns import Relation, Turns
 from fastgb.runtime.structs import Array
 
 MOST_TRIALS = 2**36  # in a row: larger floats are too coarse to show whether they are whole
+FEW_WEIGHTS = 200  # enough to show a unit
+FINEST_UNIT = 1e-7  # of the largest weight; the errors of Euclid's algorithm grow to 1e-16 over this
 ALL = 2**62  # equal rows are one set
 
 
@@ -25,12 +28,21 @@ class _Sets(NamedTuple):
     most_rows: Array  # [row]: in one set
 
 
+def _common_unit(weights: Array) -> float:
+    """By Euclid's algorithm, with remainders of the size of rounding errors taken for none."""
+    largest = unit = float(weights.max())
+    for weight in weights[:FEW_WEIGHTS].tolist():
+        while weight > FINEST_UNIT * largest:
+            unit, weight = weight, abs(math.remainder(unit, weight))
+        unit = largest / round(largest / unit)  # so that errors do not pile up
+    return unit
+
+
 def _trials(examples: Examples, members: Array, sampled_weights: Array) -> Array | None:
-    """[row]. A trial weighs 1, or in counts that were normalised, the least gap between two weights."""
+    """[row]. A trial weighs 1, or in counts that were normalised, the most that divides all the weights."""
     if examples.weights is None:
         return None
-    gaps = np.diff(np.unique(sampled_weights), prepend=0)
-    for unit in 1.0, gaps[gaps > 1e-9 * sampled_weights.max()].min():
+    for unit in 1.0, _common_unit(sampled_weights):
         own = examples.weights[members] / unit
         is_whole = (np.abs(own - np.rint(own)) < 1e-4) & (own > 0.5) & (own < MOST_TRIALS)
         if not examples.peers.most(not is_whole.all()):

@@ -20,7 +20,6 @@ from fastgb.runtime.structs import Array, Ints, Struct
 
 N_STAGES = 64  # turns that have no order are drawn into so many, since workers must exchange sums after each
 HELD_SHARE_OF_GROUPS = 1 / 3  # of those with both early and late rows: each one held costs its early rows
-FEWEST_GROUPS = 10  # fewer that last throughout, such as regions, cannot spare a third: a given time then decides alone
 
 
 class Relation(Enum):
@@ -208,8 +207,6 @@ class Turns:
         shared = np.intersect1d(early_groups, late_groups)
         if np.count_nonzero(np.isin(late_groups, shared)) <= len(late) / 2:  # the new groups are enough to test on
             return early, late[~np.isin(late_groups, shared)]
-        if len(shared) < FEWEST_GROUPS and self.examples.time is not None:
-            return early, late
         shared = shared[np.argsort(random_words(shared, random_key(seed, Purpose.HOLDOUT)))]
         tested, trained = np.split(shared, [math.ceil(HELD_SHARE_OF_GROUPS * len(shared))])
         return early[~np.isin(early_groups, tested)], late[~np.isin(late_groups, trained)]
