@@ -7,11 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from fastgb.features.batches import Batches
+from fastgb.features.binned import Binned
 from fastgb.features.examples import read_examples
 from fastgb.features.memory import Folder
 from fastgb.features.related.dates import DateOrder, date_columns, find_date_order
 from fastgb.features.related.hashes import hash_rows, with_values
-from fastgb.features.related.identifiers import blank, find_identifiers
+from fastgb.features.related.identifiers import blanked, find_numberings, is_meaningless
 from fastgb.features.related.repeats import find_turns
 from fastgb.features.related.turns import Relation, Turns
 from fastgb.features.sampled import Sample
@@ -102,7 +103,7 @@ class Dataset:
         self.categorical_features, self._n_jobs = params.categorical_features, params.n_jobs
         self.is_member: Array | None = None  # see `subset`
         self._reads_order = True
-        self._identifiers: list[int] = []  # the columns that only number the groups
+        self._numberings: dict[int, Array] = {}  # by column, the whole number that it gives each group
         self._turns: Turns | None = None
         self.date_order: DateOrder | None = None
 
@@ -134,9 +135,8 @@ class Dataset:
             self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers, note)
         self._hashes = [] if hashes is None else [hashes]  # a list, so that views share what one of them finds
         groups = self.examples.groups
-        if groups is not None and self.examples.time is None and not isinstance(table, Sparse):
-            self._identifiers = find_identifiers(table, schema, groups)
-            self.parts = [blank(part, self._identifiers) for part in self.parts]
+        if groups is not None and self.examples.time is None:
+            self._numberings = find_numberings(table, schema, self.parts, groups)
         if dates:
             self.date_order = find_date_order(
                 {j: np.concatenate(each) for j, each in dates.items()}, schema, self.examples
@@ -176,10 +176,23 @@ class Dataset:
         hashes = self.row_hashes() if examples.offset is None else with_values(self.row_hashes(), examples.offset)
         return find_turns(hashes, self.parts, list(self.levels.values()), examples, self.is_member)
 
+    def _identifiers(self) -> tuple[int, ...]:
+        """The columns that only number the groups."""
+        return tuple(
+            j for j, each in self._numberings.items() if is_meaningless(each, self.examples.take(self.is_member))
+        )
+
+    def training_parts(self, is_member: Array | None) -> list[Binned]:
+        """The numeric columns as trees that train on some of the rows see them."""
+        parts = self.parts
+        if identifiers := self._identifiers():
+            parts = [blanked(part, identifiers) for part in parts]
+        return parts if is_member is None else [part.among(is_member) for part in parts]
+
     def found_relation(self) -> str:
         """In words, what fastgb has found out about related rows without being told. It does not start looking."""
         found = [
-            f"Column {self.schema.names[j]!r} only numbers the groups, and is not used." for j in self._identifiers
+            f"Column {self.schema.names[j]!r} only numbers the groups, and is not used." for j in self._identifiers()
         ]
         if self.date_order is not None:
             found.append(

@@ -68,7 +68,7 @@ class Divided(Dataset):
         self.combinations = {}
         self._hashes = []
         self.levels = {j: codes[self.origins] for j, codes in whole.levels.items()}
-        parts = whole.parts if whole.is_member is None else [part.among(whole.is_member) for part in whole.parts]
+        parts = whole.training_parts(whole.is_member)
         self.parts = [_repeat_rows(part, self.origins, len(examples), examples.peers) for part in parts]
         self.examples = replace(
             examples.take(self.origins),

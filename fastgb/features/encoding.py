@@ -42,7 +42,7 @@ class Encoding:
         self._n_columns, self._features = dataset.schema.n_columns, list[Feature]()
         self._levels, self._peers = dict(dataset.levels), dataset.examples.peers
         self._sizes = {j: len(dataset.schema.column(j).levels) + 1 for j in dataset.levels}
-        self._numeric = dataset.parts if is_member is None else [part.among(is_member) for part in dataset.parts]
+        self._numeric = dataset.training_parts(is_member)
         self.layers, self.derived = Layers(self._numeric), Derived(self._n_columns)
         self.learner: LevelLearner | None = None  # once there are levels to learn of
 

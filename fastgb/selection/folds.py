@@ -9,7 +9,7 @@ from fastgb.features.dataset import Dataset
 from fastgb.features.divided import Divided
 from fastgb.losses.choice import make_loss
 from fastgb.params import Params
-from fastgb.selection.splitting import own_splits, users_splits
+from fastgb.selection.splitting import go_forward, own_splits, users_splits
 from fastgb.tables import count_rows
 
 
@@ -23,6 +23,7 @@ class Folds:
         """`rows` holds `y` and the other row arguments of `fit`."""
         self._X = X.beside(**rows) if isinstance(X, Dataset) else X
         self._rows = rows
+        self._reads_order = True
         self._binned: tuple[Any, Dataset] | None = None
         self._divided: tuple[Dataset, Divided] | None = None
         dataset = self.whole(params)
@@ -38,6 +39,8 @@ class Folds:
                 self.n_rows, self.kept = count_rows(X), dataset.source_rows
         if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
             self.splits = users_splits(cv, *shown, self.n_rows, self.kept, examples.time)
+            if dataset.date_order and not go_forward(self.splits, dataset.date_order.times[self._members]):
+                self._reads_order = False  # the splitter says that the model is not for later rows
             return
         is_classes = make_loss(params, dataset.examples, dataset.is_member).classes is not None
         if dataset.turns.can_be_divided:
@@ -50,8 +53,10 @@ class Folds:
 
     def whole(self, params: Params) -> Dataset:
         """All the rows. They are binned again only if `params` asks for other bins than the last call did."""
-        if isinstance(self._X, Dataset):
-            return self._X
+        dataset = self._X if isinstance(self._X, Dataset) else self._binned_for(params)
+        return dataset if self._reads_order else dataset.beside(time=False)
+
+    def _binned_for(self, params: Params) -> Dataset:
         binning = {"categorical_features": params.categorical_features, "max_bins": params.max_bins}
         binned = self._binned  # trials on other threads may replace it
         if binned is None or binned[0] != binning:

@@ -75,6 +75,11 @@ def users_splits(cv: Any, X: Any, y: Any, groups: Any, n_rows: int, kept: Array,
     return splits
 
 
+def go_forward(splits: list[Split], time: Array) -> bool:
+    """Whether no fold trains on a later time than it tests."""
+    return all(time[train].max() <= time[test].min() for train, test in splits)
+
+
 def _checked(train: Array, test: Array, time: Array | None) -> Split:
     if n_shared := np.count_nonzero(np.isin(test, train)):
         raise ValueError(f"A fold of cv tests {n_shared} row(s) that it also trains on. Keep them apart.")

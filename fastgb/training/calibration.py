@@ -141,6 +141,17 @@ def _after_earlier(shifts: Array | None, earlier: Fit | None, levels: list[float
     return np.where(outwards * earlier_shifts > outwards * shifts, earlier_shifts, shifts)
 
 
+def _blended(shifts: Array | None, earlier: Fit | None, outcome: Outcome) -> Array | None:
+    """The total of a few new rows is noisy. They replace the earlier shift in full only if they weigh as much."""
+    if earlier is None:
+        return shifts
+    earlier_shifts = earlier.model.start - earlier.uncalibrated().start
+    if shifts is None:
+        return earlier_shifts
+    share = min(outcome.model.forest.cover.max() / earlier.model.forest.cover.max(), 1)
+    return share * shifts + (1 - share) * earlier_shifts
+
+
 def _history(fit: Fit, task: Task) -> dict[str, list[float]]:
     """With the calibrated model's own scores in the last round, if that is the round that was kept."""
     history = {name: list(scores) for name, scores in fit.history.items()}
@@ -157,7 +168,7 @@ def calibrated(fit: Fit, outcome: Outcome, earlier: Fit | None) -> Fit:
     """`fit` holds the trees of `outcome`, after those of `earlier` if there is one."""
     task = outcome.task
     if task.loss.link == "log":
-        shifts = _total_shift(outcome)
+        shifts = _blended(_total_shift(outcome), earlier, outcome)
     else:
         shifts = _quantile_shifts(outcome)
         if task.deciding_set is None:

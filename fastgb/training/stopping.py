@@ -12,6 +12,7 @@ from fastgb.features.related.hashes import hash_values, with_values
 from fastgb.growers.rows import Rows
 from fastgb.metrics import catalogue
 from fastgb.params import Params
+from fastgb.runtime.hashing import random_words
 from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
 from fastgb.tables import Streamed, Table
@@ -25,26 +26,41 @@ def _are_same_rows(first: Array, second: Array, peers: Peers) -> bool:
     return peers.total(int(first.sum()) - int(second.sum())) % 2**64 == 0
 
 
+def _hash_labels(examples: Examples, other: Examples) -> Array:
+    """With the weights and the offset if both have them: next month's counts differ in nothing else."""
+    hashes = hash_values(examples.labels)
+    for own, others in (examples.weights, other.weights), (examples.offset, other.offset):
+        if own is not None and others is not None:
+            hashes = with_values(hashes, own)
+    return hashes
+
+
 def _repeats_training_rows(dataset: Dataset, table: Table, examples: Examples) -> bool:
     """Whether a set is the training rows in any order, or some of them. The cheap tests come first."""
     members = slice(None) if dataset.is_member is None else dataset.is_member
-    labels = dataset.examples.labels[members]
     n_training, n_rows = dataset.examples.count(dataset.is_member), examples.count()
+
+    def whole_rows() -> tuple[Array, Array]:
+        training = dataset.examples.take(dataset.is_member)
+        return (
+            random_words(dataset.row_hashes()[members] + _hash_labels(training, examples), 0),
+            random_words(dataset.hashes_of(table) + _hash_labels(examples, training), 0),
+        )
+
     if n_rows == n_training:
-        if not _are_same_rows(hash_values(labels), hash_values(examples.labels), examples.peers):
-            return False
-        training = with_values(dataset.row_hashes()[members], labels)
-        return _are_same_rows(training, with_values(dataset.hashes_of(table), examples.labels), examples.peers)
+        labels = hash_values(dataset.examples.labels[members]), hash_values(examples.labels)
+        return _are_same_rows(*labels, examples.peers) and _are_same_rows(*whole_rows(), examples.peers)
     if n_rows > n_training or dataset.is_streamed or isinstance(table, Streamed):  # hashing would cost those a pass
         return False
     training = dataset.row_hashes()[members]
     first_rows = dataset.hashes_of(table.take(slice(64)))
     if not np.isin(first_rows, training[may_be_among(training, first_rows)]).all():
         return False
-    distinct = np.unique(with_values(training, labels))
+    training, own = whole_rows()
+    distinct = np.unique(training)
     if 2 * len(distinct) <= n_training:  # in a table of few cells, new rows equal old ones by chance
         return False
-    return bool(np.isin(with_values(dataset.hashes_of(table), examples.labels), distinct).all())
+    return bool(np.isin(own, distinct).all())
 
 
 def deciding_set(dataset: Dataset, eval_sets: list[tuple[Table, Examples]]) -> int | None:

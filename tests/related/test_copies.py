@@ -91,6 +91,21 @@ def test_returning_levels_with_attributes_are_not_copies(n_levels, n_rows, is_no
     assert Dataset(X, y).turns.relation is Relation.NONE
 
 
+def test_copies_of_which_some_were_labelled_again_stay_together():
+    X, y = make_rows("continuous")
+    labels = np.tile(y[:N_ROWS], 3) ^ (np.random.default_rng(0).random(3 * N_ROWS) < 0.06)
+    copied, distinct = Booster().fit(pd.concat([X[:N_ROWS]] * 3), labels), Booster().fit(X[:N_ROWS], y[:N_ROWS])
+    assert loss_on_new_rows(copied, X, y) < 1.04 * loss_on_new_rows(distinct, X, y)
+
+
+def test_products_whose_orders_nearly_always_agree_are_not_copies():
+    generator = np.random.default_rng(0)
+    product = generator.integers(500, size=12_000)
+    X = pd.DataFrame({"product": text(product), "size": generator.normal(size=500)[product]})
+    y = generator.random(12_000) < np.where(product % 20, 0.001, 0.97)
+    assert Dataset(X, y).turns.relation is Relation.NONE
+
+
 def test_a_balanced_grid_of_look_ups_is_learnt():
     cells = np.array([(a, b) for a in range(12) for b in range(11)]).repeat(20, axis=0)
     y = np.random.default_rng(0).normal(size=132).repeat(20)

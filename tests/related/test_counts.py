@@ -81,11 +81,29 @@ def test_folds_divide_the_trials():
     assert error_of(result.out_of_fold, rate) < 0.04
 
 
-def test_outcomes_with_no_number_of_trials_stay_together():
-    X, y, _, rate = make_counts(80, 1)
-    weights = np.r_[rate, 1 - rate]
-    assert not Dataset(X, y, sample_weight=weights).turns.can_be_divided
-    assert error_of(Booster().fit(X, y, sample_weight=weights).predict_proba(X), rate) < 1.01 * rate.std()
+@pytest.mark.parametrize("form", ["shares", "float32", "scaled by shop"])
+def test_weights_that_are_no_whole_numbers_still_give_the_rates(form):
+    X, y, counts, rate = make_counts(80, 1000)
+    weights = {
+        "shares": np.r_[rate, 1 - rate],
+        "float32": (counts / counts.sum()).astype(np.float32),
+        "scaled by shop": counts * np.tile(np.linspace(0.5, 2, 80) ** 0.5, 2),
+    }[form]
+    assert error_of(Booster().fit(X, y, sample_weight=weights).predict_proba(X), rate) < 0.035
+
+
+def test_soft_labels_on_continuous_columns_are_judged_by_other_cells():
+    X, y = make_table(300)
+    turns = Dataset(np.r_[X, X], np.repeat([1, 0], 300), sample_weight=expit(np.r_[y, -y])).turns
+    assert not turns.can_be_divided
+    assert_array_equal(turns.keys, np.arange(600) % 300)
+
+
+def test_next_months_counts_are_a_real_eval_set():
+    X, y, counts, _ = make_counts(30, 100)
+    model = Booster(n_estimators=9, early_stopping_rounds=2)
+    model.fit(X, y, sample_weight=counts, eval_set=Dataset(X, y, sample_weight=counts + 1))
+    assert list(model.history_) == ["valid_log_loss"]
 
 
 @pytest.mark.parametrize("n_values", [3, 10, 40, None])

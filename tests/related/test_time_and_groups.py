@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.special import expit
+from sklearn.model_selection import KFold
 
 from fastgb import Booster, Dataset, cross_validate
 from fastgb.features.levels import LevelLearner
@@ -75,6 +77,18 @@ def test_shuffled_or_constant_dates_are_no_order(n_rows):
     assert Dataset(X[:n_rows].assign(when=X.when[0]), y[:n_rows]).date_order is None
 
 
+def test_a_date_that_few_rows_have_or_that_most_rows_share_is_no_order():
+    X, y = make_days()
+    assert Dataset(X.assign(when=X.when.where(X.index % 50 == 0)), y).date_order is None
+    assert Dataset(X.assign(when=X.when.clip(X.when[1400])), y).date_order is None
+
+
+def test_a_shuffled_splitter_turns_the_order_off():
+    (X, y), cv = make_days(), KFold(2, shuffle=True, random_state=0)
+    plain, told = (cross_validate(Booster(**STOPPED), X, y, cv=cv, time=time).out_of_fold for time in (None, False))
+    assert_array_equal(plain, told)
+
+
 def test_the_order_is_reported_and_can_be_turned_off(capsys, tmp_path):
     X, y = make_days()
     X = X.rename(columns={"when": "<day>"})
@@ -135,7 +149,7 @@ NAMES = {
 }
 
 
-@pytest.mark.parametrize("shape", [(6, 100), (150, 6)])
+@pytest.mark.parametrize("shape", [(11, 60), (150, 6)])
 @pytest.mark.parametrize("name", NAMES)
 def test_a_column_that_only_names_the_groups_teaches_nothing(name, shape):
     X, y, patient = make_visits(*shape)
@@ -150,6 +164,20 @@ def test_a_groups_own_number_is_told_from_its_measurements():
     model = Booster(n_estimators=10).fit(X, y, groups=text(patient))
     assert set(splits_of(model).feature) == {"x", "income"}
     assert "only numbers the groups" in model._repr_html_()
+
+
+@pytest.mark.parametrize("n_groups", [3, 12, 100])
+def test_a_groups_number_that_means_something_is_kept(n_groups):
+    week = np.arange(n_groups).repeat(20)
+    model = Booster(loss="squared_error", n_estimators=60).fit(week[:, None], week / n_groups, groups=week)
+    assert_allclose(model.predict(week[:, None]), week / n_groups, atol=0.05)
+
+
+def test_a_groups_number_is_left_out_of_a_sparse_matrix_too():
+    X, y, patient = make_visits(50, 8)
+    X = np.c_[X, patient]
+    dense, sparse = (Booster(n_estimators=5).fit(each, y, groups=patient) for each in (X, csr_array(X)))
+    assert_same_model(dense, sparse, X)
 
 
 def test_a_level_that_spans_groups_is_still_learnt():

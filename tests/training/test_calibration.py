@@ -79,6 +79,14 @@ def test_a_log_link_keeps_the_total(loss, params):
     assert np.mean(shares) == pytest.approx(1, abs=0.07 if params else 0.04)
 
 
+def test_a_few_new_rows_hardly_move_the_total():
+    X, y, _ = make_claims("tweedie", 5300, 0)
+    first = Booster(loss="tweedie", n_estimators=20, max_depth=2).fit(X[:5000], y[:5000])
+    for rows in np.split(np.arange(5000, 5300), 3):
+        model = Booster(n_estimators=1, learning_rate=0.001).fit(X[rows], y[rows], init_model=first)
+        assert_allclose(model.predict(X), first.predict(X), rtol=0.04)
+
+
 def test_a_slightly_fitted_total_needs_no_second_fit(internals):
     X, y, _ = make_claims("gamma", 5000, 0)
     weights = 1 + X[:, 1] ** 2

@@ -45,8 +45,9 @@ def _count_codes(part: Binned, rows: Array) -> Array:
     return counts
 
 
-def _rule_out_continuous(part: Binned, logs: Array) -> None:
-    """A missing or a common value keeps its chance."""
+def _rule_out_continuous(part: Binned, logs: Array) -> Array:
+    """Return which columns are continuous. Their missing and common values keep their chance."""
+    is_continuous = np.zeros(len(_firsts(part)), bool)
     firsts, edge_ends = _firsts(part), np.cumsum(part.n_bins)
     for column in np.flatnonzero(part.n_bins >= CONTINUOUS_BINS).tolist():
         n_bins = part.n_bins[column]
@@ -54,6 +55,8 @@ def _rule_out_continuous(part: Binned, logs: Array) -> None:
         if np.count_nonzero(edges[np.isfinite(edges)] % 0.5) > n_bins / 2:  # edges lie midway between values
             own = logs[firsts[column] + 1 :][:n_bins]
             own[own < np.log(4 / n_bins)] = _NEVER
+            is_continuous[column] = True
+    return is_continuous
 
 
 class Chances:
@@ -72,11 +75,14 @@ class Chances:
         of_parts = [peers.total(_count_codes(part, sample)) for part in parts]
         self._level_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_levels]
         self._part_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_parts]
-        for part, logs in zip(parts, self._part_logs, strict=True):
-            _rule_out_continuous(part, logs)
+        is_continuous = np.concatenate(
+            [np.zeros(len(levels), bool), *map(_rule_out_continuous, parts, self._part_logs)]
+        )
         squares = [np.sum(counts**2, keepdims=True) for counts in of_levels]
         squares += [np.add.reduceat(counts**2, _firsts(part)) for part, counts in zip(parts, of_parts, strict=True)]
-        self.by_column: Array = np.concatenate(squares) / n_rows**2  # the chance that two rows share a bin or level
+        by_column = np.concatenate(squares) / n_rows**2
+        self.in_all_columns = float(np.prod(by_column))  # the chance that two rows share all their bins and levels
+        self.in_finest_column = float(by_column[~is_continuous].min(initial=1))  # of those that could be a key
 
     def of(self, rows: Array) -> Array:
         """The chance that a new row equals each of these rising `rows`. It is 0 for one with a continuous value."""

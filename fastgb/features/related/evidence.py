@@ -23,11 +23,13 @@ FEWEST_OUTCOMES = 0.02  # the share of rows that must have a twin, in a table of
 CLEAR_AGREEMENTS = 7  # so many expected, and none seen, happens by chance once in a thousand tables
 MOST_STRANGERS = 0.3  # other rows that chance would put in a cell, for it to be rare
 MOST_CONFLICT = 0.1  # copies may disagree this often, relative to strangers: columns are never quite independent
+MOST_LOOK_UP_CONFLICT = 0.005  # the same where new rows may well fall in the same cells
 LOOK_UP_ROWS = 12  # in the average cell: then new rows will fall in the same cells, and must be learnt from them
 KEYED_LOOK_UP_ROWS = 4  # the same if one column is a key, since holding out its cells would lose it whole
 FEWEST_COPIED_CELLS = 100  # if so many are all filled alike, they are copies however large they are
 COMMON_LABEL = 0.01  # a share of the rows
 FEWEST_SETS = 12  # whose sizes share a divisor; by chance that happens once in 4,000 tables
+FEWEST_REPEATED = 0.05  # a share of the rows: fewer that repeat with other labels do little harm
 LEAST_EXCESS = 1.25  # equal rows over those that chance gives; fewer copies than that do little harm
 
 
@@ -66,8 +68,8 @@ class Evidence:
         self._sets = _Sets(cells, labels)
         self._n_cells = examples.count(is_member) / repeated.rows_per_hash
         is_uniform = len(self._sizes) >= FEWEST_COPIED_CELLS and np.gcd.reduce(self._sizes) > 1
-        self._has_key = repeated.chance > chances.by_column.min() / 2  # one column all but decides the cell
-        least_rows = KEYED_LOOK_UP_ROWS if self._has_key else LOOK_UP_ROWS
+        self.has_key = repeated.chance > chances.in_finest_column / 2  # one column all but decides the cell
+        least_rows = KEYED_LOOK_UP_ROWS if self.has_key else LOOK_UP_ROWS
         self._is_look_up = repeated.rows_per_hash >= least_rows and not is_uniform
 
         # The same cells with the labels of random rows show what chance alone looks like.
@@ -106,8 +108,15 @@ class Evidence:
     def rare_cells_are_copies(self) -> bool:
         strangers = self._strangers(self._cell_chances)
         is_rare = strangers < MOST_STRANGERS
-        n_allowed = np.sum((MOST_CONFLICT + strangers[is_rare]) * self._shuffled.is_mixed[is_rare])
+        most_conflict = MOST_LOOK_UP_CONFLICT if self._is_look_up else MOST_CONFLICT
+        n_allowed = np.sum((most_conflict + strangers[is_rare]) * self._shuffled.is_mixed[is_rare])
         return bool(is_rare.any() and np.count_nonzero(self._sets.is_mixed[is_rare]) <= n_allowed)
+
+    def are_repeated_measurements(self) -> bool:
+        """Whether many rows repeat a few times, with nothing but continuous values to know them by."""
+        if self.has_key or self._is_look_up or self._repeated.share < FEWEST_REPEATED:
+            return False
+        return bool(np.mean(self._cell_chances == 0) > 0.95)
 
     def rare_labels_are_copies(self) -> bool:
         """Where cells hold several labels, a continuous label still does not come twice in one by chance."""
@@ -134,8 +143,8 @@ class Evidence:
         Copies then lie among rows that are equal by chance, and only whole cells keep them together. That is safe if
         cells are much finer than any one column, so that a level's other cells still teach it.
         """
-        observed, expected = self._repeated.chance, np.prod(self._chances.by_column)
-        if self._is_look_up or self._has_key or len(self._sizes) < FEWEST_COPIED_CELLS:
+        observed, expected = self._repeated.chance, self._chances.in_all_columns
+        if self._is_look_up or self.has_key or len(self._sizes) < FEWEST_COPIED_CELLS:
             return False
         if observed < LEAST_EXCESS * expected:
             return False

@@ -5,41 +5,63 @@ from dataclasses import replace
 import numpy as np
 
 from fastgb.features.binned import Binned
-from fastgb.runtime.structs import Array
+from fastgb.features.examples import Examples
+from fastgb.runtime.structs import Array, aligned
 from fastgb.tables import Schema, Table
 
-MOST_GROUPS = 4096  # that are looked at
-FEWEST_SHUFFLED = 20  # groups: fewer could have distinct ages, say, in a narrow range
+FEWEST_GROUPS = 10  # fewer cannot show whether their numbers mean anything
+FEWEST_SHUFFLED = 20  # fewer could have distinct ages, say, in a narrow range
+LEAST_EVIDENCE = 2.3  # standard errors, which a meaningless numbering passes once in a hundred tables
 
 
-def find_identifiers(table: Table, schema: Schema, groups: Array) -> list[int]:
-    """Those with a whole number for each group, either in the order of `groups` or in a range with few gaps."""
+def find_numberings(table: Table, schema: Schema, parts: list[Binned], groups: Array) -> dict[int, Array]:
+    """The columns with a whole number for each group, rising with `groups` or with few gaps, and those numbers."""
     n_groups = int(groups.max()) + 1
-    if not 1 < n_groups < len(groups):
-        return []
+    if not FEWEST_GROUPS <= n_groups < len(groups):
+        return {}
     firsts, lasts = np.empty((2, n_groups), np.int64)
     firsts[groups[::-1]] = np.arange(len(groups))[::-1]
     lasts[groups] = np.arange(len(groups))
-    step = -(-n_groups // MOST_GROUPS)
-    first_rows, last_rows = table.take(firsts[::step]), table.take(lasts[::step])
 
-    def is_identifier(j: int) -> bool:
-        values = first_rows.column(j)
-        if not (np.array_equal(values, last_rows.column(j)) and np.isfinite(values).all()) or (values % 1).any():
+    def is_numbering(values: Array) -> bool:
+        if not np.isfinite(values).all() or (values % 1).any():
             return False
         if (np.diff(values) > 0).all():
             return True
         is_compact = n_groups >= FEWEST_SHUFFLED and np.ptp(values) < 2 * n_groups
-        return bool(is_compact and len(np.unique(values)) == len(values))
+        return bool(is_compact and len(np.unique(values)) == n_groups)
 
-    special = set(schema.special)
-    return [j for j in range(schema.n_columns) if j not in special and is_identifier(j)]
+    numberings = {}
+    for part in parts:
+        if part.codes is None:  # mostly zeros
+            continue
+        for column in np.flatnonzero(part.n_bins >= FEWEST_GROUPS).tolist():
+            j, codes = int(part.features[column]), part.codes[column]
+            if j not in schema.special and np.array_equal(codes[firsts], codes[lasts]):
+                values = table.column(j)
+                if is_numbering(values[firsts]) and np.array_equal(values[firsts][groups], values):
+                    numberings[j] = values[firsts]
+    return numberings
 
 
-def blank(part: Binned, features: list[int]) -> Binned:
-    """Put all rows of these features in one bin, in place, so that nothing can split on them."""
-    for column in np.flatnonzero(np.isin(part.features, features)).tolist():
-        assert part.codes is not None
-        part.codes[column] = 1
-        part = replace(part, bands=())
-    return part
+def is_meaningless(numbers: Array, examples: Examples) -> bool:
+    """Whether groups with neighbouring numbers have labels no more alike than others', as weeks or doses would."""
+    assert examples.groups is not None
+    labels = examples.labels if examples.labels.dtype.kind in "biuf" else examples.labels == examples.labels[0]
+    present, groups, sizes = np.unique(examples.groups, return_inverse=True, return_counts=True)
+    means = (np.bincount(groups, labels) / sizes)[np.argsort(numbers[present])]
+    ranks = np.searchsorted(np.sort(means), means) + np.searchsorted(np.sort(means), means, "right") - len(means)
+    likeness = np.sum(ranks[1:] * ranks[:-1], dtype=float) / max(np.sum(ranks * ranks, dtype=float), 1) + 1 / len(means)
+    return bool(likeness * np.sqrt(len(means)) < LEAST_EVIDENCE)
+
+
+def blanked(part: Binned, features: tuple[int, ...]) -> Binned:
+    """With all rows of these features in one bin, so that nothing can split on them."""
+    columns = np.flatnonzero(np.isin(part.features, features))
+    if not len(columns):
+        return part
+    assert part.codes is not None
+    codes = aligned(part.codes.shape, np.uint8)
+    codes[:] = part.codes
+    codes[columns] = 1
+    return replace(part, codes=codes, bands=())

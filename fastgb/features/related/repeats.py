@@ -15,6 +15,7 @@ from fastgb.features.related.turns import Relation, Turns
 from fastgb.runtime.structs import Array
 
 MOST_TRIALS = 2**36  # in a row: larger floats are too coarse to show whether they are whole
+ASSUMED_TRIALS = 100  # in the average row, where the weights are shares or were scaled row by row
 FEW_WEIGHTS = 200  # enough to show a unit
 FINEST_UNIT = 1e-7  # of the largest weight; the errors of Euclid's algorithm grow to 1e-16 over this
 ALL = 2**62  # equal rows are one set
@@ -38,18 +39,29 @@ def _common_unit(weights: Array) -> float:
     return unit
 
 
-def _trials(examples: Examples, members: Array, sampled_weights: Array) -> Array | None:
-    """[row]. A trial weighs 1, or in counts that were normalised, the most that divides all the weights."""
+def _trial_weight(examples: Examples, weights: Array, evidence: Evidence) -> float | None:
+    """1, or in counts that were normalised, the most that divides all the `weights`."""
+    for unit in 1.0, _common_unit(evidence.weights):
+        trials = weights / unit
+        is_whole = (np.abs(trials - np.rint(trials)) < 1e-4) & (trials > 0.5) & (trials < MOST_TRIALS)
+        if not examples.peers.most(not is_whole.all()):
+            return unit
+    if evidence.nearly_all_are_rare() and not evidence.has_key:
+        return None  # shares of cells that will not come again are best judged by other cells
+    return float(evidence.weights.mean()) / ASSUMED_TRIALS
+
+
+def _trials(examples: Examples, members: Array, evidence: Evidence) -> Array | None:
+    """[row], or None if the weights are not to be divided."""
     if examples.weights is None:
         return None
-    for unit in 1.0, _common_unit(sampled_weights):
-        own = examples.weights[members] / unit
-        is_whole = (np.abs(own - np.rint(own)) < 1e-4) & (own > 0.5) & (own < MOST_TRIALS)
-        if not examples.peers.most(not is_whole.all()):
-            trials = np.zeros(len(examples), np.int64)
-            trials[members] = np.rint(own)
-            return trials
-    return None
+    weights = examples.weights[members]
+    unit = _trial_weight(examples, weights, evidence)
+    if unit is None:
+        return None
+    trials = np.zeros(len(examples), np.int64)
+    trials[members] = np.rint(weights / unit).clip(1, MOST_TRIALS)
+    return trials
 
 
 def _cells(hashes: Array, members: Array) -> _Sets:
@@ -85,7 +97,9 @@ def _first_rows(sets: _Sets, examples: Examples) -> Array:
 def _needs_whole_cells(evidence: Evidence) -> bool:
     """Whether there are copies that cannot be told from the other rows of their cell."""
     divisor, class_divisors = evidence.divisors()
-    if divisor > 1 or class_divisors or evidence.rare_labels_are_copies() or evidence.nearly_all_are_rare():
+    if evidence.nearly_all_are_rare():
+        return evidence.are_repeated_measurements() and not evidence.rare_cells_are_copies()
+    if divisor > 1 or class_divisors or evidence.rare_labels_are_copies():
         return False
     return evidence.cells_hide_copies()
 
@@ -102,7 +116,7 @@ def find_turns(
     evidence = Evidence(hashes, repeated._replace(rows=members[repeated.rows]), chances, examples, is_member)
     if evidence.shows_counts():
         firsts = _first_rows(_cells(hashes, members), examples)
-        return Turns(examples, keys=firsts, relation=Relation.CELL, trials=_trials(examples, members, evidence.weights))
+        return Turns(examples, keys=firsts, relation=Relation.CELL, trials=_trials(examples, members, evidence))
     if _needs_whole_cells(evidence):
         return Turns(examples, keys=_first_rows(_cells(hashes, members), examples), relation=Relation.CELL)
     if copies := _copies(evidence, hashes, examples, members):
