@@ -60,9 +60,9 @@ LOSSES = {
         partial(metrics.mean_pinball_loss, alpha=QUANTILE),
     ),
     "poisson": Loss({}, {"objective": "poisson"}, metrics.mean_poisson_deviance),
-    "gamma": Loss({}, {"objective": "gamma"}, metrics.mean_gamma_deviance),
+    "gamma": Loss({"calibrate": False}, {"objective": "gamma"}, metrics.mean_gamma_deviance),
     "tweedie": Loss(
-        {"tweedie_power": POWER},
+        {"tweedie_power": POWER, "calibrate": False},
         {"objective": "tweedie", "tweedie_variance_power": POWER},
         partial(metrics.mean_tweedie_deviance, power=POWER),
     ),
@@ -151,7 +151,8 @@ def report(results: dict[str, tuple[dict[str, float], dict[str, float]]], option
         f"{N_ROUNDS} trees of depth {DEPTH}, learning rate 0.1, an L2 of 1 and at least {LEAF_ROWS} rows a leaf, with "
         "categories as numeric codes so that only the losses differ. Each is scored by its own loss or deviance on "
         f"every fifth of at most {tables.ROW_CAP:,} shuffled rows: Huber with a delta of {DELTA:,.0f}, the {QUANTILE} "
-        f"quantile, Tweedie with a power of {POWER}. Ranking is scored by 1 - NDCG@10 over five folds of queries. "
+        f"quantile, Tweedie with a power of {POWER}. Neither side calibrates. "
+        "Ranking is scored by 1 - NDCG@10 over five folds of queries. "
         f"LightGBM's loss and time are each the better of its plain and quantised modes. {race_rules(options.repeats)}"
     )
     return Section("Other losses", summary, [method, table(rows)])

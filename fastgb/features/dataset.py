@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +11,10 @@ from fastgb.features.batches import Batches
 from fastgb.features.binned import Binned
 from fastgb.features.examples import read_examples
 from fastgb.features.memory import Folder
-from fastgb.features.related.dates import DateOrder, date_columns, find_date_order
-from fastgb.features.related.hashes import hash_rows, with_values
-from fastgb.features.related.identifiers import blanked, find_numberings, is_meaningless
-from fastgb.features.related.repeats import find_turns
-from fastgb.features.related.turns import Relation, Turns
+from fastgb.features.related.clues import ClueFinder, Clues
+from fastgb.features.related.hashes import hash_rows
+from fastgb.features.related.identifiers import blanked
+from fastgb.features.related.turns import Turns
 from fastgb.features.sampled import Sample
 from fastgb.features.storage import bin_table
 from fastgb.params import MAX_BINS, Params
@@ -22,7 +22,6 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team, threads_for
 from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches
 
-_FEWEST_GROUPS_IN_TIME = 10  # fewer, such as regions, have none to spare for a holdout, and will be there later too
 _CELLS_PER_THREAD = 100_000
 _ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
 
@@ -103,9 +102,8 @@ class Dataset:
         self.categorical_features, self._n_jobs = params.categorical_features, params.n_jobs
         self.is_member: Array | None = None  # see `subset`
         self._reads_order = True
-        self._numberings: dict[int, Array] = {}  # by column, the whole number that it gives each group
         self._turns: Turns | None = None
-        self.date_order: DateOrder | None = None
+        self.clues = Clues()
 
     def _bin(self, schema: Schema, table: Table, sampled_rows: Source | None = None) -> None:
         """Batches come with their `sampled_rows`."""
@@ -120,27 +118,14 @@ class Dataset:
         self.schema, peers = schema, self.examples.peers
         self.is_streamed = isinstance(table, Streamed)  # its values are then read anew at each use
         self.combinations: dict[Any, list[tuple[int, ...]]] = {}  # what fits have found, by what they searched
-        # Statistics will ask which rows are equal, and text is dear to read twice. Other tables may never be asked.
-        hashes = np.empty(table.n_rows, np.uint64) if schema.categorical else None
-        dates = {j: list[Array]() for j in date_columns(schema) if self._reads_order}
-
-        def note(rows: slice, piece: Table) -> None:
-            if hashes is not None:
-                hashes[rows] = hash_rows(piece, team)
-            for j, pieces in dates.items():
-                pieces.append(piece.column(j))
-
         n_cells = table.n_rows * (table.n_columns - len(schema.categorical))
         with Team(threads_for(n_cells / _CELLS_PER_THREAD, self._n_jobs)) as team:
-            self.parts, self.levels = bin_table(table, schema, sample, n_entries, self.max_bins, team, peers, note)
-        self._hashes = [] if hashes is None else [hashes]  # a list, so that views share what one of them finds
-        groups = self.examples.groups
-        if groups is not None and self.examples.time is None:
-            self._numberings = find_numberings(table, schema, self.parts, groups)
-        if dates:
-            self.date_order = find_date_order(
-                {j: np.concatenate(each) for j, each in dates.items()}, schema, self.examples
+            finder = ClueFinder(schema, self.examples, self._reads_order, team)
+            self.parts, self.levels = bin_table(
+                table, schema, sample, n_entries, self.max_bins, team, peers, finder.visit
             )
+        self.clues = finder.finish(table, self.parts)
+        self._hashes = [] if finder.hashes is None else [finder.hashes]  # a list, which views share
 
     def hashes_of(self, table: Table) -> Array:
         """A uint64 for each row of a table of this schema. Equal rows have equal ones."""
@@ -154,11 +139,6 @@ class Dataset:
         return self._hashes[0]
 
     @property
-    def time(self) -> Array | None:
-        """[row]: numbers in the order of the given times, or of the date column that stands in for them."""
-        return self.examples.time if self.date_order is None else self.date_order.times
-
-    @property
     def turns(self) -> Turns:
         """Which rows may inform which."""
         if self._turns is None:  # cached_property has one lock in Python 3.11, which would deadlock threaded workers
@@ -166,43 +146,21 @@ class Dataset:
         return self._turns
 
     def _find_turns(self) -> Turns:
-        examples = self.examples
-        groups = examples.take(self.is_member).groups
-        fewest_groups = 2 if examples.time is None else _FEWEST_GROUPS_IN_TIME
-        if groups is not None and np.count_nonzero(np.bincount(groups)) >= fewest_groups:
-            return Turns(examples, self.time, examples.groups, Relation.GROUP)
-        if self.time is not None:  # copies and the outcomes of a cell share a time
-            return Turns(examples, self.time)
-        hashes = self.row_hashes() if examples.offset is None else with_values(self.row_hashes(), examples.offset)
-        return find_turns(hashes, self.parts, list(self.levels.values()), examples, self.is_member)
-
-    def _identifiers(self) -> tuple[int, ...]:
-        """The columns that only number the groups."""
-        return tuple(
-            j for j, each in self._numberings.items() if is_meaningless(each, self.examples.take(self.is_member))
-        )
+        return self.clues.turns(self.examples, self.is_member, self.parts, list(self.levels.values()), self.row_hashes)
 
     def training_parts(self, is_member: Array | None) -> list[Binned]:
         """The numeric columns as trees that train on some of the rows see them."""
         parts = self.parts
-        if identifiers := self._identifiers():
+        if identifiers := self.clues.identifiers(self.examples, self.is_member):
             parts = [blanked(part, identifiers) for part in parts]
         return parts if is_member is None else [part.among(is_member) for part in parts]
 
     def found_relation(self) -> str:
         """In words, what fastgb has found out about related rows without being told. It does not start looking."""
-        found = [
-            f"Column {self.schema.names[j]!r} only numbers the groups, and is not used." for j in self._identifiers()
-        ]
-        if self.date_order is not None:
-            found.append(
-                f"The rows are in the order of the dates in {self.schema.names[self.date_order.column]!r}, which serve "
-                "as their time: holdouts take the latest rows, and statistics see only earlier ones. "
-                "Pass time=False if the model is not for later rows."
-            )
+        sentences = self.clues.describe(self.schema, self.examples, self.is_member)
         if self._turns and (equal_rows := self._turns.describe()):
-            found.append(equal_rows)
-        return " ".join(found)
+            sentences.append(equal_rows)
+        return " ".join(sentences)
 
     def _view(self) -> Self:
         view = copy.copy(self)
@@ -230,7 +188,7 @@ class Dataset:
             raise ValueError("time is False, but the Dataset was given a time. Leave out one or the other.")
         view = self._view()
         view._reads_order = False
-        view.date_order = None
+        view.clues = replace(self.clues, date_order=None)
         return view
 
     def following(self, earlier: Schema) -> "Dataset":

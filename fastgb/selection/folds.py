@@ -39,7 +39,8 @@ class Folds:
                 self.n_rows, self.kept = count_rows(X), dataset.source_rows
         if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
             self.splits = users_splits(cv, *shown, self.n_rows, self.kept, examples.time)
-            if dataset.date_order and not go_forward(self.splits, dataset.date_order.times[self._members]):
+            date_order = dataset.clues.date_order
+            if date_order and not go_forward(self.splits, date_order.times[self._members]):
                 self._reads_order = False  # the splitter says that the model is not for later rows
             return
         is_classes = make_loss(params, dataset.examples, dataset.is_member).classes is not None

@@ -40,7 +40,7 @@ def _best_mix(race: Race, trial: Outcome, task: Task, most_models: int) -> tuple
     """The runs to average, the winner first. A style may come twice only if another seed would change it."""
     n_others = min(most_models, race.family.most_models) - 1
     has_statistics = any(each.kind == "statistic" for each in trial.model.derived.features)
-    is_shuffled = has_statistics and task.dataset.time is None
+    is_shuffled = has_statistics and task.dataset.turns.time is None
     if is_shuffled or min(trial.params.colsample, trial.params.subsample) < 1:
         mixes = list(itertools.combinations_with_replacement(race.entrants, n_others))
     else:

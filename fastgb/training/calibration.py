@@ -83,7 +83,7 @@ def _quantile_shifts(outcome: Outcome) -> Array | None:
         shifts += [
             quantiles_of(each, [level], examples)[0] for each, level in zip(residuals, task.loss.settings, strict=True)
         ]
-    if outcome.task.is_validated or task.dataset.time is not None:  # later rows differ by more than that gap
+    if outcome.task.is_validated or task.dataset.turns.time is not None:  # later rows differ by more than that gap
         return shifts
     return shifts * _gap_factor(task)
 

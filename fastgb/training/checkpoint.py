@@ -59,7 +59,7 @@ def _inputs(task: Task) -> Iterator[Any]:
     for header, arrays in named:
         yield from (header, *arrays.values())
     yield task.dataset.is_member
-    yield task.dataset.date_order is None
+    yield task.dataset.clues.date_order is None
     for table, examples in (task.dataset.whole_table(), task.examples), *task.eval_sets:
         yield from _beside(examples)
         yield from _cells(table)

@@ -73,14 +73,14 @@ def test_a_missing_date_is_never_held_out():
 def test_shuffled_or_constant_dates_are_no_order(n_rows):
     X, y = make_days()
     for seed in range(5):
-        assert Dataset(X.sample(n_rows, random_state=seed), y[:n_rows]).date_order is None
-    assert Dataset(X[:n_rows].assign(when=X.when[0]), y[:n_rows]).date_order is None
+        assert Dataset(X.sample(n_rows, random_state=seed), y[:n_rows]).clues.date_order is None
+    assert Dataset(X[:n_rows].assign(when=X.when[0]), y[:n_rows]).clues.date_order is None
 
 
 def test_a_date_that_few_rows_have_or_that_most_rows_share_is_no_order():
     X, y = make_days()
-    assert Dataset(X.assign(when=X.when.where(X.index % 50 == 0)), y).date_order is None
-    assert Dataset(X.assign(when=X.when.clip(X.when[1400])), y).date_order is None
+    assert Dataset(X.assign(when=X.when.where(X.index % 50 == 0)), y).clues.date_order is None
+    assert Dataset(X.assign(when=X.when.clip(X.when[1400])), y).clues.date_order is None
 
 
 def test_a_shuffled_splitter_turns_the_order_off():

@@ -104,7 +104,7 @@ def _needs_whole_cells(evidence: Evidence) -> bool:
     return evidence.cells_hide_copies()
 
 
-def find_turns(
+def find_repeats(
     hashes: Array, parts: list[Binned], levels: list[Array], examples: Examples, is_member: Array | None
 ) -> Turns:
     """For rows with no time and no groups. `hashes` tell the cells apart. Only the members' labels are read."""
