@@ -86,8 +86,8 @@ class Examples:
         return np.flatnonzero(is_member)
 
     def pool(self, rows: Array, columns: list[Array]) -> list[Array]:
-        """Each column's values at the `rows` of all processes, in the order of their numbers."""
-        own = [each[rows] for each in columns]
+        """Each column's values at the `rows` of all processes, in the order of their numbers. They may be uncopied."""
+        own = columns if len(rows) == len(self) else [each[rows] for each in columns]
         if self.numbers is None:
             return own
         numbers, *pooled = map(np.concatenate, zip(*self.peers.gather([self.numbers[rows], *own]), strict=True))
