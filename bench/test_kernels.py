@@ -25,7 +25,7 @@ FIT_STAGES = {
     "route": {"route"},
     "leaf_sums": {"sum_leaves"},
 }
-PREDICTION = {"score_tile"}
+PREDICTION = {"predict_tile"}
 
 
 def seconds_by_kernel(call: Callable[[], object]) -> Counter[str]:
