@@ -83,5 +83,10 @@ class Fit:
     related_rows: str = ""  # what fastgb found out about them by itself, in words
     plain_start: Array | None = None  # the start values that the trees grew from, if calibration has moved them
 
+    @property
+    def shifts(self) -> Array:
+        """What calibration has added to each output's start value."""
+        return self.model.start - self.uncalibrated().start
+
     def uncalibrated(self) -> Model:
         return self.model if self.plain_start is None else replace(self.model, start=self.plain_start)

@@ -134,31 +134,29 @@ def _after_earlier(shifts: Array | None, earlier: Fit | None, levels: list[float
     """The earlier trees may have seen the held rows, which then hide how far those trees miss new ones."""
     if earlier is None or earlier.plain_start is None or earlier.params.quantiles != levels:
         return shifts
-    earlier_shifts = earlier.model.start - earlier.plain_start
     if shifts is None:
-        return earlier_shifts
+        return earlier.shifts
     outwards = np.sign(np.array(levels) - 0.5)
-    return np.where(outwards * earlier_shifts > outwards * shifts, earlier_shifts, shifts)
+    return np.where(outwards * earlier.shifts > outwards * shifts, earlier.shifts, shifts)
 
 
 def _blended(shifts: Array | None, earlier: Fit | None, outcome: Outcome) -> Array | None:
     """The total of a few new rows is noisy. They replace the earlier shift in full only if they weigh as much."""
     if earlier is None:
         return shifts
-    earlier_shifts = earlier.model.start - earlier.uncalibrated().start
     if shifts is None:
-        return earlier_shifts
+        return earlier.shifts
     share = min(outcome.model.forest.cover.max() / earlier.model.forest.cover.max(), 1)
-    return share * shifts + (1 - share) * earlier_shifts
+    return share * shifts + (1 - share) * earlier.shifts
 
 
 def _history(fit: Fit, task: Task) -> dict[str, list[float]]:
     """With the calibrated model's own scores in the last round, if that is the round that was kept."""
     history = {name: list(scores) for name, scores in fit.history.items()}
     if all(len(scores) == fit.model.forest.n_rounds for scores in history.values()):
+        predictor = Predictor(fit.model)
         for name, (table, examples) in task.named_eval_sets().items():
-            predictor, n_threads = Predictor(fit.model), task.team.n_threads
-            scores = score_encoded(fit.params.eval_metric, task.loss, predictor, table, examples, n_threads)
+            scores = score_encoded(fit.params.eval_metric, task.loss, predictor, table, examples, task.team.n_threads)
             for metric, score in scores.items():
                 history[f"{name}_{metric}"][-1] = score
     return history

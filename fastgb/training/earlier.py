@@ -6,7 +6,7 @@ they are. Ordered statistics of the same levels then stand in, as they did when 
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
     levels = model.derived.levels_from(columns.__getitem__)
     is_training = np.zeros(len(learner.turns.examples), bool)
     is_training[learner.order.rows] = True
+    amounts_of = lru_cache(maxsize=1)(learner.amounts)  # a target's statistics follow each other
     stand_ins, same_counts, shares_rows = {}, [], False
     for number, old in enumerate(model.derived.features, model.schema.n_columns):
         if old.kind not in ("statistic", "count"):
@@ -66,7 +67,7 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
         source = Source(codes % np.int32(len(old.values)), len(old.values))  # the unseen ones become one more level
         if old.kind == "statistic":
             (source,) = learner.with_priors([source], old.detail)
-            (new,) = learner.statistics([source], learner.amounts(old.detail))
+            (new,) = learner.statistics([source], amounts_of(old.detail))
             shares_rows = shares_rows or _shares_rows(old, new, source, old.detail, learner)
         else:
             (new,) = learner.counts([source])

@@ -96,9 +96,9 @@ def _first_rows(sets: _Sets, examples: Examples) -> Array:
 
 def _needs_whole_cells(evidence: Evidence) -> bool:
     """Whether there are copies that cannot be told from the other rows of their cell."""
-    divisor, class_divisors = evidence.divisors()
     if evidence.nearly_all_are_rare():
         return evidence.are_repeated_measurements() and not evidence.rare_cells_are_copies()
+    divisor, class_divisors = evidence.divisors()
     if divisor > 1 or class_divisors or evidence.rare_labels_are_copies():
         return False
     return evidence.cells_hide_copies()
