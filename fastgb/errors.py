@@ -11,3 +11,7 @@ class ModelFileError(ValueError):
 
 class NoEffectWarning(UserWarning):
     """A setting belongs to another loss or grower than the one in use."""
+
+
+class CheckpointWarning(UserWarning):
+    """A checkpoint could not be written. The fit goes on."""

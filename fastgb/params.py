@@ -325,7 +325,7 @@ class Params:
             contains=lambda v: 0 < abs(v) <= MAX_THREADS,
         ),
         "Threads. The model does not depend on it.",
-        "the cores that the process may use",
+        "the cores that the process may use, up to `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`",
         "num_threads | nthread | thread_count",
     )
     random_state: Any = _declare(_whole(0), "The seed of every draw.", "0", "seed | seed | random_seed", default=0)

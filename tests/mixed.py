@@ -1,10 +1,10 @@
 """A seeded table with every kind of column, labels for every loss, and the forms that a model travels in."""
 
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 from numpy.testing import assert_array_equal
 
@@ -13,7 +13,7 @@ from fastgb import Booster
 SIZES = ["S", "M", "L", "XL", "XXL", "huge"]
 LIBRARIES = {
     "pandas": lambda frame: frame,
-    "polars": pl.from_pandas,
+    "polars": lambda frame: import_module("polars").from_pandas(frame),  # it does not load under Wine
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
 }
 LOSSES = {

@@ -72,7 +72,7 @@ def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
         import numpy as np, pandas as pd
         from fastgb import Booster
         from fastgb.kernels.histograms import collect
-        from fastgb.runtime import native
+        from fastgb.runtime import cache
         from fastgb.runtime.compiler import Kernel
         from tests.support import POLICIES, TASKS, make_table, make_weights
 
@@ -84,7 +84,7 @@ def test_after_the_warmup_ordinary_jobs_need_no_other_kernel():
         def refuse(name, variant, _):
             raise AssertionError(f"the warm-up lacks {name}: {variant}")
 
-        native.cached = refuse
+        cache.cached = refuse
         assert collect(1).address != collect(2).address  # for Dask
         settings = [
             {"verbose": True},

@@ -19,7 +19,8 @@ from fastgb.features.sampled import Sample
 from fastgb.features.storage import bin_table
 from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team, threads_for
+from fastgb.runtime.team import Team
+from fastgb.runtime.threads import threads_for
 from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches
 
 _CELLS_PER_THREAD = 100_000

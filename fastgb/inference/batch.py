@@ -10,7 +10,7 @@ from fastgb.inference.inputs import Coding, code_row
 from fastgb.inference.packing import TILE, Packed
 from fastgb.inference.scoring import score_row, tile_scorer
 from fastgb.losses.links import Tiles
-from fastgb.runtime.atomics import call_at
+from fastgb.runtime.atomics import call_kernel
 from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.spans import as_span
 from fastgb.runtime.structs import Array, Doubles, Struct
@@ -38,7 +38,7 @@ def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
         for row in range(count):
             scores[output][row] += batch.offset[first + row]
     if batch.link:
-        call_at(batch.link, (0, batch.tiles_address, 0, thread))
+        call_kernel(batch.link, (batch.tiles_address, 0, thread))
     for output in range(len(batch.out[0])):
         for row in range(count):
             batch.out[first + row][output] = scores[output][row]

@@ -2,7 +2,6 @@
 
 import ctypes
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,22 +9,29 @@ from fastgb.inference.batch import Batch, Cells, predict_rows, tile_predictor
 from fastgb.inference.inputs import code_tile
 from fastgb.inference.packing import TILE
 from fastgb.losses.links import ROWS
-from fastgb.runtime.compiler import Kernel
+from fastgb.runtime.compiler import Kernel, failure
 from fastgb.runtime.structs import Array
 from fastgb.tables import Matrix, Table
 
-OUTSIDE = "a kernel of prediction reached outside an array"
-_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result, and for its exception
+_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result
 
 
-def _bound(kernel: Kernel, *words: int, is_brief: bool = False) -> Any:
+class BoundKernel:
     """A call with its arguments converted once and for all, which takes ctypes a third of the time.
 
     A brief one keeps the GIL, since getting it back from a busy thread takes milliseconds.
     """
-    entry = (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(kernel.address)
-    entry.argtypes = None  # type: ignore[assignment]
-    return partial(entry, _DISCARDED, _DISCARDED, *map(ctypes.c_void_p.from_param, words))
+
+    def __init__(self, kernel: Kernel, *words: int, is_brief: bool = False) -> None:
+        self._address = kernel.address
+        self._exception = ctypes.c_int64()
+        entry = (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(kernel.address)
+        entry.argtypes = None  # type: ignore[assignment]
+        # It returns a status, which is 0 unless the kernel failed.
+        self.run = partial(entry, _DISCARDED, ctypes.byref(self._exception), *map(ctypes.c_void_p.from_param, words))
+
+    def error(self, status: int) -> Exception:
+        return failure(self._address, status, self._exception.value)
 
 
 class Desk:
@@ -37,9 +43,9 @@ class Desk:
         self.row, self.answer = cells[0], self.out[0]
         if len(cells) > ROWS:
             steps = (code_tile, self.coding.address), (tile_predictor(batch.packed.has_large), batch.address)
-            self.calls = [_bound(*step, tile, 0) for tile in range(-(-len(cells) // TILE)) for step in steps]
+            self.calls = [BoundKernel(*step, tile, 0) for tile in range(-(-len(cells) // TILE)) for step in steps]
         else:
-            self.calls = [_bound(predict_rows, batch.address, self._cells.address, is_brief=is_brief)]
+            self.calls = [BoundKernel(predict_rows, batch.address, self._cells.address, is_brief=is_brief)]
 
     def predict(self, table: Table, offset: Array | None) -> Array:
         n_rows = self.coding.n_rows = table.n_rows
@@ -52,6 +58,6 @@ class Desk:
             for j in self.inputs:
                 self.cells[:n_rows, j] = table.column(j)
         for call in self.calls[: 2 * -(-n_rows // TILE)]:
-            if call():
-                raise IndexError(OUTSIDE)
+            if status := call.run():
+                raise call.error(status)
         return self.out[:n_rows].copy()

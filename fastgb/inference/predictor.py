@@ -9,7 +9,7 @@ import numpy as np
 
 from fastgb.features.dataset import Dataset
 from fastgb.inference.batch import Batch, tile_predictor
-from fastgb.inference.desk import OUTSIDE, Desk
+from fastgb.inference.desk import Desk
 from fastgb.inference.inputs import code_tile, coding_of
 from fastgb.inference.packing import MASK_THEN_WALK, TILE, Packed, pack
 from fastgb.inference.recipe import Recipe, recipe_for
@@ -18,7 +18,8 @@ from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
-from fastgb.runtime.team import Team, threads_for
+from fastgb.runtime.team import Team
+from fastgb.runtime.threads import threads_for
 from fastgb.tables import Matrix, Sparse, Table, read_numbers
 from fastgb.tables.quick import RowReader, read_table
 
@@ -133,8 +134,8 @@ class Predictor:
             self._reader.read(row, desk.row)
             if offset is not None or self.model.has_offset:
                 desk.offset[0] = self._one_offset(offset)
-            if desk.calls[0]():
-                raise IndexError(OUTSIDE)
+            if status := desk.calls[0].run():
+                raise desk.calls[0].error(status)
             return desk.answer.item() if self._is_scalar else desk.answer.copy()
         finally:
             self._row_desks.append(desk)

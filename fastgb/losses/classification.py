@@ -1,6 +1,5 @@
 """Log loss: one score for two classes, and one for each of more."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastgb.kernels.routing import block_range
 from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel
 from fastgb.losses.links import ROWS, apply_link, top_score
 from fastgb.losses.start import newton_start
-from fastgb.runtime.arithmetic import exp32, exp64, log64, single
+from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, single
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, full, interleave, like, load, maximum, store, where
@@ -135,5 +134,5 @@ class LogLoss(Loss):
 
             return [newton_start(derivatives, weights)]
         amounts = examples.weight_by(labels, len(self.classes))
-        logs = [math.log(amount) if amount else math.log(max(amounts)) - 20 for amount in amounts]
-        return [logs[1] - logs[0]] if len(logs) == 2 else [each - math.log(sum(amounts)) for each in logs]
+        logs = [exact_log(amount) if amount else exact_log(max(amounts)) - 20 for amount in amounts]
+        return [logs[1] - logs[0]] if len(logs) == 2 else [each - exact_log(sum(amounts)) for each in logs]

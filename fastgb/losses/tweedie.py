@@ -1,6 +1,5 @@
 """Deviances under a log link: Poisson at power 1, gamma at power 2, and Tweedie between."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +8,7 @@ from fastgb.features.examples import Examples
 from fastgb.features.statistics import Target
 from fastgb.losses.base import Loss, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import exp
-from fastgb.runtime.arithmetic import exp64, log64
+from fastgb.runtime.arithmetic import exact_log, exp64, log64
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, maximum, where
@@ -59,7 +58,7 @@ class Tweedie(Loss):
         if examples.offset is not None:
             observed *= exp(examples.offset * (1 - power))
             expected = examples.mean(exp(examples.offset * (2 - power)))
-        return [math.log(examples.mean(observed) / expected or 1e-12)]
+        return [exact_log(examples.mean(observed) / expected or 1e-12)]
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         yield Target(examples.labels, None if examples.offset is None else exp(examples.offset))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastgb.features.examples import Examples
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.arithmetic import exact_log, exact_mean
 from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array
 
@@ -20,7 +20,7 @@ def gains_of(labels: Array) -> Array:
 
 
 def discounts(n_ranks: int) -> Array:
-    return np.array([1 / math.log2(rank + 2) for rank in range(n_ranks)])
+    return np.array([exact_log(2) / exact_log(rank + 2) for rank in range(n_ranks)])
 
 
 class Ranking:

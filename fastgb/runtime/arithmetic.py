@@ -1,5 +1,7 @@
 """Arithmetic that gives the same bits on every processor and in any order of rows."""
 
+import decimal
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -66,6 +68,14 @@ def log64(x: Vector) -> Vector:
 @inline
 def single(values: Vector) -> Vector:
     return astype(values, float32)
+
+
+@functools.lru_cache(maxsize=2**14)
+def exact_log(value: float) -> float:
+    """The float nearest to the natural logarithm. The last bit of `math.log` depends on the system's C library."""
+    return float(
+        decimal.Context(prec=30, traps=[decimal.InvalidOperation]).ln(decimal.Decimal.from_float(float(value)))
+    )
 
 
 def power_of_two_above(value: float) -> float:

@@ -4,8 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
+from fastgb.runtime import numba_internals
 from fastgb.runtime.lowering import LANE, WORD, Operation, primitive
 from fastgb.runtime.spans import SpanType, locate
 
@@ -44,9 +44,21 @@ def call_at(address: Any, arguments: Any) -> Operation:
     """
 
     def emit(context: Any, builder: Any, function: Any, words: Any) -> Any:
-        result = cgutils.alloca_once_value(builder, WORD(0))
-        values = [result, *cgutils.unpack_tuple(builder, words)]
+        result = numba_internals.stack_value(builder, WORD(0))
+        values = [result, *numba_internals.unpack_tuple(builder, words)]
         pointer = builder.inttoptr(function, ir.FunctionType(LANE, [value.type for value in values]).as_pointer())
-        return cgutils.pack_array(builder, [builder.sext(builder.call(pointer, values), WORD), builder.load(result)])
+        return numba_internals.pack_tuple(
+            builder, [builder.sext(builder.call(pointer, values), WORD), builder.load(result)]
+        )
 
     return types.UniTuple(types.int64, 2), emit
+
+
+@primitive
+def call_kernel(address: Any, arguments: Any) -> Operation:
+    """Call the kernel at `address` with a tuple of words. If it fails, so does the caller."""
+
+    def emit(context: Any, builder: Any, function: Any, words: Any) -> None:
+        numba_internals.call_at_address(context, builder, function, numba_internals.unpack_tuple(builder, words))
+
+    return types.void, emit

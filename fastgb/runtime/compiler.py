@@ -10,53 +10,31 @@ import inspect
 import os
 import time
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from numba import types
-from numba.core import compiler, compiler_lock, compiler_machinery, ir, registry, typed_passes, untyped_passes
 from numba.extending import lower_builtin, type_callable
 
-from fastgb.runtime import native
+from fastgb.runtime import cache, native, numba_internals
 from fastgb.runtime.lowering import WORD, Operation, primitive, widened
+from fastgb.runtime.numba_internals import OUT_OF_BOUNDS, RETURNED, RETURNED_NONE, compiling, translate
 from fastgb.runtime.structs import Struct, compiled_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_ARGUMENTS = 6
-RETURNED_NONE = -2  # Numba's status for a bare `return` in a function that returns a number elsewhere
 KERNEL_NAMES: dict[int, str] = {}  # by address
 COMPILE_SECONDS: dict[int, float] = {}  # by address; loading from the cache counts too
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
-_DISCARDED = (ctypes.c_int64 * 2)()  # Numba's convention puts a result and an exception first
+_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a result that nobody reads
 
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it will not have
-    _lock = compiler_lock.global_compiler_lock
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-
-
-class _Modules:
-    """Stands in for Numba's code library, and only collects IR."""
-
-    recorded_timings = None
-
-    def __init__(self) -> None:
-        self.codegen = registry.cpu_target.target_context.codegen()
-        self.texts: dict[str, None] = {}
-        self._reload_init: set[Any] = set()
-
-    def create_ir_module(self, name: str) -> Any:
-        return self.codegen._create_empty_module(name)
-
-    def add_ir_module(self, module: Any) -> None:
-        self.texts[str(module)] = None
-
-    def add_linking_library(self, other: Any) -> None:
-        self.texts.update(other.texts if isinstance(other, _Modules) else {other.get_llvm_str(): None})
+    os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
 
 
 def _extreme(symbol: str) -> Callable[..., Any]:
     def extreme(a: Any, b: Any) -> Operation:
-        common = registry.cpu_target.typing_context.unify_pairs(*(widened(types.unliteral(each)) for each in (a, b)))
+        common = numba_internals.common_type(*(widened(types.unliteral(each)) for each in (a, b)))
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
             first, second = (context.cast(builder, *each, common) for each in zip(values, (a, b), strict=True))
@@ -68,52 +46,8 @@ def _extreme(symbol: str) -> Callable[..., Any]:
     return primitive(extreme)
 
 
-@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
-class _OwnExtremes(compiler_machinery.FunctionPass):
-    """Numba's `min` and `max` are slow to compile, and stay real calls."""
-
-    _name = "fastgb_extremes"
-    _OWN: ClassVar = {"min": _extreme("<"), "max": _extreme(">")}
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            for statement in block.find_insts(ir.Assign):
-                if isinstance(found := statement.value, ir.Global) and found.name in self._OWN:
-                    found.value = self._OWN[found.name]
-        return True
-
-
-class _Pipeline(compiler.CompilerBase):
-    """Numba's passes, less those for arrays, closures and objects."""
-
-    def define_pipelines(self) -> list[Any]:
-        manager = compiler_machinery.PassManager("fastgb")
-        for stage in (
-            untyped_passes.TranslateByteCode,
-            untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
-            untyped_passes.DeadBranchPrune,
-            _OwnExtremes,
-            typed_passes.NopythonTypeInference,
-            typed_passes.IRLegalization,
-            typed_passes.NativeLowering,
-            typed_passes.NoPythonBackend,
-        ):
-            manager.add_pass(stage)
-        manager.finalize()
-        return [manager]
-
-
-@functools.cache
-def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...], inlined: bool) -> Any:
-    flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.error_model, flags.nrt, flags.forceinline = "numpy", False, inlined
-    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
-    return compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, _Modules(), _Pipeline)
+# Numba's `min` and `max` are slow to compile, and stay real calls.
+numba_internals.OWN_BUILTINS.update(min=_extreme("<"), max=_extreme(">"))
 
 
 def _expose(function: Function, inlined: bool) -> Function:
@@ -121,15 +55,13 @@ def _expose(function: Function, inlined: bool) -> Function:
     def _(context: Any) -> Any:
         @functools.wraps(function)
         def typer(*arguments: Any) -> Any:
-            return _translate(function, tuple(map(types.unliteral, arguments)), inlined).signature
+            return translate(function, tuple(map(types.unliteral, arguments)), inlined).signature
 
         return typer
 
     @lower_builtin(function, types.VarArg(types.Any))
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = _translate(function, signature.args, inlined)
-        context.add_linking_libs([result.library])
-        return context.call_internal(builder, result.fndesc, signature, arguments)
+        return translate(function, signature.args, inlined).call(context, builder, signature, arguments)
 
     return function
 
@@ -151,7 +83,7 @@ def unrolled(body: Callable[..., None], count: int) -> Callable[..., None]:
         def emit(context: Any, builder: Any, *values: Any) -> None:
             signature = types.void(types.int64, *types_)
             for index in range(count):
-                context.get_function(body, signature)(builder, [WORD(index), *values])
+                numba_internals.call_by_name(context, builder, body, signature, [WORD(index), *values])
 
         return types.void, emit
 
@@ -178,22 +110,23 @@ class Kernel:
     def __init__(self, function: Callable[..., int | None]) -> None:
         self.function, self.name = function, function.__name__
 
-    def _compile(self) -> bytes:
+    def compile(self, target: native.Target | None = None) -> bytes:
+        """An object file for `target`, or for this machine."""
         parameters = inspect.signature(self.function).parameters.values()
-        result = _translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
+        result = translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
         returned = result.signature.return_type
         if not isinstance(getattr(returned, "type", returned), types.Integer | types.NoneType):
             raise TypeError(f"the kernel {self.name} must return an int or None, not {returned}")
-        return native.build(result.library.texts, result.fndesc.mangled_name)
+        return native.build(result.modules, result.symbol, target or native.host())
 
     @functools.cached_property
     def address(self) -> int:
-        with compiler_lock.global_compiler_lock:
+        with compiling:
             started = time.perf_counter()
-            if not self.function.__module__.startswith("fastgb."):  # the cache cannot see edits to other code
-                address = native.load(self._compile())
+            if cache.covers(inspect.getfile(self.function)):
+                address = native.load(cache.cached(self.name, _describe(self.function), self.compile))
             else:
-                address = native.load(native.cached(self.name, _describe(self.function), self._compile))
+                address = native.load(self.compile())
             COMPILE_SECONDS[address] = time.perf_counter() - started
         KERNEL_NAMES[address] = self.name.lstrip("_")
         return address
@@ -205,8 +138,18 @@ class Kernel:
     def __call__(self, *arguments: Struct | int) -> None:
         """Run once on this thread."""
         words = [each if isinstance(each, int) else each.address for each in arguments]
-        if self._entry(_DISCARDED, _DISCARDED, *words, *[0] * (MAX_ARGUMENTS - len(words))) not in (0, RETURNED_NONE):
-            raise IndexError(f"the kernel {self.name} reached outside an array")
+        exception = ctypes.c_int64()
+        status = self._entry(_DISCARDED, ctypes.byref(exception), *words, *[0] * (MAX_ARGUMENTS - len(words)))
+        if status not in (RETURNED, RETURNED_NONE):
+            raise failure(self.address, status, exception.value)
+
+
+def failure(kernel_address: int, status: int, exception_address: int) -> Exception:
+    """The error for a kernel that failed, from the status and the exception that it gave back."""
+    name = KERNEL_NAMES[kernel_address]
+    if status == OUT_OF_BOUNDS:
+        return IndexError(f"the kernel {name} reached outside an array")
+    return RuntimeError(f"the kernel {name} raised {numba_internals.exception_at(exception_address)!r}")
 
 
 kernel = Kernel

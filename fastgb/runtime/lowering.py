@@ -7,9 +7,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing import templates
 from numba.extending import lower_builtin
+
+from fastgb.runtime.numba_internals import declare_function, declare_in_module, no_value
 
 WORD = ir.IntType(64)
 LANE = ir.IntType(32)
@@ -20,23 +20,19 @@ Operation = tuple[Any, Emit] | None  # the result's type and how to compute it, 
 def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
     """Let `rule`, a function of the operands' types, say what `key` does to operands that match `patterns`."""
 
-    class Template(templates.AbstractTemplate):
-        prefer_literal = True
+    def signature_of(operands: Any) -> Any:
+        matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns))
+        operation = rule(*operands) if matches else None
+        return operation and operation[0](*operands)
 
-        def generic(self, operands: Any, keywords: Any) -> Any:
-            matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns))
-            operation = rule(*operands) if matches else None
-            return operation and operation[0](*operands)
-
-    Template.key = key
-    templates.infer_global(key, types.Function(Template))
+    declare_function(key, signature_of)
 
     @lower_builtin(key, *(types.Any if pattern is types.Type else pattern for pattern in patterns))
     def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operation = rule(*signature.args)
         assert operation is not None
         result = operation[1](context, builder, *values)
-        return context.get_dummy_value() if result is None else result
+        return no_value(context) if result is None else result
 
 
 def primitive(rule: Callable[..., Operation]) -> Callable[..., Any]:
@@ -51,7 +47,7 @@ def primitive(rule: Callable[..., Operation]) -> Callable[..., Any]:
 
 
 def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    declared = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [v.type for v in values]), name)
+    declared = declare_in_module(builder.module, ir.FunctionType(result, [v.type for v in values]), name)
     return builder.call(declared, values)
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
 from numba.extending import models, register_model
 
+from fastgb.runtime import numba_internals
 from fastgb.runtime.lowering import LANE, WORD, Operation, call_llvm, define, primitive, to_word, widened
 
 
@@ -30,16 +30,16 @@ class _SpanModel(models.PrimitiveModel):
 
 def make_span(context: Any, builder: Any, span: SpanType, start: Any, *shape: Any) -> Any:
     pointer_type = context.get_value_type(span).elements[0]
-    return cgutils.make_anonymous_struct(builder, [builder.bitcast(start, pointer_type), *shape])
+    return numba_internals.pack_struct(builder, [builder.bitcast(start, pointer_type), *shape])
 
 
 def locate(builder: Any, context: Any, span: Any, index: Any, count: Any = None, stride: Any = None) -> Any:
     """The address of `count` items (one by default) from `index` on."""
-    if config.BOUNDSCHECK:
+    if numba_internals.checks_bounds():
         end = builder.add(index, count or WORD(1))
         before = builder.icmp_signed("<", index, WORD(0))
         with builder.if_then(builder.or_(before, builder.icmp_signed(">", end, builder.extract_value(span, 1)))):
-            context.call_conv.return_exc(builder)
+            numba_internals.return_out_of_bounds(context, builder)
     return builder.gep(builder.extract_value(span, 0), [builder.mul(index, stride) if stride else index])
 
 
@@ -53,7 +53,7 @@ def _get_item(span: SpanType, index: Any) -> Operation:
         address = locate(builder, context, value, to_word(context, builder, at, index), stride=stride)
         if shape:
             return make_span(context, builder, item, address, *shape)
-        element = context.unpack_value(builder, span.dtype, address, align=1)
+        element = numba_internals.load_element(context, builder, span.dtype, address)
         return context.cast(builder, element, span.dtype, item)
 
     return item, emit
@@ -62,7 +62,9 @@ def _get_item(span: SpanType, index: Any) -> Operation:
 def _set_item(span: SpanType, index: Any, item: Any) -> Operation:
     def emit(context: Any, builder: Any, value: Any, at: Any, new: Any) -> None:
         address = locate(builder, context, value, to_word(context, builder, at, index))
-        context.pack_value(builder, span.dtype, context.cast(builder, new, item, span.dtype), address)
+        numba_internals.store_element(
+            context, builder, span.dtype, context.cast(builder, new, item, span.dtype), address
+        )
 
     return (types.void, emit) if span.ndim == 1 else None
 
@@ -101,7 +103,7 @@ def span_at(location: Any, dtype: Any, length: Any) -> Operation:
     span = SpanType(dtype.dtype)
 
     def emit(context: Any, builder: Any, start: Any, _: Any, size: Any) -> Any:
-        return make_span(context, builder, span, builder.inttoptr(start, cgutils.voidptr_t), size)
+        return make_span(context, builder, span, builder.inttoptr(start, numba_internals.BYTE_POINTER), size)
 
     return span, emit
 
@@ -112,9 +114,9 @@ def on_stack(dtype: Any, length: Any) -> Operation:
     span, size = SpanType(dtype.dtype), length.literal_value
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        memory = cgutils.alloca_once(builder, context.get_data_type(span.dtype), size)
+        memory = numba_internals.stack_memory(builder, context.get_data_type(span.dtype), size)
         memory.align = 64
-        cgutils.memset(builder, memory, WORD(size * span.dtype.bitwidth // 8), 0)
+        numba_internals.memset(builder, memory, WORD(size * span.dtype.bitwidth // 8), 0)
         return make_span(context, builder, span, memory, WORD(size))
 
     return span, emit
@@ -144,7 +146,12 @@ def prefetch(span: SpanType, index: Any) -> Operation:
 
     def emit(context: Any, builder: Any, value: Any, at: Any) -> None:
         address = builder.gep(builder.extract_value(value, 0), [to_word(context, builder, at, index)])
-        arguments = builder.bitcast(address, cgutils.voidptr_t), LANE(0), LANE(2), LANE(1)  # read, level 2, data
+        arguments = (
+            builder.bitcast(address, numba_internals.BYTE_POINTER),
+            LANE(0),
+            LANE(2),
+            LANE(1),
+        )  # read, level 2, data
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     return types.void, emit
@@ -156,7 +163,7 @@ def copy(source: SpanType, target: SpanType, count: Any) -> Operation:
 
     def emit(context: Any, builder: Any, origin: Any, destination: Any, n: Any) -> None:
         ends = [locate(builder, context, span, WORD(0), n) for span in (destination, origin)]
-        cgutils.raw_memmove(builder, *ends, n, source.dtype.bitwidth // 8)
+        numba_internals.memmove(builder, *ends, n, source.dtype.bitwidth // 8)
 
     return (types.void, emit) if source == target else None
 
@@ -166,7 +173,7 @@ def clear(span: SpanType, count: Any) -> Operation:
     """Zero the first `count` elements."""
 
     def emit(context: Any, builder: Any, value: Any, n: Any) -> None:
-        size = builder.mul(n, WORD(context.get_abi_sizeof(context.get_data_type(span.dtype))))
-        cgutils.memset(builder, locate(builder, context, value, WORD(0), n), size, 0)
+        size = builder.mul(n, WORD(numba_internals.size_of(context, span.dtype)))
+        numba_internals.memset(builder, locate(builder, context, value, WORD(0), n), size, 0)
 
     return types.void, emit

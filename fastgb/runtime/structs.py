@@ -8,11 +8,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing import templates
 from numba.extending import lower_getattr_generic, lower_setattr_generic, models, register_model
 from numpy.typing import DTypeLike, NDArray
 
+from fastgb.runtime import numba_internals
 from fastgb.runtime.lowering import WORD
 from fastgb.runtime.spans import SpanType, make_span
 
@@ -135,13 +134,12 @@ class _StructModel(models.PrimitiveModel):
         super().__init__(manager, struct, WORD.as_pointer())
 
 
-@templates.infer_getattr
-class _Attributes(templates.AttributeTemplate):
-    key = StructType
+def _field_type(struct: StructType, name: str) -> Any:
+    field = struct.layout._fields.get(name)
+    return field and field.compiled
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
-        field = struct.layout._fields.get(name)
-        return field and field.compiled
+
+numba_internals.declare_attributes(StructType, _field_type)
 
 
 def _field_address(builder: Any, struct: Any, offset: int, value_type: Any) -> Any:
@@ -162,7 +160,7 @@ def _get_field(context: Any, builder: Any, struct: StructType, value: Any, name:
     if isinstance(field.compiled, StructType):
         return unchanging(0, WORD.as_pointer())
     shape = [unchanging(axis + 1, WORD) for axis in range(field.compiled.ndim)]
-    return make_span(context, builder, field.compiled, unchanging(0, cgutils.voidptr_t), *shape)
+    return make_span(context, builder, field.compiled, unchanging(0, numba_internals.BYTE_POINTER), *shape)
 
 
 @lower_setattr_generic(StructType)

@@ -9,21 +9,22 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 from numba import int64
 
 from fastgb.runtime.atomics import atomic_add, atomic_load, atomic_store, call_at
-from fastgb.runtime.compiler import RETURNED_NONE, inline, kernel
+from fastgb.runtime.compiler import failure, inline, kernel
 from fastgb.runtime.events import EVENT_LOG, NO_EVENTS, Events, record
+from fastgb.runtime.numba_internals import RETURNED, RETURNED_NONE
 from fastgb.runtime.program import ARGUMENTS, COUNT, COUNT_ADDRESS, FUNCTION, LINE, N_STRUCTS, NEXT, PAUSE, Program
-from fastgb.runtime.spans import skip, span_at
+from fastgb.runtime.spans import address, on_stack, skip, span_at
 from fastgb.runtime.structs import Longs, Struct, aligned
+from fastgb.runtime.threads import map_on_threads, start_threads
 
 SPACING = 16  # words between those that different threads write
-PUBLISHED, UNFINISHED, STOPPED, SHARES = range(0, 4 * SPACING, SPACING)
+PUBLISHED, UNFINISHED, STOPPED, N_FAILURES, SHARES = range(0, 5 * SPACING, SPACING)
 SLICE_NS = 100_000_000  # the leader returns to Python this often, so that Ctrl-C is heard
 LEADER_SPIN_NS, FOLLOWER_SPIN_NS = 100_000, 5_000  # on a busy machine, to yield is to lose a whole time slice
 SPIN_NS = 1_000_000  # an idle thread waits this long for the next program before it sleeps
@@ -45,7 +46,9 @@ class Board(Struct):
     n_lines: int = 0
     line: int = 0
     in_stage: bool = False
-    failed: bool = False
+    failed_kernel: int = 0  # the address of the first kernel that failed, and what it gave back
+    status: int = RETURNED
+    exception: int = 0
 
 
 @inline
@@ -66,14 +69,19 @@ def _argument(line: Longs, position: int, task: int, thread: int) -> int:
 
 @inline
 def _run_task(board: Board, task: int, thread: int) -> None:
+    exception = on_stack(int64, 1)
     for number in range(board.line, _line(board, board.line)[NEXT]):
         line = _line(board, number)
         a, b, c = _argument(line, 0, task, thread), _argument(line, 1, task, thread), _argument(line, 2, task, thread)
         d, e, f = _argument(line, 3, task, thread), _argument(line, 4, task, thread), _argument(line, 5, task, thread)
         start = _now(board) if len(board.events.rows) else 0
-        status, work = call_at(line[FUNCTION], (0, a, b, c, d, e, f))
-        if status and status != RETURNED_NONE:
-            board.failed = True
+        status, work = call_at(line[FUNCTION], (address(exception), a, b, c, d, e, f))
+        if status != RETURNED and status != RETURNED_NONE:
+            if atomic_add(board.words, N_FAILURES, 1) == 0:
+                board.status = status
+                board.exception = exception[0]
+                board.failed_kernel = line[FUNCTION]
+            return
         if start:
             record(board.events, line[FUNCTION], start, _now(board), work, thread, task)
 
@@ -115,11 +123,17 @@ def _stays(board: Board, word: int, differs: bool, value: int, patience: int) ->
     return False
 
 
+@inline
+def _has_failed(board: Board) -> bool:
+    """Only between stages, when no other thread can still be writing the failure down."""
+    return not board.in_stage and board.failed_kernel != 0
+
+
 @kernel
 def lead(board: Board) -> None:
     """Run the program from its current line, until it ends or the time slice does."""
     words, deadline = board.words, _now(board) + SLICE_NS
-    while board.line < board.n_lines and not board.failed and _now(board) < deadline:
+    while board.line < board.n_lines and not _has_failed(board) and _now(board) < deadline:
         line = _line(board, board.line)
         if line[FUNCTION] == PAUSE:
             return
@@ -158,20 +172,6 @@ def follow(board: Board, thread: int) -> None:
             seen, busy_at = published, _now(board)
 
 
-def threads_for(shares: float, n_jobs: int | None) -> int:
-    """As many threads as there are `shares` of work worth one, up to `n_jobs`.
-
-    None and -1 mean every core that this process may use, and -2 all but one.
-    """
-    if shares < 2:
-        return 1
-    if n_jobs is None or n_jobs < 0:
-        from joblib import cpu_count
-
-        n_jobs = max(1, cpu_count() + 1 + (n_jobs or -1))
-    return min(n_jobs, int(shares))
-
-
 class Team:
     """A context manager. Its threads end with it, so nothing is left to break in a forked process."""
 
@@ -183,6 +183,7 @@ class Team:
         events = self._log.events if self._log else NO_EVENTS
         self._board = Board(words=words, events=events, n_threads=n_threads, clock=clock, yield_processor=give_way)
         self._followers: list[threading.Thread] = []
+        self._needs_followers = n_threads > 1
         self._sleepers: list[threading.Lock] = []
         self._program: Program | None = None
 
@@ -213,9 +214,11 @@ class Team:
     def run(self, program: Program) -> None:
         board, self._program = self._board, program  # after an interrupt, its memory must outlive the followers
         board.program, board.n_lines, board.line = program.address, len(program.lines), 0
-        while len(self._followers) < self.n_threads - 1 and follow.address:
-            self._followers.append(threading.Thread(target=self._follow, args=(len(self._followers) + 1,), daemon=True))
-            self._followers[-1].start()
+        if self._needs_followers and follow.address:
+            self._needs_followers = False
+            start_threads(
+                self._follow, self.n_threads - 1, self._followers
+            )  # any that fail leave their tasks to others
         start = self._log and lead.address and time.perf_counter_ns()  # compiling is no part of the program
         while board.line < board.n_lines:
             if board.line in program.pauses:
@@ -224,15 +227,11 @@ class Team:
                 board.line, board.n_lines = board.line + 1, len(program.lines)
             self._wake()
             lead(board)
-            if board.failed:
-                raise IndexError(f"a kernel on line {board.line} of a program reached outside an array")
+            if board.failed_kernel and not board.in_stage:
+                raise failure(board.failed_kernel, board.status, board.exception)
         if self._log and start:
             self._log.close_program(start, self.n_threads)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """For NumPy calls that release the GIL."""
-        items = list(items)
-        if min(self.n_threads, len(items)) <= 1:
-            return [function(item) for item in items]
-        with ThreadPoolExecutor(self.n_threads) as pool:
-            return list(pool.map(function, items))
+        return map_on_threads(function, items, self.n_threads)

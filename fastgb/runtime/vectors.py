@@ -9,9 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, register_model
 
+from fastgb.runtime import numba_internals
 from fastgb.runtime.lowering import LANE, WORD, Operation, call_llvm, define, primitive, to_word, widened
 from fastgb.runtime.spans import SpanType, locate
 
@@ -262,7 +262,7 @@ def compress(vector: VectorType, chosen: Any) -> Operation:
     orders, as_bytes = bytes(2 * lane + half for lane in lanes for half in (0, 1)), ir.VectorType(ir.IntType(8), 16)
 
     def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
-        table = context.insert_unique_const(builder.module, "orders", cgutils.make_bytearray(orders))
+        table = numba_internals.constant_bytes(context, builder, "orders", orders)
         row = builder.gep(builder.bitcast(table, as_bytes.as_pointer()), [to_word(context, builder, bits, chosen)])
         order, moved = builder.load(row, align=1), (source := builder.bitcast(value, as_bytes))
         for byte in map(LANE, range(16)):

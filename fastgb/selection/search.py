@@ -4,7 +4,6 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fastgb.params import MAX_THREADS, Params
-from fastgb.runtime.team import threads_for
+from fastgb.runtime.threads import map_on_threads, threads_for
 from fastgb.selection.folds import Folds
 from fastgb.selection.models import AnyModel, params_of, remake
 from fastgb.selection.space import default_space, draw_trials
@@ -58,24 +57,23 @@ def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline:
             trial = run_trial(replace(candidates[number], n_jobs=n_threads // n_lanes), folds, finished, is_over)
             if trial.is_finished or not is_over():
                 trials[number] = trial
+        with bar.get_lock():
+            bar.update()
 
     bar = make_bar(
         total=len(candidates), desc="fastgb search", unit=" trials", miniters=1, disable=not is_shown(given.verbose)
     )
-    with bar, ThreadPoolExecutor(n_lanes) as lanes:
+    with bar:
         try:
             for wave in _waves(len(candidates)):
                 finished = [trials[number].costs for number in sorted(trials) if trials[number].is_finished]
                 if finished:
                     bar.set_postfix(best=f"{cost_sign(given) * np.mean(min(finished, key=sum)):.5g}", refresh=False)
-                for _ in lanes.map(partial(run, finished=finished), wave):
-                    bar.update()
+                map_on_threads(partial(run, finished=finished), wave, n_lanes, ending)
         except KeyboardInterrupt:
             if not any(trial.is_finished for trial in list(trials.values())):
                 raise
             return trials, "interrupt"
-        finally:
-            ending.set()
     return trials, "n_trials" if len(trials) == len(candidates) else "time_limit"
 
 

@@ -17,6 +17,7 @@ from fastgb.losses.links import exp
 from fastgb.losses.regression import quantiles_of
 from fastgb.model.forest import LEAF
 from fastgb.model.model import Fit
+from fastgb.runtime.arithmetic import exact_log
 from fastgb.runtime.structs import Array
 from fastgb.tables import Table
 from fastgb.training.averaging import run_models
@@ -127,7 +128,7 @@ def _total_shift(outcome: Outcome) -> Array | None:
     )
     if _overfit(outcome, examples, mean_label) > SLIGHT_OVERFIT:
         predicted = _mean_on_new_rows(outcome, predicted)
-    return np.array([math.log(mean_label / predicted)])
+    return np.array([exact_log(mean_label / predicted)])
 
 
 def _after_earlier(shifts: Array | None, earlier: Fit | None, levels: list[float]) -> Array | None:

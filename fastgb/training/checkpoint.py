@@ -1,9 +1,11 @@
 """A fit's journal in a file, beside the model so far."""
 
+import errno
 import hashlib
 import math
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Real
@@ -11,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.errors import ModelFileError
+from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.features.examples import Examples
 from fastgb.formats import container, model_file
 from fastgb.kernels.nodes import NODE
@@ -23,6 +25,7 @@ from fastgb.training.journal import Journal, Record, describe
 from fastgb.training.task import Task
 
 _CELLS_AT_ONCE = 2**20
+RETRY_SECONDS = 5.0  # a reader has let go of the file by then, and a full disk is not tried at every round
 
 
 @dataclass(frozen=True)
@@ -99,14 +102,23 @@ def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record
     return records
 
 
+def _check_folder(path: str | os.PathLike[str]) -> None:
+    """A mistyped path is refused at the start, since failed writes will not stop the fit."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, "The checkpoint's folder does not exist", folder)
+
+
 class SavedJournal(Journal):
     def __init__(self, checkpoint: Checkpoint, params: Params, task: Task, complete: Callable[[Fit], Fit]) -> None:
         """`complete` makes a run's outcome into what a user would get."""
+        _check_folder(checkpoint.path)
         self._identity = {"settings": describe(params) + repr(task.loss.fingerprint), "data": _digest(task)}
         super().__init__(_read(checkpoint.path, self._identity))
         self._checkpoint, self._complete, self._due = checkpoint, complete, -math.inf
         self._schema: Schema = task.dataset.schema
         self._longest: list[Fit] = []
+        self._is_failing = False
 
     def _longest_with(self, outcome: Fit) -> Fit:
         """The model so far is that of the longest run, among those on the user's columns."""
@@ -117,14 +129,38 @@ class SavedJournal(Journal):
         super().add_round(trees, so_far)
         if time.monotonic() >= self._due:
             longest = self._longest_with(so_far())
-            self.save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
-            self._due = time.monotonic() + self._checkpoint.every_seconds
+            self._save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+            wait = self._checkpoint.every_seconds
+            if self._is_failing:
+                wait = min(wait, RETRY_SECONDS)
+            self._due = time.monotonic() + wait
 
     def close(self, n_trees: int, outcome: Fit) -> None:
         super().close(n_trees, outcome)
         self._longest = [self._longest_with(outcome)]
 
-    def save(self, fit: Fit) -> None:
+    def finish(self, fit: Fit) -> None:
+        """Save the whole fit."""
+        if error := self._try_writing(fit):
+            message = f"The fit has ended, but its checkpoint is out of date: {error}. Save the model itself."
+            warnings.warn(message, CheckpointWarning, stacklevel=2)
+
+    def _save(self, fit: Fit) -> None:
+        error = self._try_writing(fit)
+        if error and not self._is_failing:
+            message = f"The checkpoint could not be written: {error}. The fit goes on, and will try again."
+            warnings.warn(message, CheckpointWarning, stacklevel=2)
+        self._is_failing = error is not None
+
+    def _try_writing(self, fit: Fit) -> str | None:
+        """Why it failed, if it did: a full disk, say, or on Windows a reader that has the file open."""
+        try:
+            self._write(fit)
+        except (OSError, MemoryError) as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def _write(self, fit: Fit) -> None:
         header, arrays = model_file.to_parts(fit)
         for number, (_, trees, _) in enumerate(self.records):
             arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)

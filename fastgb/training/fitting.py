@@ -12,7 +12,8 @@ from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.metrics.catalogue import listed
 from fastgb.model.model import Fit
 from fastgb.params import Params
-from fastgb.runtime.team import Team, threads_for
+from fastgb.runtime.team import Team
+from fastgb.runtime.threads import threads_for
 from fastgb.training.automatic import fit_automatically
 from fastgb.training.averaging import run_models
 from fastgb.training.calibration import calibrated
@@ -119,5 +120,5 @@ def train(
     if params.verbose:
         _report(fit)
     if saved:
-        saved.save(fit)
+        saved.finish(fit)
     return fit

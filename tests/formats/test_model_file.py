@@ -1,7 +1,9 @@
 import errno
 import hashlib
 import os
+import stat
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from numpy.testing import assert_array_equal
 from fastgb import Booster
 from fastgb.errors import ModelFileError
 from fastgb.formats import container
+from fastgb.formats.files import write_whole
 from tests.reference import prediction
 from tests.support import assert_same_model, make_table, run_python
 
@@ -90,6 +93,54 @@ def test_saving_keeps_links_and_permissions(path):
     assert link.is_symlink()
     assert Booster.load(path).n_rounds_ == 1
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs named pipes")
+def test_a_pipe_is_written_to_and_stays_a_pipe(path, model):
+    pipe = path.with_name("pipe")
+    os.mkfifo(pipe)
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(pipe.read_bytes)
+        model.save(pipe)
+    assert received.result() == path.read_bytes()
+    assert pipe.is_fifo()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a terminal device")
+def test_a_device_stays_a_device():
+    ours, theirs = os.openpty()
+    write_whole(os.ttyname(theirs), [b"some", b"bytes"])
+    assert os.read(ours, 4) == b"some"
+    assert stat.S_ISCHR(os.stat(os.ttyname(theirs)).st_mode)
+    os.close(ours)
+    os.close(theirs)
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only an administrator can give a file away")
+@pytest.mark.parametrize(("may_chown", "expected"), [(True, (1234, 5678, 0o664)), (False, (0, 0, 0o644))])
+def test_saving_keeps_the_owner_and_group_or_gives_no_other_group_their_rights(
+    monkeypatch, path, model, may_chown, expected
+):
+    def refuse(*_):
+        raise PermissionError
+
+    os.chown(path, 1234, 5678)
+    path.chmod(0o664)
+    os.utime(path, (0, 0))
+    if not may_chown:
+        monkeypatch.setattr(os, "chown", refuse)
+    model.save(path)
+    found = path.stat()
+    assert (found.st_uid, found.st_gid, stat.S_IMODE(found.st_mode)) == expected
+    assert found.st_mtime > 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+def test_the_file_is_synced_before_it_is_put_in_place_and_the_folder_after(monkeypatch, tmp_path, model):
+    target, synced = tmp_path / "new", []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, target.exists())))
+    model.save(target)
+    assert synced == [(target.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
 
 def test_a_missing_file_or_folder_is_an_os_error_with_its_name(tmp_path, model):

@@ -1,10 +1,11 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastgb.runtime.arithmetic import exact_sum, exp32, exp64, log64, single
+from fastgb.runtime.arithmetic import exact_log, exact_sum, exp32, exp64, log64, single
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.structs import Doubles, Floats, Struct
 from fastgb.runtime.vectors import load, store
@@ -60,3 +61,10 @@ def test_exact_sums_do_not_depend_on_the_order(scale):
     values = generator.lognormal(0, 2, 70_000) * scale
     assert exact_sum(values) == exact_sum(generator.permutation(values)) == exact_sum(np.sort(values))
     assert_allclose(exact_sum(values), math.fsum(values), rtol=1e-11)
+
+
+def test_the_logarithm_is_the_nearest_float():
+    """The series of atanh, in fractions, is exact far past the last bit."""
+    for value in np.random.default_rng(0).uniform(0.5, 2, 200):
+        ratio = (Fraction(value) - 1) / (Fraction(value) + 1)
+        assert exact_log(value) == float(sum(2 * ratio**power / power for power in range(1, 60, 2)))

@@ -3,12 +3,36 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fastgb.runtime import native
+from fastgb.runtime import cache
 from tests.support import ROOT, run_python
 
 # Binning needs only a few kernels, so it is quick to compile again and again.
 BIN_A_TABLE = "import fastgb; print(fastgb.Dataset([[3.0], [1.0], [2.0]], [0, 1, 0]))"
 BINNED, WAITING = "Dataset(3 rows, 1 columns)", "compiling kernels"
+
+PROBE = """
+from fastgb.other import OTHER
+from fastgb.runtime.compiler import kernel
+from fastgb.runtime.structs import Struct
+
+class Answer(Struct):
+    value: int = 0
+
+@kernel
+def add(answer: Answer) -> None:
+    answer.value = OTHER + 1
+
+def show():
+    answer = Answer()
+    add(answer)
+    print(answer.value)
+"""
+UPGRADE = """
+import pathlib
+def upgrade(name, old, new):
+    path = pathlib.Path("fastgb", name)
+    path.write_text(path.read_text().replace(old, new))
+"""
 
 
 @pytest.fixture
@@ -22,30 +46,30 @@ def installed(tmp_path):
     "damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?", lambda data: b"?" + data[1:]]
 )
 def test_a_damaged_entry_is_compiled_again_and_mended(monkeypatch, tmp_path, damage):
-    monkeypatch.setattr(native, "cache_folders", lambda: [tmp_path])
-    assert native.cached("kernel", "variant", lambda: b"first") == b"first"
-    assert native.cached("kernel", "variant", lambda: b"unused") == b"first"
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path])
+    assert cache.cached("kernel", "variant", lambda: b"first") == b"first"
+    assert cache.cached("kernel", "variant", lambda: b"unused") == b"first"
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert native.cached("kernel", "variant", lambda: b"second") == b"second"
-    assert native.cached("kernel", "variant", lambda: b"unused") == b"second"
-    assert native.cached("kernel", "other variant", lambda: b"third") == b"third"
+    assert cache.cached("kernel", "variant", lambda: b"second") == b"second"
+    assert cache.cached("kernel", "variant", lambda: b"unused") == b"second"
+    assert cache.cached("kernel", "other variant", lambda: b"third") == b"third"
 
 
 def test_the_next_folder_serves_when_the_first_cannot_be_written(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(native, "cache_folders", lambda: [tmp_path / "file" / "first", tmp_path / "second"])
-    native.cached("kernel", "variant", lambda: b"code")
-    assert native.cached("kernel", "variant", lambda: b"unused") == b"code"
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path / "file" / "first", tmp_path / "second"])
+    cache.cached("kernel", "variant", lambda: b"code")
+    assert cache.cached("kernel", "variant", lambda: b"unused") == b"code"
 
 
 def test_an_entry_that_cannot_be_stored_leaves_no_draft(monkeypatch, tmp_path):
     def refuse(*_):
         raise PermissionError
 
-    monkeypatch.setattr(native, "cache_folders", lambda: [tmp_path])
-    monkeypatch.setattr(native.os, "replace", refuse)
-    assert native.cached("kernel", "variant", lambda: b"code") == b"code"
+    monkeypatch.setattr(cache, "folders", lambda: [tmp_path])
+    monkeypatch.setattr(cache.os, "replace", refuse)
+    assert cache.cached("kernel", "variant", lambda: b"code") == b"code"
     assert not list(tmp_path.iterdir())
 
 
@@ -57,9 +81,41 @@ def test_processes_fill_a_cache_together_and_an_edit_to_a_helper_makes_it_stale(
     with ThreadPoolExecutor() as pool:
         assert max(pool.map(run, range(2))) == (BINNED, 1)
     assert run() == (BINNED, 0)
-    with open(installed / "fastgb" / "features" / "coding.py", "a") as source:
+    with open(installed / "fastgb" / "runtime" / "lowering.py", "a") as source:
         source.write("# edited\n")
     assert run() == (BINNED, 1)
+
+
+def test_the_key_holds_every_source_file():
+    assert all(cache.covers(path) for path in (ROOT / "fastgb").rglob("*.py"))
+    assert not cache.covers(__file__)
+
+
+@pytest.fixture
+def probe(installed, tmp_path):
+    """Runs code beside a package with one more kernel, which gives the sum of a constant of its own and another's."""
+    (installed / "fastgb" / "other.py").write_text("OTHER = 10\n")
+    (installed / "fastgb" / "probe.py").write_text(PROBE)
+
+    def run(code):
+        variables = {"NUMBA_CACHE_DIR": tmp_path / "cache"}
+        return run_python(UPGRADE + code, cwd=installed, path=installed, **variables)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"), [("'other.py', 'OTHER = 10', 'OTHER = 200'", 201), ("'probe.py', '+ 1', '+ 22'", 32)]
+)
+def test_an_upgrade_between_import_and_first_use_does_not_poison_the_cache(probe, change, expected):
+    assert probe(f"import fastgb.probe; upgrade({change}); fastgb.probe.show()").stdout.strip() == "11"
+    assert probe("import fastgb.probe; fastgb.probe.show()").stdout.strip() == str(expected)
+
+
+def test_a_module_that_loads_after_an_upgrade_does_not_get_the_old_kernel(probe):
+    assert probe("import fastgb.probe; fastgb.probe.show()").stdout.strip() == "11"
+    upgrading = "import fastgb; upgrade('probe.py', '+ 1', '+ 22'); import fastgb.probe; fastgb.probe.show()"
+    assert probe(upgrading).stdout.strip() == "32"
 
 
 def test_read_only_install_and_home_folders(installed, tmp_path):

@@ -6,10 +6,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from numba.core import config
 
 from fastgb import Booster
-from fastgb.runtime import native
+from fastgb.inference.desk import BoundKernel
+from fastgb.runtime import native, numba_internals
+from fastgb.runtime.atomics import call_kernel
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Longs, Struct
@@ -39,13 +40,40 @@ def write_four(words: Words, task: int) -> None:
 def test_a_checked_access_past_the_end_is_an_error_on_any_thread(monkeypatch, function):
     checked, words, threads = Kernel(function), Words(values=np.zeros(20, np.int64)[:10]), threading.active_count()
     with monkeypatch.context() as patch:
-        patch.setattr(config, "BOUNDSCHECK", 1)
+        patch.setattr(numba_internals, "checks_bounds", lambda: True)
         within, past = (Program(Stage(n_tasks, (checked, words))) for n_tasks in (7, 8))
     with Team(3) as team:
         team.run(within)
-        with pytest.raises(IndexError, match="outside an array"):
+        with pytest.raises(IndexError, match=f"{function.__name__} reached outside an array"):
             team.run(past)
     assert threading.active_count() == threads
+
+
+def count_in_steps(words: Words, task: int) -> None:
+    for index in range(0, 2, words.values[task]):
+        words.values[task] += index
+
+
+def call_another(words: Words, task: int) -> None:
+    call_kernel(words.values[8], (words.values[9], task))
+
+
+@pytest.mark.parametrize("is_called_by_another", [False, True])
+def test_any_other_failure_of_a_kernel_is_told_as_it_is(is_called_by_another):
+    words = Words(values=np.ones(10, np.int64))
+    failing = Kernel(count_in_steps)
+    words.values[[5, 8, 9]] = 0, failing.address, words.address
+    if is_called_by_another:
+        failing = Kernel(call_another)
+    message = f"the kernel {failing.name} raised ValueError.*must not be zero"
+    failing(words, 4)
+    with pytest.raises(RuntimeError, match=message):
+        failing(words, 5)
+    with Team(3) as team, pytest.raises(RuntimeError, match=message):
+        team.run(Program(Stage(8, (failing, words))))
+    bound = BoundKernel(failing, words.address, 5)
+    with pytest.raises(RuntimeError, match=message):
+        raise bound.error(bound.run())
 
 
 def test_an_error_in_a_mapped_function_reaches_the_caller():

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import pytest
 
-from fastgb import Booster
+from fastgb import Booster, random_search
+from fastgb.runtime.threads import LIMIT_VARIABLES, map_on_threads, threads_for
 from tests.support import POLICIES, TASKS, fingerprint, make_table, make_weights, run_python
 
 
@@ -36,8 +37,81 @@ def test_the_same_bits_at_any_thread_count(internals, policy, task, n_columns, s
 )
 def test_threads_follow_the_cores_that_the_process_may_use(internals, monkeypatch, n_cores, n_jobs, expected):
     monkeypatch.setattr(joblib, "cpu_count", lambda: n_cores)
+    for name in LIMIT_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     Booster(n_estimators=1, n_jobs=n_jobs).fit(*make_table(20_000))
     assert internals.trees[0].n_threads == expected
+
+
+@pytest.mark.parametrize(
+    ("omp", "numba", "n_jobs", "expected"),
+    [
+        ("3", "", None, 3),
+        ("", "2", -1, 2),
+        ("3", "5", -2, 2),
+        ("4, 2", "", None, 4),
+        ("64", "", None, 8),
+        ("0", "many", None, 8),
+        ("1", "1", 6, 6),
+    ],
+)
+def test_the_environment_limits_all_but_a_positive_n_jobs(monkeypatch, omp, numba, n_jobs, expected):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", omp)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", numba)
+    assert threads_for(100, n_jobs) == expected
+
+
+def test_joblibs_workers_keep_to_their_share_of_the_cores():
+    run_python("""
+        import threading
+        import joblib
+        from fastgb import Booster
+        from tests.support import make_table
+
+        def threads_started():
+            joblib.cpu_count = lambda: 8
+            counts, before = [], threading.active_count()
+            count = lambda _: counts.append(threading.active_count())
+            Booster(n_estimators=1).fit(*make_table(20_000), callbacks=count)
+            return counts[0] - before
+
+        with joblib.parallel_config("loky", inner_max_num_threads=3):
+            assert joblib.Parallel(2)(joblib.delayed(threads_started)() for _ in range(2)) == [2, 2]
+    """)
+
+
+@pytest.mark.parametrize("n_granted", [0, 1])
+def test_a_thread_that_cannot_start_means_fewer_threads(monkeypatch, n_granted):
+    X, y = make_table(40_000, n_values=30)
+
+    def answers():
+        model = Booster(n_estimators=20, categorical_features=[0, 1, 2], n_jobs=4).fit(X, y)
+        search = random_search(Booster(n_estimators=2, n_jobs=4), X[:300], y[:300], n_trials=4, cv=2)
+        return fingerprint(model, X), model.shap_values(X[:3000]).tobytes(), search.trials["fold_0"].tolist()
+
+    def start_if_granted(thread):
+        if threading.active_count() >= most:
+            refused.append(thread)
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    expected, refused = answers(), []
+    start, most = threading.Thread.start, threading.active_count() + n_granted
+    monkeypatch.setattr(threading.Thread, "start", start_if_granted)
+    assert answers() == expected
+    assert refused
+
+
+def test_a_map_keeps_its_order_and_raises_the_earliest_error():
+    def refuse_large(number):
+        if number >= 20:
+            time.sleep(0.05 * (number == 20))
+            raise ValueError(number)
+
+    assert map_on_threads(lambda number: -number, range(500), 4) == list(range(0, -500, -1))
+    with pytest.raises(ValueError, match=r"^20$"):
+        map_on_threads(refuse_large, range(500), 4)
 
 
 def test_fits_and_predictions_from_several_threads_at_once():

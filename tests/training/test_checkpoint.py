@@ -1,6 +1,10 @@
+import errno
+import os
+import shutil
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack, nullcontext
 
 import numpy as np
 import pandas as pd
@@ -8,7 +12,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from fastgb import Booster, Checkpoint, Dataset, FastGBRegressor
-from fastgb.errors import ModelFileError
+from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.formats import container
 from fastgb.growers.grower import Grower
 from fastgb.kernels.nodes import NODE
@@ -104,6 +108,65 @@ def test_saves_wait_for_their_time_and_a_finished_fit_grows_nothing_more(growing
     assert_same_model(first.booster_, again.booster_, X)
 
 
+@pytest.mark.parametrize(
+    "error", [PermissionError(errno.EACCES, "In use"), OSError(errno.ENOSPC, "Full"), MemoryError()]
+)
+def test_failed_writes_warn_once_and_the_next_one_catches_up(error, monkeypatch, tmp_path):
+    def fail(*_):
+        raise error
+
+    def watch(round_):
+        saved.append(Booster.load(tmp_path / "fit").n_rounds_)
+        monkeypatch.setattr(os, "replace", fail if round_.n_rounds in (2, 3, 4) else replace)
+
+    saved, replace = [], os.replace
+    with pytest.warns(CheckpointWarning, match=f"{type(error).__name__}.*goes on") as warned:
+        model = Booster(n_estimators=7).fit(X, y, callbacks=[Checkpoint(tmp_path / "fit", 0), watch])
+    assert (saved, len(warned)) == ([1, 2, 2, 2, 2, 6, 7], 1)
+    assert_same_fit(model, Booster(n_estimators=7).fit(X, y))
+    assert os.listdir(tmp_path) == ["fit"]
+
+
+def test_a_failed_write_is_tried_again_before_the_next_is_due(monkeypatch, tmp_path):
+    def write_later(*arguments):
+        monkeypatch.setattr(container, "write", write)
+        raise OSError(errno.EIO, "Away")
+
+    write, exists = container.write, []
+    monkeypatch.setattr(container, "write", write_later)
+    monkeypatch.setattr("fastgb.training.checkpoint.RETRY_SECONDS", 0)
+    callbacks = [Checkpoint(tmp_path / "fit", 1e6), lambda _: exists.append((tmp_path / "fit").exists())]
+    with pytest.warns(CheckpointWarning):
+        Booster(n_estimators=3).fit(X, y, callbacks=callbacks)
+    assert exists == [False, True, True]
+
+
+def test_a_fit_outlives_its_checkpoints_folder(tmp_path):
+    def remove(round_):
+        if round_.n_rounds == 1:
+            shutil.rmtree(tmp_path / "folder")
+
+    (tmp_path / "folder").mkdir()
+    with pytest.warns(CheckpointWarning, match="has ended.*Save the model itself"):
+        model = Booster(n_estimators=3).fit(X, y, callbacks=[Checkpoint(tmp_path / "folder" / "fit"), remove])
+    assert model.n_rounds_ == 3
+
+
+def test_a_reader_that_holds_the_file_open_does_not_end_the_fit(tmp_path):
+    """Windows refuses to replace such a file."""
+
+    def read(round_):
+        if round_.n_rounds == 2:
+            readers.enter_context(open(tmp_path / "fit", "rb"))  # noqa: SIM115
+        if round_.n_rounds == 4:
+            readers.close()
+
+    expectation = pytest.warns(CheckpointWarning, match="PermissionError") if os.name == "nt" else nullcontext()
+    with ExitStack() as readers, expectation:
+        model = Booster(n_estimators=6).fit(X, y, callbacks=[Checkpoint(tmp_path / "fit", 0), read])
+    assert_same_model(model, Booster.load(tmp_path / "fit"), X)
+
+
 def test_a_fit_that_ran_out_of_time_ends_there_again(tmp_path):
     model, checkpoint = Booster(n_estimators=10**6, time_limit=0.05), Checkpoint(tmp_path / "fit")
     n_rounds = model.fit(X, y, callbacks=checkpoint).n_rounds_
@@ -137,7 +200,7 @@ Booster(n_estimators=10**5, early_stopping_rounds=150, subsample=0.5).fit(*make_
         ("settings", {"eval_metric": "mae"}, {}),
         ("data", {}, {"y": y[::-1]}),
         ("data", {}, {"X": X.assign(a=X["a"] + 1e-9)}),
-        ("data", {}, {"X": X.assign(level=X["level"] + " ")}),
+        ("data", {}, {"X": X.assign(level=X["level"] + "a")}),
         ("data", {}, {"sample_weight": make_weights(900)}),
         ("data", {}, {"eval_set": (X, y)}),
     ],

@@ -15,7 +15,8 @@ from fastgb.inference.shap.walking import BLOCK, slots_for
 from fastgb.model.model import Model
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import CACHE_LINE, Array, aligned
-from fastgb.runtime.team import Team, threads_for
+from fastgb.runtime.team import Team
+from fastgb.runtime.threads import threads_for
 from fastgb.tables import Table
 
 # A step is one split at one point of the rule, for one row: under a nanosecond.

@@ -1,0 +1,93 @@
+"""How many threads a job gets, and how they are started."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+# joblib sets both in its worker processes, to each worker's share of the cores.
+LIMIT_VARIABLES = ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def _available_threads() -> int:
+    """The cores that this process may use, or a lower limit from the environment."""
+    from joblib import cpu_count
+
+    available = cpu_count()
+    for name in LIMIT_VARIABLES:
+        limit = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists a limit for each level of nesting
+        if limit.isdecimal() and int(limit) > 0:
+            available = min(available, int(limit))
+    return available
+
+
+def threads_for(shares: float, n_jobs: int | None) -> int:
+    """As many threads as there are `shares` of work worth one, up to `n_jobs`.
+
+    None and -1 mean all that are available, and -2 all but one. As in scikit-learn, a positive number is obeyed.
+    """
+    if shares < 2:
+        return 1
+    if n_jobs is None or n_jobs < 0:
+        n_jobs = max(1, _available_threads() + 1 + (n_jobs or -1))
+    return min(n_jobs, int(shares))
+
+
+def start_threads(work: Callable[[int], None], count: int, started: list[threading.Thread]) -> None:
+    """Run `work(1)` to `work(count)` on new threads, as far as the system grants them.
+
+    They are added to `started` one by one, so that the caller can join them even after Ctrl-C.
+    """
+    for number in range(1, count + 1):
+        started.append(threading.Thread(target=work, args=(number,), daemon=True))
+        try:
+            started[-1].start()
+        except RuntimeError:  # a limit on processes or memory, or Python is shutting down
+            started.pop()
+            return
+
+
+def map_on_threads(
+    function: Callable[[Any], Any], items: Iterable[Any], n_threads: int, stop: threading.Event | None = None
+) -> list[Any]:
+    """`function` of each item, on this thread and up to `n_threads - 1` others.
+
+    After an error or Ctrl-C no item is begun, and `stop` is set for those under way.
+    The earliest item's error is raised.
+    """
+    items = list(items)
+    if min(n_threads, len(items)) <= 1:
+        return [function(item) for item in items]
+    stop = stop or threading.Event()
+    unclaimed = iter(range(len(items)))
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+
+    def work(thread: int) -> None:
+        while not stop.is_set() and (number := next(unclaimed, None)) is not None:
+            try:
+                results[number] = function(items[number])
+            except BaseException as error:
+                if thread == 0 and not isinstance(error, Exception):
+                    raise  # Ctrl-C outranks the errors that it causes
+                errors[number] = error
+                stop.set()
+
+    helpers: list[threading.Thread] = []
+    try:
+        start_threads(work, min(n_threads, len(items)) - 1, helpers)
+        work(0)
+        _join(helpers)
+    except BaseException:
+        stop.set()
+        _join(helpers)
+        raise
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        while thread.is_alive():
+            thread.join(0.1)  # on Windows, Ctrl-C does not end a wait
