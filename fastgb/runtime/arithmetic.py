@@ -78,6 +78,22 @@ def exact_log(value: float) -> float:
     )
 
 
+@functools.cache
+def gauss_legendre(n_points: int) -> tuple[Array, Array]:
+    """The points and weights of the Gauss-Legendre rule on [-1, 1].
+
+    NumPy's come from LAPACK, whose last bits vary. So they are rounded, and Newton's method finds the rest again.
+    """
+    points = np.polynomial.legendre.leggauss(n_points)[0].astype(np.float32).astype(np.float64)
+    for _ in range(4):
+        previous, legendre = np.ones(n_points), points
+        for degree in range(2, n_points + 1):
+            previous, legendre = legendre, ((2 * degree - 1) * points * legendre - (degree - 1) * previous) / degree
+        slope = n_points * (previous - points * legendre) / (1 - points * points)
+        points = points - legendre / slope
+    return points, 2 / ((1 - points * points) * slope * slope)
+
+
 def power_of_two_above(value: float) -> float:
     return math.ldexp(1.0, math.frexp(value)[1])
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastgb.runtime.arithmetic import exact_log, exact_sum, exp32, exp64, log64, single
+from fastgb.runtime.arithmetic import exact_log, exact_sum, exp32, exp64, gauss_legendre, log64, single
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.structs import Doubles, Floats, Struct
 from fastgb.runtime.vectors import load, store
@@ -68,3 +68,10 @@ def test_the_logarithm_is_the_nearest_float():
     for value in np.random.default_rng(0).uniform(0.5, 2, 200):
         ratio = (Fraction(value) - 1) / (Fraction(value) + 1)
         assert exact_log(value) == float(sum(2 * ratio**power / power for power in range(1, 60, 2)))
+
+
+@pytest.mark.parametrize("n_points", [1, 2, 3, 8, 33, 500])
+def test_the_gauss_legendre_rule_integrates_polynomials(n_points):
+    points, weights = gauss_legendre(n_points)
+    powers = np.arange(2 * n_points)
+    assert_allclose(weights / 2 @ ((points[:, None] + 1) / 2) ** powers, 1 / (powers + 1), rtol=1e-12)

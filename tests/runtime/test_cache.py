@@ -38,7 +38,8 @@ def upgrade(name, old, new):
 @pytest.fixture
 def installed(tmp_path):
     """A folder with a copy of the package."""
-    shutil.copytree(ROOT / "fastgb", tmp_path / "site" / "fastgb", ignore=shutil.ignore_patterns("__pycache__"))
+    compiled = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "fastgb", tmp_path / "site" / "fastgb", ignore=compiled, copy_function=shutil.copyfile)
     return tmp_path / "site"
 
 

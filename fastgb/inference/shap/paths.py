@@ -8,6 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from fastgb.model.forest import LEAF, Forest
+from fastgb.runtime.arithmetic import gauss_legendre
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import skip
 from fastgb.runtime.structs import Array, Ints, Longs, Struct
@@ -99,7 +100,7 @@ def _rules(counts: Array) -> tuple[Array, Array]:
     most = counts.max(initial=0)
     points, weights = np.ones((most + 1, most + 4)), np.zeros((most + 1, most + 4))  # a vector may overrun a rule
     for count in np.unique(counts[counts > 0]):
-        roots, sizes = np.polynomial.legendre.leggauss(count)
+        roots, sizes = gauss_legendre(int(count))
         points[count, :count], weights[count, :count] = (roots + 1) / 2, sizes / 2
     return points, weights
 
