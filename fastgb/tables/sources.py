@@ -27,15 +27,14 @@ class Source(NamedTuple):
             return Matrix(np.where(matrix.mask, np.nan, values) if hasattr(matrix, "mask") else values)
         from scipy.sparse import csr_array
 
-        if matrix.format == "coo":  # converting sums the duplicates, which could overflow a small integer
-            matrix = type(matrix)((as_floats(matrix.data), matrix.coords), shape=matrix.shape)
         matrix = matrix.tocsr()
-        matrix = csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+        matrix = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
         matrix = matrix if rows is None else matrix[rows]
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        return Sparse(matrix)
+        # Floats come last, since `toarray` adds duplicates in the matrix's own dtype: True and True make True.
+        return Sparse(csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape))
 
 
 def count_rows(X: Any) -> int:

@@ -126,8 +126,22 @@ def test_sparse_is_made_canonical_without_changing_the_users():
     matrix = Schema.infer(given)[1].matrix
     assert (matrix.indices.tolist(), matrix.data.tolist()) == ([0, 2], [2, 5])
     assert (given.indices.tolist(), given.data.tolist()) == ([2, 0, 2], [1, 2, 4])
-    twice = sparse.coo_array((np.int8([100, 100]), ([0, 0], [0, 0])))
-    assert Schema.infer(twice)[1].column(0).tolist() == [200]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.int16, np.int64, np.float32])
+@pytest.mark.parametrize("form", ["coo", "csr", "csc"])
+def test_duplicate_entries_add_up_as_in_the_dense_matrix(form, dtype):
+    generator = np.random.default_rng(0)
+    values = generator.integers(0, 120, 60).astype(dtype)
+    places = generator.integers(0, 4, 60)
+    if form == "coo":
+        given = sparse.coo_array((values.copy(), (np.arange(60) // 15, places)))
+    else:
+        given = getattr(sparse, f"{form}_array")((values.copy(), places, np.arange(0, 61, 15)))
+    schema, table = Schema.infer(given)
+    assert_array_equal(dense(table), given.toarray())
+    assert_array_equal(dense(schema.read(given, np.array([1, 3]))), given.toarray()[[1, 3]])
+    assert_array_equal(given.data, values)
 
 
 def test_a_wide_sparse_table_is_cheap():
