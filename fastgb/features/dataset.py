@@ -91,7 +91,10 @@ class Dataset:
         n_jobs: int | None = None,
         cache_dir: Folder = None,
     ) -> Self:
-        """`from_batches` on a file, a folder or a list of those. `columns` defaults to all but `label` and `weight`."""
+        """`from_batches` on a file, a folder or a list of those, by path or URI.
+
+        `columns` defaults to all but `label` and `weight`.
+        """
         batches = parquet_batches(paths, [label] if weight is None else [label, weight], columns)
         return cls.from_batches(
             batches, categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs, cache_dir=cache_dir
