@@ -9,12 +9,12 @@ from distributed import Client, Future, get_worker, secede
 
 from fastgb.dask.exchange import Abandoned, ActorCircle, Mailbox, close_mailbox
 from fastgb.dask.partitions import release, share_out
+from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch
 from fastgb.dask.shard import Share, fit_shares
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.training.journal import Journal, Record
 
-ROLL_CALL_SECONDS = 0.5  # a task that is tied to a dead worker just waits, so the client has to ask who is alive
 MOST_VAIN_ATTEMPTS = 4  # in a row, without one new round
 
 
@@ -52,6 +52,7 @@ class _Attempt:
         return list(self._client.nthreads().keys() & self._workers)
 
     def _wait_for(self, futures: list[Future]) -> None:
+        pauses = PauseWatch(self._client, self._futures)
         while not all(each.status == "finished" for each in futures):
             failed = [each for each in self._futures if each.status in ("error", "cancelled")]
             if (failed or not self._has_news.wait(ROLL_CALL_SECONDS)) and len(self._alive()) < len(self._workers):
@@ -59,6 +60,7 @@ class _Attempt:
             if failed:
                 failed[0].result()
             self._has_news.clear()
+            pauses.check()
 
     def run(
         self, params: Params, shares: dict[str, list[Share]], records: list[Record], started: float, time: bool | None

@@ -1,5 +1,6 @@
 """From Dask collections to the partitions that each worker holds."""
 
+import threading
 from collections import Counter
 from concurrent.futures import CancelledError
 from itertools import accumulate
@@ -11,6 +12,7 @@ import dask.dataframe as dd
 from dask.delayed import Delayed
 from distributed import Client, Future
 
+from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch, paused_workers
 from fastgb.dask.shard import Share, count_rows
 from fastgb.kernels.layout import MAX_ROWS
 
@@ -61,14 +63,20 @@ def release(futures: list[Future]) -> None:
 def _count(client: Client, partitions: list[Future]) -> list[int]:
     """This also waits for Dask to compute them, or to rebuild them."""
     futures = client.map(count_rows, partitions, pure=False)
+    counts: Future = client.submit(list, futures, pure=False)  # one future to wait for, which fails as soon as any does
+    is_done = threading.Event()
+    counts.add_done_callback(lambda _: is_done.set())
+    pauses = PauseWatch(client, [counts])
     try:
-        return client.gather(futures)
+        while not is_done.wait(ROLL_CALL_SECONDS):
+            pauses.check()
+        return counts.result()
     except CancelledError as error:
         raise RuntimeError(
             "A partition is gone and cannot be rebuilt. Read it on the workers; do not scatter it."
         ) from error
     finally:
-        release(futures)
+        release([*futures, counts])
 
 
 def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Share]]:
@@ -83,13 +91,16 @@ def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Shar
             raise ValueError(f"{name} has no rows, or none with a weight above zero.")
         if n_rows > MAX_ALL_ROWS:
             raise ValueError(f"{name} has {n_rows:,} rows, but a cluster trains on at most {MAX_ALL_ROWS:,}.")
-    holders, shares = client.who_has([each for partitions in tables for each in partitions]), dict[str, list[Share]]()
+    holders = client.who_has([each for partitions in tables for each in partitions])
+    paused = paused_workers(client)
+    shares: dict[str, list[Share]] = {}
     for number, (partitions, counts) in enumerate(zip(tables, sizes, strict=True)):
         load = Counter[str]()
         for partition, count, first_row in zip(partitions, counts, accumulate(counts, initial=0), strict=False):
             if not (places := holders[partition.key]):
                 return {}
             if count:
+                places = [each for each in places if each not in paused] or places
                 places = ([each for each in places if each in shares] or list(shares)) if number else places
                 worker = min(places, key=load.__getitem__)
                 load[worker] += count

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 
 import fastgb
 from fastgb import Booster, Dataset, Metric
+from fastgb.dask import driver, pauses
 from fastgb.errors import NotFittedError
 from fastgb.growers.grower import Grower
 from tests.support import assert_same_model, make_table, make_weights
@@ -108,7 +109,7 @@ def test_arrays_are_predicted_chunk_by_chunk(settings):
     model = Booster(n_estimators=2, **settings).fit(X, y)
     predicted = fastgb.dask.predict(model, da.from_array(X, (CHUNKS, 2)))
     assert predicted.shape == model.predict(X).shape
-    assert_array_equal(predicted.compute(scheduler="sync"), model.predict(X))
+    assert_array_equal(predicted.compute(), model.predict(X))
     with pytest.raises(ValueError, match="3 features"):
         fastgb.dask.predict(model, da.from_array(X[:, :3]))
     with pytest.raises(NotFittedError):
@@ -182,6 +183,108 @@ def test_a_partition_that_cannot_be_rebuilt_is_an_error():
         cluster.sync(cluster.workers[0].close)
         with pytest.raises(RuntimeError, match="cannot be rebuilt"):
             fastgb.dask.fit(Booster(), scattered, da.from_array(y), client=client)
+
+
+@pytest.fixture
+def fill_memory(client, monkeypatch):
+    """A function that makes a worker's memory look full, or free again, and waits until Dask has acted on that."""
+    workers = {worker.address: worker for worker in client.cluster.workers.values()}
+
+    def fill(address, is_full=True):
+        worker = workers[address]
+        n_bytes = int(0.9 * worker.memory_manager.memory_limit) if is_full else 0
+        worker.monitor.get_process_memory = lambda: n_bytes
+        while (address in pauses.paused_workers(client)) != is_full:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(pauses, "MOST_PAUSED_SECONDS", 0.2)
+    yield fill
+    for address in workers:
+        fill(address, False)
+
+
+def after_sharing_out(monkeypatch, action):
+    share_out = driver.share_out
+
+    def shared_out(*arguments):
+        shares = share_out(*arguments)
+        action()
+        return shares
+
+    monkeypatch.setattr(driver, "share_out", shared_out)
+
+
+def assert_fits(arrays):
+    assert_same_model(Booster(n_estimators=3).fit(X, y), fastgb.dask.fit(Booster(n_estimators=3), *arrays), X)
+
+
+def test_a_worker_that_is_paused_before_the_fit_stays_out(client, fill_memory):
+    arrays = spread(client, X), spread(client, y)
+    fill_memory(sorted(client.nthreads())[2])
+    assert_fits(arrays)
+
+
+def test_a_paused_worker_is_passed_over_if_another_has_its_partition(client, fill_memory):
+    paused = min(client.nthreads())
+    partitions = client.scatter([(X, y), (X + 1, y), (X + 2, y)], broadcast=True)
+    fill_memory(paused)
+    assert paused not in driver.share_out(client, [partitions])
+
+
+def test_a_worker_that_is_paused_while_it_trains_goes_on(client, fill_memory, monkeypatch):
+    grow = Grower.grow
+
+    def pausing(*arguments):
+        fill_memory(get_worker().address)
+        time.sleep(0.6)  # so that the client looks several times
+        return grow(*arguments)
+
+    alone = Booster(n_estimators=3).fit(X, y)
+    monkeypatch.setattr(Grower, "grow", pausing)
+    assert_same_model(alone, fastgb.dask.fit(Booster(n_estimators=3), spread(client, X), spread(client, y)), X)
+
+
+def test_a_brief_pause_only_delays_the_fit(client, fill_memory, monkeypatch):
+    def pause_briefly():
+        for address in client.nthreads():
+            fill_memory(address)
+        for address in client.nthreads():
+            threading.Timer(1.2, fill_memory, [address, False]).start()
+
+    monkeypatch.setattr(pauses, "MOST_PAUSED_SECONDS", 30)
+    after_sharing_out(monkeypatch, pause_briefly)
+    assert_fits([spread(client, X), spread(client, y)])
+
+
+def test_a_paused_worker_that_still_reads_a_partition_is_waited_for(client, fill_memory, monkeypatch):
+    def read():
+        time.sleep(2.5)
+        return X
+
+    address = min(client.nthreads())
+    reading = client.submit(read, workers=[address])
+    while not client.run(lambda dask_worker: len(dask_worker.active_keys))[address]:
+        time.sleep(0.01)
+    fill_memory(address)
+    monkeypatch.setattr(pauses, "MOST_PAUSED_SECONDS", 1.2)  # longer than a heartbeat, which tells what a worker runs
+    assert_fits([da.from_delayed(reading, X.shape, float), da.from_array(y, -1)])
+
+
+def test_a_lasting_pause_of_a_worker_with_rows_is_an_error_that_names_it(client, fill_memory, monkeypatch):
+    paused = sorted(client.nthreads())[2]
+    after_sharing_out(monkeypatch, lambda: fill_memory(paused))
+    with pytest.raises(RuntimeError, match=rf"worker\(s\) {paused}, which Dask has paused for lack of memory"):
+        fastgb.dask.fit(Booster(n_estimators=3), spread(client, X), spread(client, y))
+    assert_nothing_is_left(client)
+
+
+def test_a_cluster_that_is_all_paused_is_an_error(client, fill_memory):
+    addresses = sorted(client.nthreads())
+    for address in addresses:
+        fill_memory(address)
+    with pytest.raises(RuntimeError, match=", ".join(addresses)):
+        fastgb.dask.fit(Booster(n_estimators=3), da.from_array(X, (100, -1)), da.from_array(y, 100))
+    assert_nothing_is_left(client)
 
 
 @pytest.mark.parametrize("victim", [0, 1])
