@@ -1,5 +1,6 @@
 """An ONNX graph's inputs, and the nodes that turn them into the features that the trees test."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,8 @@ class Features:
         graph, combination = self._graph, self._derived.combinations[source - self._schema.n_columns]
         high = graph.apply("Mul", self._level(combination.first), graph.constant(np.int64(1 << 32)))
         key = graph.apply("Add", high, self._level(combination.second))
-        return self._look_up(key, list(range(len(combination.keys))), keys_int64s=combination.keys.tolist())
+        return self._look_up(key, range(len(combination.keys)), keys_int64s=combination.keys.astype(np.int64))
 
-    def _look_up(self, tensor: str, levels: list[int], **keys: Any) -> str:
-        return self._graph.apply("LabelEncoder", tensor, domain=ML, values_int64s=levels, default_int64=UNSEEN, **keys)
+    def _look_up(self, tensor: str, levels: Sequence[int], **keys: Any) -> str:
+        values = np.array(levels, np.int64)
+        return self._graph.apply("LabelEncoder", tensor, domain=ML, values_int64s=values, default_int64=UNSEEN, **keys)

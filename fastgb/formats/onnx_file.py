@@ -8,7 +8,8 @@ import numpy as np
 from fastgb.formats.files import write_whole
 from fastgb.formats.onnx_features import NULL_TEXT, Features
 from fastgb.formats.onnx_graph import Graph
-from fastgb.formats.onnx_trees import add_trees
+from fastgb.formats.onnx_size import refuse_too_large
+from fastgb.formats.onnx_trees import add_trees, least_bytes
 from fastgb.model.model import Model
 
 
@@ -29,7 +30,9 @@ def _linked(graph: Graph, model: Model, scores: str) -> str:
 
 
 def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
-    graph, forest = Graph(), model.forest
+    forest = model.forest
+    refuse_too_large(least_bytes(forest))  # before the arrays of the trees, which take several times as much memory
+    graph = Graph()
     features = Features(graph, model)
     offset = graph.input(graph.claim("offset"), np.float64) if model.has_offset else None
     matrix, order = features.side_by_side(np.unique(forest.feature[forest.splits]).tolist())

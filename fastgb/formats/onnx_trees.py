@@ -6,6 +6,13 @@ from fastgb.formats.onnx_graph import ML, Graph
 from fastgb.model.forest import LEAF, Array, Forest
 
 _AT_MOST = 0  # the mode of a node whose values up to the threshold take its true branch
+_LEAST_BYTES_A_SPLIT = 31  # a threshold and a leaf's value of 8 each, a mode of 1, and seven integers of 2 or more
+
+
+def least_bytes(forest: Forest) -> int:
+    """A lower bound on what `add_trees` adds to a file, which costs nothing to work out."""
+    n_splits = (len(forest.feature) - len(forest.size)) // 2
+    return n_splits * _LEAST_BYTES_A_SPLIT
 
 
 def add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: list[int]) -> str:
@@ -23,8 +30,8 @@ def add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: li
     place = np.zeros(max(order) + 1, np.int64)
     place[order] = np.arange(len(order))
 
-    def whole(of_stumps: Array, of_trees: Array) -> list[int]:
-        return np.concatenate([of_stumps, of_trees], dtype=np.int64).tolist()
+    def whole(of_stumps: Array, of_trees: Array) -> Array:
+        return np.concatenate([of_stumps, of_trees], dtype=np.int64)
 
     zeros, ones = np.zeros_like(stumps), np.ones_like(stumps)
     return graph.apply(

@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from scipy import sparse
 
 from fastgb import Booster, FastGBClassifier
+from fastgb.formats import onnx_size
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
 from tests.paired import fit_with_pairs, with_model
 
@@ -261,3 +262,45 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[onnx\]"'):
         Booster(n_estimators=1).fit(X, Y).to_onnx(tmp_path / "model.onnx")
+
+
+def many_long_levels():
+    shop = np.arange(6000) % 3000
+    table = pd.DataFrame({"shop": [f"{number} {'é' * (number % 90)}" for number in shop]})
+    return Booster(n_estimators=2).fit(table, np.sin(shop))
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda: Booster(n_estimators=100).fit(X, Y),
+        lambda: Booster(n_estimators=30).fit(FRAME, SIGNAL),
+        lambda: Booster(n_estimators=1).fit(X, np.where(Y > 0, "a" * 50_000, "b")),
+        many_long_levels,
+    ],
+    ids=["trees", "mixed columns", "classes", "levels"],
+)
+def test_a_graph_over_the_limit_is_refused_and_one_just_under_it_is_written(tmp_path, monkeypatch, fit):
+    model = fit()
+    path = tmp_path / "model.onnx"
+    model.to_onnx(path)
+    content = path.read_bytes()
+    monkeypatch.setattr(onnx_size, "MOST_BYTES", len(content) - 1)
+    with pytest.raises(ValueError, match=r"over 2 GB.*nothing was written.*Booster\.load"):
+        model.to_onnx(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert path.read_bytes() == content
+    monkeypatch.setattr(onnx_size, "MOST_BYTES", len(content) + 10_000)  # what surrounds the values is overcounted
+    model.to_onnx(path)
+
+
+def test_trees_far_over_the_limit_are_refused_before_a_graph_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_size, "MOST_BYTES", 1000)
+    monkeypatch.setattr("fastgb.formats.onnx_file.Graph", pytest.fail)
+    with pytest.raises(ValueError, match="over 2 GB"):
+        Booster(n_estimators=5).fit(X, Y).to_onnx(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("value", [0, 127, 128, 2**14 - 1, 2**14, 2**32, 2**63 - 1, -1])
+def test_integers_are_counted_as_protobuf_writes_them(value):
+    assert onnx_size.bytes_of_integers(np.int64([value] * 3)) == onnx.AttributeProto(ints=[value] * 3).ByteSize()
