@@ -79,7 +79,9 @@ class Booster:
         `groups` says that the model is for other groups, and `time` that it is for later rows. Without `time`, a date
         column that the rows are in the order of stands in for it, unless `time` is False.
         """
-        given, started, earlier = self._given, monotonic(), _earlier(init_model)
+        started = monotonic()
+        given = self._given.seeded()
+        earlier = _earlier(init_model)
         rows = {"y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups, "time": time}
         if isinstance(X, Dataset):
             X = X.beside(**rows)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastgb.advice import advice_on_parameter
 
@@ -77,6 +79,16 @@ def _plain_variant(changes: dict[str, Any]) -> dict[str, Any]:
     return {name: getattr(checked, name) for name in changes}
 
 
+def _is_generator(value: Any) -> bool:
+    return isinstance(value, np.random.RandomState | np.random.Generator)
+
+
+_SEED = Domain(
+    f"{_whole(0).words}, or a NumPy RandomState or Generator",
+    lambda v: _is_generator(v) or _whole(0).has_type(v),
+    lambda v: _is_generator(v) or _whole(0).contains(v),
+    lambda v: v if _is_generator(v) else int(v),
+)
 _POSITIVE = _real("a number above 0", lambda v: 0 < v < math.inf)
 _NOT_NEGATIVE = _real("a number from 0 up", lambda v: 0 <= v < math.inf)
 _SHARE = _real("a number above 0 and at most 1", lambda v: 0 < v <= 1)
@@ -328,7 +340,13 @@ class Params:
         "the cores that the process may use, up to `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`",
         "num_threads | nthread | thread_count",
     )
-    random_state: Any = _declare(_whole(0), "The seed of every draw.", "0", "seed | seed | random_seed", default=0)
+    random_state: Any = _declare(
+        _SEED,
+        "The seed of every draw. Each fit takes a new seed from a `RandomState` or `Generator`, and `params_` holds it.",
+        "0",
+        "seed | seed | random_seed",
+        default=0,
+    )
     verbose: Any = _declare(
         Domain("True or False", lambda v: isinstance(v, Integral), lambda v: v >= 0, bool),
         "True prints the settings and shows progress; False shows nothing.",
@@ -348,6 +366,12 @@ class Params:
                 raise error(f"{each.name} must be {domain.words}, or None, but is {value!r}.")
         if self.grow_policy == "symmetric" and (self.max_depth or 0) > MAX_SYMMETRIC_DEPTH:
             raise ValueError(f"max_depth of symmetric trees is at most {MAX_SYMMETRIC_DEPTH}, but is {self.max_depth}.")
+
+    def seeded(self) -> "Params":
+        """With a whole number as the seed. Drawing it moves a user's generator on, as in scikit-learn."""
+        if not _is_generator(self.random_state):
+            return self
+        return replace(self, random_state=int.from_bytes(self.random_state.bytes(4), "little"))
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in NAMES}

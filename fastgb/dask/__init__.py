@@ -64,7 +64,8 @@ def fit(
         refused["time"] = time
     if refused:
         raise TypeError(f"fastgb.dask.fit does not take {', '.join(refused)}. Leave that out, or fit on one machine.")
-    params, started = _distributable(model), monotonic()
+    started = monotonic()
+    params = _distributable(model).seeded()  # here, so that every worker and every attempt has the same seed
     sets = [] if eval_set is None else eval_set if isinstance(eval_set, list) else [eval_set]
     if not all(isinstance(each, tuple) and len(each) in (2, 3) for each in sets):
         raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")

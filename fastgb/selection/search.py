@@ -111,16 +111,18 @@ def random_search(
     deadline = monotonic() + (Params(time_limit=time_limit).time_limit or math.inf)
     if not isinstance(n_trials, Integral) or n_trials < 1:
         raise ValueError(f"n_trials must be a whole number from 1 up, but is {n_trials!r}.")
-    given = params_of(model)
+    given = params_of(model).seeded()
+    model = remake(model, {"random_state": given.random_state})
     folds = Folds(given, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
     draws = draw_trials(default_space(given, folds.examples.weights) if space is None else space, n_trials, given)
-    candidates = [params_of(remake(model, draw)) for draw in draws]  # a bad value fails before any fit
+    candidates = [params_of(remake(model, draw)).seeded() for draw in draws]  # a bad value fails before any fit
     trials, stop_reason = _run_trials(candidates, folds, given, deadline)
     frame = _trial_frame(draws, trials, cost_sign(given))
     best = int((cost_sign(given) * frame["score"]).idxmin())
     try:
         whole = folds.whole(candidates[best])
-        best_model = remake(model, draws[best] | as_tried(candidates[best], whole)).fit(whole)
+        changes = draws[best] | as_tried(candidates[best], whole) | {"random_state": candidates[best].random_state}
+        best_model = remake(model, changes).fit(whole)
     except KeyboardInterrupt:
         warnings.warn("The refit was interrupted, so best_model is None. best_params and trials stand.", stacklevel=2)
         best_model, stop_reason = None, "interrupt"

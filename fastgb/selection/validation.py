@@ -43,11 +43,12 @@ def cross_validate(
     `cv` is a number of folds, a scikit-learn splitter or a list of `(train, test)` positions. A number gives folds
     that keep related rows together: they go forward in time, keep `groups` whole, or else are shuffled and stratified.
     """
-    params = params_of(model)
+    params = params_of(model).seeded()
     folds = Folds(params, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
     models, scores, predictions = [], [], []
     for train, test in folds.views(params):
-        models.append(fitted := remake(model, {}).fit(train))
+        fitted = remake(model, {"random_state": params.random_state}).fit(train)
+        models.append(fitted)
         scores.append(fitted.evaluate(test))
         predictions.append(fitted.predict_proba(test) if hasattr(fitted, "classes_") else fitted.predict(test))
     return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, _gather(folds, predictions))

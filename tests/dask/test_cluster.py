@@ -116,6 +116,14 @@ def test_arrays_are_predicted_chunk_by_chunk(settings):
         fastgb.dask.predict(Booster(), da.from_array(X))
 
 
+def test_all_workers_get_one_seed_from_a_generator(client):
+    settings = {"n_estimators": 3, "subsample": 0.5}
+    model = Booster(**settings, random_state=np.random.default_rng(5))
+    alone = Booster(**settings, random_state=np.random.default_rng(5))
+    for _ in range(2):
+        assert_same_model(alone.fit(X, y), fastgb.dask.fit(model, spread(client, X), spread(client, y)), X)
+
+
 def test_two_fits_share_workers_of_one_thread(client):
     arrays, seeds = (spread(client, X), spread(client, y)), [1, 2]
     models = [Booster(n_estimators=5, subsample=0.5, random_state=seed) for seed in seeds]

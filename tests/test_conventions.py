@@ -1,0 +1,69 @@
+"""The ways of passing arguments that users bring from scikit-learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+
+from fastgb import Booster, FastGBRegressor, cross_validate, random_search
+from tests.support import make_table
+
+X, y = make_table(300, 3, n_values=5)
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+SAMPLED = {"n_estimators": 3, "subsample": 0.5}
+
+each_model = pytest.mark.parametrize("kind", [Booster, FastGBRegressor])
+each_generator = pytest.mark.parametrize("make_generator", [np.random.RandomState, np.random.default_rng])
+
+
+@each_model
+@each_generator
+def test_each_fit_draws_a_seed_that_params_and_the_file_hold(kind, make_generator, tmp_path):
+    generator = make_generator(5)
+    model = kind(**SAMPLED, random_state=generator)
+    first = model.fit(X, y).predict(X)
+    second = model.fit(X, y).predict(X)
+    assert (first != second).any()
+    assert model.get_params()["random_state"] is generator
+    model.save(tmp_path / "model")
+    for params in model.params_, Booster.load(tmp_path / "model").get_params():
+        assert type(params["random_state"]) is int
+        assert_array_equal(Booster(**params).fit(X, y).predict(X), second)
+    shared = make_generator(5)
+    for expected in first, second:
+        assert_array_equal(kind(**SAMPLED, random_state=shared).fit(X, y).predict(X), expected)
+
+
+@each_generator
+def test_a_clone_has_a_copy_of_the_generator(make_generator):
+    model = FastGBRegressor(**SAMPLED, random_state=make_generator(5))
+    assert_array_equal(clone(model).fit(X, y).predict(X), model.fit(X, y).predict(X))
+
+
+@each_model
+@each_generator
+def test_cross_validation_draws_one_seed_a_call(kind, make_generator):
+    model = kind(**SAMPLED, random_state=make_generator(5))
+    result = cross_validate(model, X, y, cv=3)
+    (seed,) = {each.params_["random_state"] for each in result.models}
+    assert_frame_equal(result.scores, cross_validate(kind(**SAMPLED, random_state=seed), X, y, cv=3).scores)
+    assert not result.scores.equals(cross_validate(model, X, y, cv=3).scores)
+
+
+@each_model
+@each_generator
+def test_a_search_draws_one_seed_a_call(kind, make_generator):
+    model = kind(**SAMPLED, random_state=make_generator(5))
+    result = random_search(model, X, y, n_trials=3, cv=2)
+    seed = result.best_model.params_["random_state"]
+    again = random_search(kind(**SAMPLED, random_state=seed), X, y, n_trials=3, cv=2)
+    assert_frame_equal(result.trials.drop(columns="seconds"), again.trials.drop(columns="seconds"))
+    assert random_search(model, X, y, n_trials=3, cv=2).best_params != result.best_params
+
+
+def test_a_generator_in_the_space_gives_a_trial_and_its_refit_one_seed():
+    folds = [(np.arange(200), np.arange(200, 300))]
+    result = random_search(Booster(**SAMPLED), X, y, space={"random_state": [np.random.default_rng(5)]}, cv=folds)
+    assert cross_validate(result.best_model, X, y, cv=folds).scores.iloc[0, 0] == result.best_score
