@@ -260,7 +260,7 @@ class Params:
         "feature_fraction colsample_bytree | colsample_bytree |",
     )
     categorical_features: Any = _declare(
-        Domain("a list of column names or positions", _is_list, plain=_plain),
+        Domain("a list of column names or positions, or of True or False for each column", _is_list, plain=_plain),
         "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
         "none",
         "categorical_feature | | cat_features",

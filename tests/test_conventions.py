@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
-from fastgb import Booster, FastGBRegressor, cross_validate, random_search
+from fastgb import Booster, Dataset, FastGBRegressor, cross_validate, random_search
 from tests.support import make_table
 
 X, y = make_table(300, 3, n_values=5)
@@ -67,3 +68,59 @@ def test_a_generator_in_the_space_gives_a_trial_and_its_refit_one_seed():
     folds = [(np.arange(200), np.arange(200, 300))]
     result = random_search(Booster(**SAMPLED), X, y, space={"random_state": [np.random.default_rng(5)]}, cv=folds)
     assert cross_validate(result.best_model, X, y, cv=folds).scores.iloc[0, 0] == result.best_score
+
+
+def levels_in(model):
+    return model.schema_.query("kind == 'category'")["name"].tolist()
+
+
+@each_model
+@pytest.mark.parametrize("make_mask", [list, np.array, pd.Series])
+@pytest.mark.parametrize(("table", "name"), [(X, 2), (FRAME, "c"), (FRAME.set_axis([2, 1, 0], axis=1), 0)])
+def test_a_mask_marks_columns_by_position(kind, make_mask, table, name, tmp_path):
+    model = kind(n_estimators=3, categorical_features=make_mask([False, False, True])).fit(table, y)
+    assert levels_in(model) == [name]
+    assert model.params_["categorical_features"] == [name]
+    model.save(tmp_path / "model")
+    again = Booster(**Booster.load(tmp_path / "model").params_).fit(table, y)
+    assert_array_equal(again.predict(table), model.predict(table))
+
+
+def test_a_mask_reaches_datasets_batches_folds_and_continued_fits():
+    mask = [True, False, False]
+    reordered = FRAME[["c", "b", "a"]]
+    expected = Booster(n_estimators=3, categorical_features=["a"]).fit(FRAME, y)
+    batches = [(FRAME[:100], y[:100]), (reordered[100:], y[100:])]
+    datasets = (
+        Dataset(FRAME, y, categorical_features=mask),
+        Dataset.from_batches(lambda: batches, categorical_features=mask),
+    )
+    for dataset in datasets:
+        for listed in None, mask, ["a"]:
+            model = Booster(n_estimators=3, categorical_features=listed).fit(dataset)
+            assert_array_equal(model.predict(FRAME), expected.predict(FRAME))
+    masked = FastGBRegressor(n_estimators=3, categorical_features=np.array(mask))
+    assert levels_in(cross_validate(masked, FRAME, y, cv=2).models[0]) == ["a"]
+    assert levels_in(random_search(masked, FRAME, y, cv=2, n_trials=2).best_model) == ["a"]
+    continued = Booster(n_estimators=1, categorical_features=mask[::-1]).fit(reordered, y, init_model=expected)
+    assert continued.params_["categorical_features"] == ["a"]
+
+
+def test_a_mask_is_not_taken_for_the_positions_that_it_equals():
+    with pytest.raises(ValueError, match="but the Dataset has"):
+        Booster(categorical_features=[True, False]).fit(Dataset(X[:, :2], y, categorical_features=[1, 0]))
+
+
+def test_a_mask_that_marks_nothing_suits_a_sparse_matrix():
+    dataset = Dataset.from_batches(lambda: [(csr_array(X), y)], categorical_features=[False] * 3)
+    assert levels_in(Booster(n_estimators=1).fit(dataset)) == []
+
+
+@pytest.mark.parametrize("mask", [[True, False], [False] * 4])
+def test_a_mask_of_the_wrong_length_is_refused(mask):
+    message = rf"mask of {len(mask)} value\(s\), but X has 3 column"
+    for arguments in (X, y), (Dataset(X, y),):
+        with pytest.raises(ValueError, match=message):
+            Booster(categorical_features=mask).fit(*arguments)
+    with pytest.raises(ValueError, match=message):
+        Dataset.from_batches(lambda: [(X, y)], categorical_features=mask)

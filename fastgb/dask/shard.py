@@ -15,7 +15,7 @@ from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
-from fastgb.tables import Schema, Streamed, Summary, Table, join_values, read_batch
+from fastgb.tables import Schema, Streamed, Summary, Table, join_values, read_batch, unmasked_for
 from fastgb.tables.sources import open_table
 from fastgb.training.fitting import train
 from fastgb.training.journal import Journal
@@ -86,6 +86,8 @@ def fit_shares(
 ) -> Fit:
     """`shares` holds the training rows, then each eval set. `time` is None or False, as in `fit`."""
     started, params = monotonic() - seconds_spent, replace(params, verbose=False) if peers.rank else params
+    first_table = shares[0].partitions[0][0]
+    params = replace(params, categorical_features=unmasked_for(params.categorical_features, first_table))
     dataset = Shard(shares[0], params, peers)
     eval_sets = [Shard(each, params, peers, dataset) for each in shares[1:]]
     return train(params, dataset.beside(time), eval_sets, None, None, started, journal)

@@ -17,7 +17,7 @@ from fastgb.features.edges import EDGE_BITS, sample_rows
 from fastgb.features.examples import Examples, join_examples, read_batch_examples
 from fastgb.features.memory import Folder, moved
 from fastgb.runtime.structs import Array
-from fastgb.tables import Schema, Source, Streamed, Summary, Table, checksum, checksum_of, read_batch
+from fastgb.tables import Schema, Source, Streamed, Summary, Table, checksum, checksum_of, read_batch, unmasked_for
 
 
 class Batch(NamedTuple):
@@ -84,7 +84,9 @@ class Batches:
                 f"make_batches must be a function that starts the batches afresh, not a {type(make_batches).__name__}, "
                 "because they are read more than once. Pass the generator function itself, or `lambda: a_list`."
             )
-        self._make, self._listed, self.folder = make_batches, categorical_features, folder
+        self._make = make_batches
+        self.categorical_features = categorical_features  # the first batch turns a mask into names
+        self.folder = folder
         self._fingerprints: list[tuple[int, ...]] = []
         self.n_entries: Array | None = None  # by column, if they are sparse
         if folder is not None:
@@ -100,7 +102,8 @@ class Batches:
             if all(isinstance(each, list) and not each for each in parts):  # an empty list has no second dimension
                 continue
             try:
-                batch = Batch.read(*parts, categorical_features=self._listed)
+                self.categorical_features = unmasked_for(self.categorical_features, parts[0])
+                batch = Batch.read(*parts, categorical_features=self.categorical_features)
             except (TypeError, ValueError) as error:
                 error.add_note(f"This is about batch {number}, counting from 0.")
                 raise
@@ -111,7 +114,7 @@ class Batches:
         def surveys() -> Iterator[Survey]:
             n_rows = 0
             for X in batches:
-                yield Survey.of(X, n_rows, self._listed)
+                yield Survey.of(X, n_rows, self.categorical_features)
                 n_rows += X.shape[0]
 
         return merge(surveys()).summary

@@ -21,7 +21,7 @@ from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.team import Team
 from fastgb.runtime.threads import threads_for
-from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches
+from fastgb.tables import Schema, Source, Sparse, Streamed, Table, parquet_batches, unmasked_for
 
 _CELLS_PER_THREAD = 100_000
 _ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
@@ -48,6 +48,7 @@ class Dataset:
         n_jobs: int | None = None,
     ) -> None:
         self._configure(categorical_features, max_bins, n_jobs)
+        self.categorical_features = unmasked_for(self.categorical_features, X)
         self._X = X
         self._reads_order = time is None
         time = None if time is False else time
@@ -74,6 +75,7 @@ class Dataset:
         self._configure(categorical_features, max_bins, n_jobs)
         self._X, self.source_rows = Batches(make_batches, self.categorical_features, cache_dir), None
         summary, self.examples = self._X.first_pass()
+        self.categorical_features = self._X.categorical_features
         schema = summary.schema(self.categorical_features)
         self._bin(schema, self._read(schema), summary.sample)
         return self

@@ -4,6 +4,7 @@ from fastgb.tables.alignment import refuse_misaligned
 from fastgb.tables.batch import Summary, checksum, checksum_of, read_batch
 from fastgb.tables.cells import join_values
 from fastgb.tables.column import Column
+from fastgb.tables.mask import unmasked, unmasked_for
 from fastgb.tables.parquet import parquet_batches
 from fastgb.tables.schema import Schema
 from fastgb.tables.sources import Source, count_rows
@@ -33,6 +34,8 @@ __all__ = [
     "read_labels",
     "read_numbers",
     "refuse_misaligned",
+    "unmasked",
+    "unmasked_for",
     "values_from_parts",
     "values_to_parts",
 ]

@@ -14,6 +14,7 @@ from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.team import Team
 from fastgb.runtime.threads import threads_for
+from fastgb.tables import unmasked
 from fastgb.training.automatic import fit_automatically
 from fastgb.training.averaging import run_models
 from fastgb.training.calibration import calibrated
@@ -78,6 +79,7 @@ def train(
     journal: Journal | None = None,
 ) -> Fit:
     """Fit with the `given` parameters, going on from `earlier` if there is one. A time limit counts from `started`."""
+    given = replace(given, categorical_features=unmasked(given.categorical_features, dataset.schema.names))
     if earlier:
         given, dataset = _continuing(given, dataset, earlier)
     loss = make_loss(given, dataset.examples, dataset.is_member, earlier.model.classes if earlier else None)

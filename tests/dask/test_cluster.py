@@ -124,6 +124,13 @@ def test_all_workers_get_one_seed_from_a_generator(client):
         assert_same_model(alone.fit(X, y), fastgb.dask.fit(model, spread(client, X), spread(client, y)), X)
 
 
+def test_a_mask_marks_categorical_columns(client):
+    table = np.floor(X * 5)
+    model = Booster(n_estimators=3, categorical_features=np.arange(5) == 2)
+    fastgb.dask.fit(model, spread(client, table), spread(client, y))
+    assert_same_model(Booster(n_estimators=3, categorical_features=[2]).fit(table, y), model, table)
+
+
 def test_two_fits_share_workers_of_one_thread(client):
     arrays, seeds = (spread(client, X), spread(client, y)), [1, 2]
     models = [Booster(n_estimators=5, subsample=0.5, random_state=seed) for seed in seeds]
