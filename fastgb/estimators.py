@@ -35,7 +35,16 @@ class Estimator(BaseEstimator):
     def __getattr__(self, name: str) -> Any:
         if name not in _BORROWED:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._fitted(), name)
+        value = getattr(self._fitted(), name)
+        if name == "feature_names_in_" and not all(isinstance(each, str) for each in value):
+            raise AttributeError("An estimator has feature_names_in_ only if all its columns are named by strings.")
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The one parameter that a fitted model obeys. `set_params` comes through here too.
+        if name == "n_jobs" and "booster_" in self.__dict__:
+            self.booster_.set_params(n_jobs=value)
+        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 
 from fastgb import Booster, Dataset, FastGBRegressor, cross_validate, random_search
+from fastgb.inference.predictor import Predictor
 from tests.support import make_table
 
 X, y = make_table(300, 3, n_values=5)
@@ -124,3 +125,32 @@ def test_a_mask_of_the_wrong_length_is_refused(mask):
             Booster(categorical_features=mask).fit(*arguments)
     with pytest.raises(ValueError, match=message):
         Dataset.from_batches(lambda: [(X, y)], categorical_features=mask)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", 7]])
+def test_an_estimator_has_feature_names_only_if_all_are_strings(names):
+    model = FastGBRegressor(n_estimators=1).fit(FRAME, y)
+    assert model.feature_names_in_.tolist() == ["a", "b", "c"]
+    model.fit(FRAME.set_axis(names, axis=1), y)
+    assert not hasattr(model, "feature_names_in_")
+    assert model.booster_.feature_names_in_.tolist() == names
+
+
+@each_model
+def test_n_jobs_reaches_a_fitted_model(kind, monkeypatch):
+    model = kind(n_estimators=1, n_jobs=1).fit(X, y)
+    seen = []
+
+    def note(predictor, table, n_jobs, **_):
+        seen.append(n_jobs)
+        return np.zeros((table.n_rows, 1))
+
+    monkeypatch.setattr(Predictor, "predict", note)
+    monkeypatch.setattr(Predictor, "explain", note)
+    for n_jobs in 3, None:
+        model.set_params(n_jobs=n_jobs)
+        model.predict(X)
+        model.predict_raw(X)
+        model.shap_values(X)
+        model.evaluate(X, y)
+    assert seen == [3] * 4 + [None] * 4
