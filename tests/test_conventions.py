@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut
 
 from fastgb import Booster, Dataset, FastGBRegressor, cross_validate, random_search
 from fastgb.inference.predictor import Predictor
@@ -154,3 +157,22 @@ def test_n_jobs_reaches_a_fitted_model(kind, monkeypatch):
         model.shap_values(X)
         model.evaluate(X, y)
     assert seen == [3] * 4 + [None] * 4
+
+
+class ByColumn:
+    """A splitter that looks at the table."""
+
+    def split(self, X, y, groups):
+        return LeaveOneGroupOut().split(X, groups=X["a"])
+
+
+@pytest.mark.parametrize("cv", [KFold(3), GroupKFold(3), ByColumn()])
+@pytest.mark.parametrize("make_column", [list, pl.Series, pa.array, lambda cells: pd.Series(cells, np.arange(300) + 9)])
+def test_a_splitter_takes_a_dict_of_columns(cv, make_column):
+    table = {"a": FRAME["a"], "b": make_column(X[:, 1]), "c": X[:, 2:]}
+    arguments = {"cv": cv, "groups": np.arange(300) % 7 if isinstance(cv, GroupKFold) else None}
+    model = Booster(n_estimators=2)
+    expected = cross_validate(model, FRAME, y, **arguments)
+    assert_array_equal(cross_validate(model, table, y, **arguments).out_of_fold, expected.out_of_fold)
+    search = random_search(model, table, y, space={"max_depth": [6]}, **arguments)
+    assert search.best_score == pytest.approx(expected.scores.iloc[:, 0].mean())

@@ -10,7 +10,7 @@ from fastgb.features.divided import Divided
 from fastgb.losses.choice import make_loss
 from fastgb.params import Params
 from fastgb.selection.splitting import go_forward, own_splits, users_splits
-from fastgb.tables import count_rows
+from fastgb.tables import as_frame_if_dict, count_rows
 
 
 class Folds:
@@ -31,13 +31,13 @@ class Folds:
         self.n_cells = max(len(examples), 10_000) * dataset.schema.n_columns  # histograms outweigh fewer rows
         self._members = dataset.examples.members(dataset.is_member)
         self.n_rows, self.kept = len(examples), np.arange(len(examples))
-        if isinstance(X, Dataset):
-            shown = self.kept, examples.labels, examples.groups
-        else:
-            shown = X, rows["y"], rows["groups"]
-            if dataset.source_rows is not None:
-                self.n_rows, self.kept = count_rows(X), dataset.source_rows
+        if not isinstance(X, Dataset) and dataset.source_rows is not None:
+            self.n_rows, self.kept = count_rows(X), dataset.source_rows
         if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+            if isinstance(X, Dataset):
+                shown = self.kept, examples.labels, examples.groups
+            else:
+                shown = as_frame_if_dict(X), rows["y"], rows["groups"]
             self.splits = users_splits(cv, *shown, self.n_rows, self.kept, examples.time)
             date_order = dataset.clues.date_order
             if date_order and not go_forward(self.splits, date_order.times[self._members]):

@@ -4,6 +4,7 @@ from fastgb.tables.alignment import refuse_misaligned
 from fastgb.tables.batch import Summary, checksum, checksum_of, read_batch
 from fastgb.tables.cells import join_values
 from fastgb.tables.column import Column
+from fastgb.tables.mapping import as_frame_if_dict
 from fastgb.tables.mask import unmasked, unmasked_for
 from fastgb.tables.parquet import parquet_batches
 from fastgb.tables.schema import Schema
@@ -22,6 +23,7 @@ __all__ = [
     "Streamed",
     "Summary",
     "Table",
+    "as_frame_if_dict",
     "checksum",
     "checksum_of",
     "count_rows",
