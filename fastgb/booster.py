@@ -19,7 +19,7 @@ from fastgb.model.forest import Array
 from fastgb.model.model import Fit
 from fastgb.model.summary import summary_html
 from fastgb.params import NAMES, OUR_NAME_OF, Params, read_params
-from fastgb.tables import read_numbers, refuse_misaligned
+from fastgb.tables import read_offset, refuse_misaligned
 from fastgb.training.fitting import train
 from fastgb.training.validation import evaluate, read_labelled
 
@@ -136,7 +136,7 @@ class Booster:
         table = predictor.read(X)
         if offset is not None:
             refuse_misaligned(X=X, offset=offset)
-            offset = read_numbers(offset, table.n_rows, "offset")
+            offset = read_offset(offset, table.n_rows)
         elif isinstance(X, Dataset):
             offset = X.examples.take(X.is_member).offset
         predict = partial(predictor.predict, n_jobs=self._given.n_jobs, link=link)

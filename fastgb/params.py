@@ -342,7 +342,7 @@ class Params:
     )
     random_state: Any = _declare(
         _SEED,
-        "The seed of every draw. Each fit takes a new seed from a `RandomState` or `Generator`, and `params_` holds it.",
+        "The seed of every draw. Each fit takes a new one from a `RandomState` or `Generator`; `params_` holds it.",
         "0",
         "seed | seed | random_seed",
         default=0,

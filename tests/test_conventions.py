@@ -176,3 +176,13 @@ def test_a_splitter_takes_a_dict_of_columns(cv, make_column):
     assert_array_equal(cross_validate(model, table, y, **arguments).out_of_fold, expected.out_of_fold)
     search = random_search(model, table, y, space={"max_depth": [6]}, **arguments)
     assert search.best_score == pytest.approx(expected.scores.iloc[:, 0].mean())
+
+
+@pytest.mark.parametrize("offset", [0.5, np.float32(0.5), np.array(0.5)])
+def test_one_offset_stands_for_all_rows(offset):
+    each = np.full(len(y), 0.5)
+    model, expected = (Booster(n_estimators=3).fit(X, y, offset=given) for given in (offset, each))
+    assert_array_equal(model.predict(X, offset=offset), expected.predict(X, offset=each))
+    assert model.predict_one(X[0], offset=offset) == expected.predict(X, offset=each)[0]
+    with pytest.raises(ValueError, match="offset is missing"):
+        model.predict(X, offset=np.nan)

@@ -48,7 +48,23 @@ def test_every_library_gives_the_same_model(convert):
 
 def test_polars_enums_and_categoricals():
     table = pl.from_pandas(X.astype({"size": object})).cast({"size": pl.Enum(SIZES), "city": pl.Categorical})
-    assert_same_model(fit(table), fit(X.astype({"size": object})), new)
+    assert_same_model(fit(table), fit(X), new)
+    rising = {"monotone_constraints": {"size": 1}}
+    assert_same_model(fit(table, **rising), fit(X, **rising), new)
+
+
+@pytest.mark.parametrize("n_declared", [40, 255, 300])
+def test_an_enum_that_only_lists_its_levels_fits_as_well_as_text(n_declared):
+    generator = np.random.default_rng(0)
+    names = text(range(n_declared))
+    codes = generator.integers(0, min(n_declared - 1, 200), 4000)
+    labels = generator.normal(size=n_declared)[codes] + generator.normal(0, 0.5, 4000)
+    errors = []
+    for dtype in pl.String, pl.Enum(names.tolist()):
+        table = pl.DataFrame({"shop": names[codes].tolist()}).cast(dtype)
+        model = fit(table[:3000], labels[:3000], n_estimators=30, learning_rate=0.2, max_depth=3)
+        errors.append(np.mean((model.predict(table[3000:]) - labels[3000:]) ** 2))
+    assert errors[1] < 1.05 * errors[0]
 
 
 def test_other_dtypes_give_the_same_model():

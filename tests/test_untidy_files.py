@@ -1,6 +1,8 @@
 """One table, saved as people do and read by pandas. It gives the clean file's model, or an error names the column."""
 
 import io
+import unicodedata
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,6 +46,11 @@ HARMLESS = {
     "empty text": (CLEAN, {"keep_default_na": False}),
     "nullable": (CLEAN, {"dtype_backend": "numpy_nullable"}),
     "arrow": (CLEAN, {"dtype_backend": "pyarrow"}),
+    "some spaces": (respelled("lift", " {}".format, 3), {}),
+    "days first": (respelled("sold", "{:%d/%m/%Y}".format), {}),
+    "months by name": (respelled("sold", "{:%d-%b-%y}".format), {}),
+    "padded names": (respelled("city", "{} ".format, 3), {}),
+    "decomposed accents": (respelled("city", partial(unicodedata.normalize, "NFD"), 2), {}),
 }
 HARMFUL = {
     "decimal commas": (CONTINENTAL, {"sep": ";"}, "'price'"),
@@ -51,9 +58,7 @@ HARMFUL = {
     "units": (respelled("price", "{} EUR".format), {}, "'price'"),
     "question marks": (respelled("rooms", lambda _: "?", 50), {}, "'rooms'"),
     "some capitals": (respelled("city", str.upper, 9), {}, "'city'"),
-    "some spaces": (respelled("lift", " {}".format, 3), {}, "'lift'"),
-    "days first": (respelled("sold", "{:%d/%m/%Y}".format), {}, "'sold'"),
-    "months by name": (respelled("sold", "{:%d-%b-%y}".format), {}, "'sold'"),
+    "day or month first": (respelled("sold", "{:01/%m/%Y}".format), {}, "'sold'"),
     "the header twice": (CLEAN + CLEAN.splitlines()[0], {}, "'price'"),
     "rows of commas": (CLEAN + ",,,,,\n" * 3, {}, "y is missing.* 3 row"),
 }

@@ -13,6 +13,7 @@ from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch
 from fastgb.dask.shard import Share, fit_shares
 from fastgb.model.model import Fit
 from fastgb.params import Params
+from fastgb.runtime.threads import threads_among
 from fastgb.training.journal import Journal, Record
 
 MOST_VAIN_ATTEMPTS = 4  # in a row, without one new round
@@ -28,7 +29,9 @@ def _work(
 ) -> None:
     """It leaves the first worker's model in its mailbox, or else the trees so far."""
     secede()  # two fits at once must not each hold a thread that the other waits for
-    circle, params = ActorCircle(keys), replace(params, n_jobs=params.n_jobs or get_worker().state.nthreads)
+    circle = ActorCircle(keys)
+    # Dask sets OMP_NUM_THREADS to 1 for tasks that run side by side, but a fit is meant to fill its worker.
+    params = replace(params, n_jobs=threads_among(get_worker().state.nthreads, params.n_jobs))
     with circle.joined():
         journal = Journal([each._replace(trees=list(each.trees)) for each in records])
         circle.mailbox.legacy = journal.records

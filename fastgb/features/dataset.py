@@ -48,7 +48,7 @@ class Dataset:
         n_jobs: int | None = None,
     ) -> None:
         self._configure(categorical_features, max_bins, n_jobs)
-        self.categorical_features = unmasked_for(self.categorical_features, X)
+        self.categorical_features: Any = unmasked_for(self.categorical_features, X)
         self._X = X
         self._reads_order = time is None
         time = None if time is False else time

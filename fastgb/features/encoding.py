@@ -21,6 +21,7 @@ from fastgb.runtime.team import Team
 from fastgb.tables import Columns, Table
 
 STATISTIC_BINS = MAX_BINS, 32  # if each level can have its own, and if not: finer ones would fit the noise of the order
+FEW_RANKS = 16  # trees tell so few levels apart by their ranks, even in an order that means nothing
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class Encoding:
             self.derived = replace(self.derived, features=tuple(self._features))
 
     def _derive_from_levels(self, learner: LevelLearner) -> None:
-        """A column with a monotone constraint, or with a gap in its order, enters by its order alone."""
+        """A column with a monotone constraint, or a gap that its order should bridge, enters by its order alone."""
         columns = self._dataset.levels
-        only_ranked = {j for j in columns if j in self._rules.signs or self._has_gap(j)}
+        only_ranked = {j for j in columns if j in self._rules.signs or self._bridges_gap(j, learner)}
         free = {j: codes for j, codes in columns.items() if j not in only_ranked}
         combinations = self._combine(free, learner)
         n_levels = {j: self._peers.most(self._sizes[j] - codes.all()) for j, codes in free.items()}
@@ -71,16 +72,20 @@ class Encoding:
         self.layers = Layers(fixed, [self._statistics(many, target, learner) for target in range(len(learner.targets))])
         self.derived = Derived(self._n_columns, combinations, tuple(self._features))
 
-    def _has_gap(self, j: int) -> bool:
-        """Whether the rows lack one of an ordered column's levels, which only its rank puts beside its neighbours."""
+    def _bridges_gap(self, j: int, learner: LevelLearner) -> bool:
+        """Whether the rows lack one of an ordered column's levels, and its rank should put it beside its neighbours."""
         if not self._dataset.schema.column(j).ordered:
             return False
         codes = self._levels[j] if self._is_member is None else self._levels[j][self._is_member]
         counts = np.bincount(codes, minlength=self._sizes[j])
         self._peers.combine([counts])
         n_present = int(np.count_nonzero(counts[1:]))
-        # More levels than bins need their statistics to be told apart.
-        return n_present < self._sizes[j] - 1 and n_present <= MAX_BINS
+        if n_present == self._sizes[j] - 1:
+            return False
+        if n_present > MAX_BINS:  # more levels than bins need their statistics to be told apart
+            return False
+        # An order may be a mere listing, as an Enum's often is. Neighbours then say nothing, and statistics much.
+        return n_present <= FEW_RANKS or learner.are_neighbours_alike(self._levels[j])
 
     def _add(self, kind: str, source: int, detail: int, values: Array) -> int:
         self._features.append(Feature(kind, source, detail, values.astype(np.float64, copy=False)))

@@ -18,6 +18,8 @@ from fastgb.tables import (
     read_keys,
     read_labels,
     read_numbers,
+    read_offset,
+    read_times,
     refuse_misaligned,
 )
 
@@ -139,9 +141,9 @@ def read_examples(
     examples = Examples(
         weights=_checked(weights),
         labels=read_labels(y, n_rows, rows),
-        offset=None if offset is None else read_numbers(offset, n_rows, "offset", rows),
+        offset=None if offset is None else read_offset(offset, n_rows, rows),
         groups=None if groups is None else read_keys(groups, n_rows, "groups", rows),
-        time=None if time is None else read_keys(time, n_rows, "time", rows),
+        time=None if time is None else read_times(time, n_rows, rows),
         has_categorical_labels=is_categorical(y),
     )
     if examples.offset is not None and (size := np.abs(examples.offset).max(initial=0)) > MAX_OFFSET:

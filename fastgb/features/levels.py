@@ -12,6 +12,7 @@ from fastgb.features.edges import SAMPLE_BITS
 from fastgb.features.related.sample import TurnSample
 from fastgb.features.related.turns import Order, Relation, Turns
 from fastgb.features.statistics import (
+    MOST_PRIOR_ROWS,
     Amounts,
     Centred,
     Source,
@@ -26,6 +27,7 @@ from fastgb.runtime.team import Team
 
 RARE = 16  # rows
 FEW_ROWS = 10_000  # on so few, threads would only queue for the GIL
+ALIKE = 0.5  # a correlation: a smooth effect over n levels gives about 1 - 3 / n, and a shuffled one about 0
 
 
 class LevelLearner:
@@ -57,6 +59,20 @@ class LevelLearner:
         one_group = np.zeros(own.max() + 1, groups.dtype)
         one_group[own] = groups
         return bool((one_group[own] == groups).all())
+
+    def are_neighbours_alike(self, levels: Array) -> bool:
+        """Whether each level's mean label correlates with that of the next level that the rows have."""
+        (sampled,) = self.sample.levels([levels])
+        present = np.unique(sampled[sampled > 0])  # null has no place in the order
+        products = 0.0
+        squares = 0.0
+        for target in self.targets:
+            surplus, exposures = self.sample.sums([target.surplus, target.exposures])
+            means = np.bincount(sampled, surplus) / (np.bincount(sampled, exposures) + MOST_PRIOR_ROWS)
+            effects = means[present] - means[present].sum() / max(len(present), 1)
+            products += (effects[:-1] * effects[1:]).sum()
+            squares += (effects**2).sum()
+        return bool(products >= ALIKE * squares)
 
     def combinations(
         self, levels: dict[int, Array], max_size: int, rules: Rules, known: dict[Any, list[tuple[int, ...]]]

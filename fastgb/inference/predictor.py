@@ -20,7 +20,7 @@ from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.team import Team
 from fastgb.runtime.threads import threads_for
-from fastgb.tables import Matrix, Sparse, Table, read_numbers
+from fastgb.tables import Matrix, Sparse, Table, read_offset
 from fastgb.tables.quick import RowReader, read_table
 
 # A unit of work is about a third of a nanosecond.
@@ -146,6 +146,6 @@ class Predictor:
 
     def _one_offset(self, offset: Any) -> float:
         if offset is not None and not (isinstance(offset, float) and math.isfinite(offset)):
-            offset = read_numbers(offset if np.ndim(offset) else np.reshape(offset, 1), 1, "offset")[0]
+            offset = read_offset(offset, 1)[0]
         self.model.checked(offset)
         return offset

@@ -21,15 +21,19 @@ def _available_threads() -> int:
     return available
 
 
-def threads_for(shares: float, n_jobs: int | None) -> int:
-    """As many threads as there are `shares` of work worth one, up to `n_jobs`.
+def threads_among(available: int, n_jobs: int | None) -> int:
+    """None and -1 mean all, and -2 all but one. As in scikit-learn, a positive number is obeyed."""
+    if n_jobs is None:
+        return available
+    return n_jobs if n_jobs > 0 else max(1, available + 1 + n_jobs)
 
-    None and -1 mean all that are available, and -2 all but one. As in scikit-learn, a positive number is obeyed.
-    """
+
+def threads_for(shares: float, n_jobs: int | None) -> int:
+    """As many threads as there are `shares` of work worth one, up to `n_jobs`."""
     if shares < 2:
         return 1
     if n_jobs is None or n_jobs < 0:
-        n_jobs = max(1, _available_threads() + 1 + (n_jobs or -1))
+        n_jobs = threads_among(_available_threads(), n_jobs)
     return min(n_jobs, int(shares))
 
 

@@ -11,7 +11,7 @@ from fastgb.tables.schema import Schema
 from fastgb.tables.sources import Source, count_rows
 from fastgb.tables.storage import plain_name, values_from_parts, values_to_parts
 from fastgb.tables.table import Columns, Matrix, Sparse, Streamed, Table
-from fastgb.tables.vectors import is_categorical, read_keys, read_labels, read_numbers
+from fastgb.tables.vectors import is_categorical, read_keys, read_labels, read_numbers, read_offset, read_times
 
 __all__ = [
     "Column",
@@ -35,6 +35,8 @@ __all__ = [
     "read_keys",
     "read_labels",
     "read_numbers",
+    "read_offset",
+    "read_times",
     "refuse_misaligned",
     "unmasked",
     "unmasked_for",

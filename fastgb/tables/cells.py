@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import sys
+import uuid
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -11,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.tables.text import in_utc, parse, spell
+from fastgb.tables.chunks import join_chunks
+from fastgb.tables.dates import in_utc
+from fastgb.tables.text import parse_numbers, spell, tidy
 
 FEW_ROWS = 16  # up to here, Python is quicker than a library's set-up for finding distinct values
 _FEW_POLARS_ROWS = 2048  # each of polars' steps plans a query first
@@ -70,9 +73,15 @@ class Cells:
         """As `rank`, but an ordered column keeps the declared levels that no row has."""
         if self.places is None:
             return self.rank()
+        self.require_order(what)
         declared = read_cells(self.declared, what)
         levels, ranks = replace(declared, places=np.arange(len(declared.values))).rank()
         return levels, self.spread(ranks[self.places], 0)
+
+    def require_order(self, what: str) -> None:
+        """The chunks of an ordered Arrow column may disagree on the order. It then declares no levels."""
+        if self.ordered and self.declared is None:
+            raise ValueError(f"{what} has ordered levels that differ between chunks. List them all in every chunk.")
 
 
 def is_null(values: np.ndarray) -> np.ndarray:
@@ -89,6 +98,21 @@ def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         index, distinct = pandas.factorize(values, use_na_sentinel=False)
         return distinct.astype(values.dtype, copy=False), index
     return np.unique(values, return_inverse=True)
+
+
+def tidy_levels(levels: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    """Merge the levels of `Cells.rank` that are the same once tidied. The third result lists the untidy spellings."""
+    texts = levels.tolist() if levels.dtype == object else []
+    tidied = list(map(tidy, texts))
+    if tidied == texts:
+        return levels, codes, ()
+    levels, merged = Cells(np.array(tidied, object)).rank()
+    spellings = tuple(text for text, level in zip(texts, tidied, strict=True) if text != level)
+    return levels, np.append(np.int32(0), merged)[codes], spellings
+
+
+def spell_bytes(value: bytes) -> str:
+    return value.decode(errors="backslashreplace")
 
 
 def join_values(parts: list[np.ndarray], what: str) -> np.ndarray:
@@ -182,6 +206,13 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
     if (array.type.value_type if categorical else array.type) == arrow.string_view():  # most kernels refuse views
         wide = arrow.large_string()
         array = array.cast(arrow.dictionary(arrow.int32(), wide, array.type.ordered) if categorical else wide)
+    if getattr(array.type, "extension_name", None) == "arrow.uuid":
+        return _from_uuids(array if rows is None else array.take(rows), arrow)
+    if array.type == arrow.binary_view():
+        array = array.cast(arrow.large_binary())
+    has_one_order = True
+    if categorical and isinstance(array, arrow.ChunkedArray) and len(array):
+        array, has_one_order = join_chunks(array, arrow)
     if rows is not None:
         array = array.take(rows)
     if len(array) <= (FEW_ROWS if array.type in text else 0):  # older Arrow cannot combine an empty dictionary
@@ -194,12 +225,20 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
         used, index = _drop_unused(np.where(np.append(null, True)[index], -1, index), len(null))
         values = _narrow(coded.dictionary.take(used).to_numpy(zero_copy_only=False), what)
         if coded.type.ordered:
-            return Cells(values, index, True, used, coded.dictionary)
+            return Cells(values, index, True, used, coded.dictionary if has_one_order else None)
         return Cells(values, index, categorical)
     if array.null_count and not types.is_floating(array.type):  # or integers would be rounded to floats
         null = array.is_null().to_numpy(zero_copy_only=False)
         return _with_nulls(_from_arrow(array.drop_null(), what, None, arrow), null)
     return _from_numpy(array.to_numpy(zero_copy_only=False), what)
+
+
+def _from_uuids(array: Any, arrow: Any) -> Cells:
+    """As text, which is what Python's own UUIDs become."""
+    coded = array.cast(arrow.binary(16)).dictionary_encode()
+    coded = coded.combine_chunks() if isinstance(coded, arrow.ChunkedArray) else coded
+    texts = [str(uuid.UUID(bytes=each)) for each in coded.dictionary.to_pylist()]
+    return Cells(np.array(texts, object), coded.indices.fill_null(-1).to_numpy())
 
 
 def _from_narwhals(series: Any, what: str, narwhals: Any) -> Cells:
@@ -210,6 +249,8 @@ def _from_narwhals(series: Any, what: str, narwhals: Any) -> Cells:
         if not series.null_count():
             return Cells(series.to_numpy())
         return _with_nulls(Cells(series.drop_nulls().to_numpy()), series.is_null().to_numpy())
+    if dtype == narwhals.Enum and series.implementation.is_polars():
+        return _from_enum(series.to_native())
     categorical = dtype in (narwhals.Categorical, narwhals.Enum)
     if (
         (categorical or dtype == narwhals.String)
@@ -221,6 +262,18 @@ def _from_narwhals(series: Any, what: str, narwhals: Any) -> Cells:
         index = native.cast(sys.modules["polars"].Enum(distinct)).to_physical().cast(int).fill_null(-1)
         return Cells(distinct.to_numpy(), index.to_numpy(), categorical)
     return replace(_from_objects(np.fromiter(series.to_list(), object), what), categorical=categorical)
+
+
+def _from_enum(series: Any) -> Cells:
+    """polars sorts an Enum in the order of its categories, and hands it to pandas and Arrow as ordered."""
+    categories = series.dtype.categories
+    codes = series.to_physical().to_numpy()  # floats with NaN, if there are nulls
+    used, index = _drop_unused(np.nan_to_num(codes, nan=-1), len(categories))
+    if len(used) <= FEW_ROWS:
+        values = np.array([categories[i] for i in used.tolist()], object)
+    else:
+        values = categories.gather(used).to_numpy()
+    return Cells(values, index, True, used, categories)
 
 
 def _from_objects(objects: np.ndarray, what: str) -> Cells:
@@ -273,7 +326,7 @@ def _narrow(values: np.ndarray, what: str) -> np.ndarray:
     if not types <= {bool, int, float}:
         items = [_plain(item, what) for item in items]
         types = set(map(type, items))
-    if str in types and types & {int, float} and (numbers := parse(items, "number")) is not None:
+    if str in types and types & {int, float} and (numbers := parse_numbers(items)) is not None:
         items, types = numbers, set(map(type, numbers))
     if types in ({bool}, {float}, {np.datetime64}, {np.timedelta64}):
         return np.array(items)
@@ -297,7 +350,7 @@ def _plain(value: Any, what: str) -> Any:
         case str():
             return str.__str__(value)  # an enum's value, not its name
         case bytes():
-            return value.decode(errors="backslashreplace")
+            return spell_bytes(value)
         case Real() | Decimal():
             whole = not isinstance(value, float) and math.isfinite(value) and value == math.floor(value)
             return math.floor(value) if whole else float(value)

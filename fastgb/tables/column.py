@@ -1,5 +1,7 @@
 """How one column was read at fit, and reading later cells the same way."""
 
+import re
+import uuid
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.tables.cells import FEW_ROWS, Cells, factorize, is_null
+from fastgb.tables.cells import FEW_ROWS, Cells, factorize, is_null, spell_bytes, tidy_levels
+from fastgb.tables.dates import parse_iso, read_dates
 from fastgb.tables.table import as_floats
-from fastgb.tables.text import fold, parse, parse_number, show, text_kind
+from fastgb.tables.text import OVERRIDE, fold, parse_number, parse_numbers, show, text_kind, tidy
 
 # Kinds of one family can stand in for each other at prediction.
 FAMILIES = {"number": "number", "boolean": "number", "datetime": "datetime", "date": "datetime", "duration": "duration"}
 _KINDS = {"b": "boolean", "M": "datetime", "m": "duration", "O": "text"}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 NULL, UNSEEN, _AMBIGUOUS = 0, -1, -2
 
 
@@ -27,6 +31,8 @@ class Column:
     levels: np.ndarray | None = None
     ordered: bool = False
     empty: bool = False  # null in every training row, so its type then says nothing about its type later
+    spellings: tuple[str, ...] = ()  # untidy ones of its levels that training saw, such as "Oslo " for "Oslo"
+    date_order: str | None = None  # if its dates came as text such as 13/02/2024: how to read 01/02/2024 later
 
     def __post_init__(self) -> None:
         if self.levels is not None:
@@ -39,24 +45,31 @@ class Column:
         return hash((self.name, self.kind))
 
     def __reduce__(self) -> tuple[Any, ...]:  # leaves the cached look-ups behind
-        return Column, (self.name, self.kind, self.levels, self.ordered, self.empty)
+        return Column, (self.name, self.kind, self.levels, self.ordered, self.empty, self.spellings, self.date_order)
 
     def _identity(self) -> tuple[Any, ...]:
         levels = None if self.levels is None else keys_of(self.levels)
-        return self.name, self.kind, self.ordered, self.empty, levels
+        return self.name, self.kind, self.ordered, self.empty, levels, self.spellings, self.date_order
 
     @classmethod
     def infer(cls, name: Hashable, cells: Cells, listed: bool) -> tuple["Column", np.ndarray]:
         """Decide what the cells are, and read them. `listed`: the user says that they are levels."""
+        what = f"Column {name!r}"
         kind, empty = _kind(cells.values), cells.is_empty()
-        if listed or cells.categorical or (kind == "text" and not empty):
-            levels, codes = cells.levels(f"Column {name!r}")
-            if not (listed or cells.categorical):
-                kind = text_kind(levels.tolist(), np.bincount(codes, cells.counts)[1:], f"Column {name!r}")
-            if listed or cells.categorical or kind == "category":
-                return cls(name, "category", levels, cells.ordered, empty=not len(levels)), codes
-        column = cls(name, "number" if kind == "text" else kind, empty=empty)
-        return column, column.read(cells)
+        if not (listed or cells.categorical or (kind == "text" and not empty)):
+            column = cls(name, "number" if kind == "text" else kind, empty=empty)
+            return column, column.read(cells)
+        levels, codes = cells.levels(what)
+        is_declared = listed or cells.categorical
+        if not is_declared and (dates := read_dates(levels.tolist(), what, or_else=f", {OVERRIDE}")):
+            kind = "datetime" if any(":" in text for text in levels) else "date"
+            return cls(name, kind, date_order=dates.order), np.append(np.nan, _seconds(dates.instants))[codes]
+        spellings: tuple[str, ...] = ()
+        if not (listed or cells.ordered):
+            levels, codes, spellings = tidy_levels(levels, codes)
+        if not is_declared and text_kind(levels.tolist(), np.bincount(codes, cells.counts)[1:], what) == "number":
+            return cls(name), cls(name).read(cells)
+        return cls(name, "category", levels, cells.ordered, not len(levels), spellings), codes
 
     def read(self, cells: Cells) -> np.ndarray:
         """Floats with NaN for null, or int32 codes."""
@@ -72,12 +85,15 @@ class Column:
         new = levels[np.unique(codes[self.read(cells) == UNSEEN]) - 1]
         if not len(new):
             return self
+        if self.empty and cells.ordered:
+            return replace(self, levels=levels, ordered=True, empty=False)
+        new, _, spellings = tidy_levels(new, np.zeros(0, np.int32))
         if self.empty:
-            return replace(self, levels=levels, ordered=cells.ordered, empty=False)
+            return replace(self, levels=new, empty=False, spellings=spellings)
         if self.ordered or family_of(new) != family_of(self.levels):
             fault = "have no place in its order" if self.ordered else "are of another type than its old ones"
             raise ValueError(f"Column {self.name!r} has new levels that {fault}: {show(new)}. Fit a new model.")
-        return replace(self, levels=np.sort(np.concatenate([self.levels, new])))
+        return replace(self, levels=np.union1d(self.levels, new), spellings=self.spellings + spellings)
 
     def codes_of(self, earlier: "Column") -> np.ndarray:
         """The code here of each code of the column that this one extends."""
@@ -93,10 +109,16 @@ class Column:
         if family_of(values) == family:
             return values
         odd = values[~is_null(values)]
-        if values.dtype == object and family != "duration" and len(odd):
-            if (parsed := parse(values.tolist(), family)) is not None:
-                return np.array(parsed, None if family == "datetime" else float if self.levels is None else object)
-            odd = np.array([text for text in values if parse([text], family) is None], object)
+        if values.dtype == object and family == "number" and len(odd):
+            if (numbers := parse_numbers(values.tolist())) is not None:
+                return np.array(numbers, float if self.levels is None else object)
+            odd = np.array([text for text in values if parse_number(text) is None], object)
+        if values.dtype == object and family == "datetime" and len(odd):
+            if (instants := parse_iso(values.tolist())) is not None:
+                return instants
+            if not self.empty and (dates := read_dates(values.tolist(), f"Column {self.name!r}", self.date_order)):
+                return dates.instants
+            odd = np.array(sorted(values, key=lambda text: text.strip()[:1].isdigit()), object)  # words first
         if len(odd) and not self.empty:
             raise self._mismatch(family, odd)
         return np.full(len(values), np.nan)
@@ -128,6 +150,8 @@ class Column:
         if values.dtype == object:
             codes = _look_up(self._exact, values.tolist())
             if len(unseen := (codes == UNSEEN).nonzero()[0]):
+                codes[unseen] = _look_up(self._exact, [tidy(text) for text in values[unseen]])
+            if len(unseen := (codes == UNSEEN).nonzero()[0]):
                 codes[unseen] = _look_up(self._folded, [_loose(text) for text in values[unseen]]).clip(UNSEEN)
             return codes
         # A reader has made numbers of what was text in training.
@@ -156,6 +180,7 @@ class Column:
                 twins = self.levels.astype(np.float32 if self.levels.itemsize > 4 else str).astype(float)
             index = {twin: code for twin, code in zip(twins.tolist(), codes, strict=True) if twin % 1 > 0}
         index.update(zip(keys_of(self.levels), codes, strict=True))
+        index.update({spelling: index[tidy(spelling)] for spelling in self.spellings})
         return index
 
     @cached_property
@@ -170,7 +195,7 @@ class Column:
         index: dict[Any, int] = {}
         for level, code in self._exact.items():
             if (key := key_of(level)) is not None:
-                index[key] = _AMBIGUOUS if key in index else code
+                index[key] = code if index.get(key, code) == code else _AMBIGUOUS
         return index
 
 
@@ -184,7 +209,10 @@ def family_of(values: np.ndarray) -> str:
 
 
 def _loose(text: str) -> str:
-    return fold(text).removesuffix(".0")
+    folded = fold(text)
+    if _UUID.fullmatch(folded):  # some libraries read a UUID as its bytes
+        folded = fold(spell_bytes(uuid.UUID(folded).bytes))
+    return folded.removesuffix(".0")
 
 
 def keys_of(values: np.ndarray) -> list[Any]:

@@ -9,6 +9,8 @@ import numpy as np
 
 from fastgb.tables.cells import is_null
 from fastgb.tables.column import FAMILIES, Column
+from fastgb.tables.dates import ORDERS
+from fastgb.tables.text import tidy
 
 Parts = tuple[dict[str, Any], dict[str, np.ndarray]]
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[([YMWDhms]|[mun]s)\]")
@@ -54,7 +56,13 @@ def values_from_parts(header: Any, arrays: dict[str, np.ndarray], key: str) -> n
 
 def column_to_parts(column: Column, key: str) -> Parts:
     levels, arrays = (None, {}) if column.levels is None else values_to_parts(column.levels, key)
-    return {"kind": column.kind, "levels": levels, "ordered": column.ordered, "empty": column.empty}, arrays
+    header = {"kind": column.kind, "levels": levels, "ordered": column.ordered, "empty": column.empty}
+    if column.spellings:
+        header["spellings"], more = values_to_parts(np.array(column.spellings, object), f"{key}_spellings")
+        arrays |= more
+    if column.date_order:
+        header["date_order"] = column.date_order
+    return header, arrays
 
 
 def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray], key: str) -> Column:
@@ -68,7 +76,18 @@ def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray]
         valid = kind in FAMILIES and header["levels"] is None and not ordered
     if not valid or type(ordered) is not bool or type(empty) is not bool:
         raise ValueError(f"the kind, flags and levels of column {name!r} do not agree")
-    return Column(name, kind, levels, ordered, empty)
+    spellings = _spellings(header, arrays, key, levels) if "spellings" in header else ()
+    date_order = header.get("date_order")
+    if "date_order" in header and date_order not in ORDERS:
+        raise ValueError(f"the order of the dates of column {name!r} is unknown")
+    return Column(name, kind, levels, ordered, empty, spellings, date_order)
+
+
+def _spellings(header: Any, arrays: dict[str, np.ndarray], key: str, levels: np.ndarray | None) -> tuple[str, ...]:
+    spellings = values_from_parts(header["spellings"], arrays, f"{key}_spellings")
+    if levels is None or spellings.dtype != object or not set(map(tidy, spellings)) <= set(levels):
+        raise ValueError(f"the spellings of {key!r} are not those of its levels")
+    return tuple(spellings)
 
 
 def _stored_as(dtype: np.dtype) -> str:

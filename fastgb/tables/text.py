@@ -1,8 +1,9 @@
-"""What text means: levels, or numbers and dates that were never converted."""
+"""What text means: levels, or numbers that were never converted."""
 
-import datetime as dt
 import re
+import unicodedata
 import warnings
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,11 @@ _NUMBER = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|
 # Numbers as people write them: 1,5  1.234,5  1 234  1'234.5  $12  7%
 _WRITTEN = re.compile(r"\s*[+\u2212-]?[$€£]?\s?(\d{1,3}([,.'\s]\d{3})+|\d+)([.,]\d+(e[+-]?\d+)?)?\s?[%$€£]?\s*", re.I)
 _MEASURED = re.compile(r"\s*(\D{1,4}\s|\W)?-?[\d,.']*\d[.,]\d+\D{0,6}")  # 12.5 kg  EUR 1,5  (7.25)
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:.*)?\s*")
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    r"\s*(\d\d?[-./]\d\d?[-./]\d{4}|\d{4}[-./]\d\d?[-./]\d\d?|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?|{_MONTH} \d\d?, \d{{4}})([T ]\d\d?:.*)?\s*",
-    re.I,
-)
-_BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
+BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
 _CODE = re.compile(r"\s*[A-Za-z]\D*\d")  # V57, E909, PC 17599
 _PADDED = re.compile(r"\s*0\d")  # 01234
 _TRUTH = {"true": 1, "false": 0}
-_OVERRIDE = "or list it in categorical_features to use the text as levels"
+OVERRIDE = "or list it in categorical_features to use the text as levels"
 
 
 def spell(value: Any) -> str:
@@ -31,9 +25,15 @@ def spell(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+def tidy(text: str) -> str:
+    """Without padding, with single spaces and with composed accents. Bytes that are no text stay as they are."""
+    tidied = unicodedata.normalize("NFC", " ".join(text.split()))
+    return tidied if tidied.isprintable() and "\\x" not in tidied else text
+
+
 def fold(text: str) -> str:
-    """What is left of a level when spacing and letter case are set aside."""
-    return " ".join(text.split()).casefold()
+    """What is left of a level when spacing, the form of accents and letter case are set aside."""
+    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
 def parse_number(text: str) -> float | None:
@@ -42,27 +42,10 @@ def parse_number(text: str) -> float | None:
     return _TRUTH.get(fold(text))
 
 
-def in_utc(instant: dt.datetime) -> np.datetime64:
-    """An instant with no zone is taken to be in UTC already."""
-    return np.datetime64(instant.replace(tzinfo=None)) - np.timedelta64(instant.utcoffset() or dt.timedelta())
-
-
-def _parse_instant(text: str) -> np.datetime64 | None:
-    try:
-        return in_utc(dt.datetime.fromisoformat(text.strip()))
-    except ValueError:
-        return None
-
-
-def parse(items: list[Any], family: str) -> list[Any] | None:
-    """The items as numbers or (for "datetime") instants, or None if some are not."""
-    parser = _parse_instant if family == "datetime" else parse_number
-    parsed = []
-    for item in items:
-        if (value := parser(str(item))) is None:
-            return None
-        parsed.append(value)
-    return parsed
+def parse_numbers(items: list[Any]) -> list[Any] | None:
+    """The items as numbers, or None if some are not."""
+    numbers = list(takewhile(lambda number: number is not None, (parse_number(str(item)) for item in items)))
+    return numbers if len(numbers) == len(items) else None
 
 
 def show(values: Any) -> str:
@@ -72,33 +55,21 @@ def show(values: Any) -> str:
 
 
 def text_kind(texts: list[str], counts: np.ndarray, what: str) -> str:
-    """The kind of a text column that nobody declared a category, from its distinct values and their counts."""
-    if all(map(_ISO_DATE.fullmatch, texts)) and parse(texts, "datetime") is not None:
-        return "datetime" if any(":" in text for text in texts) else "date"
+    """Whether text that holds no dates is a "number" or a "category", from its distinct values and their counts."""
     if all(map(_WHOLE.fullmatch, texts)):
         # No reader leaves clean whole numbers as text unless told to: these are postcodes or identifiers.
         if len(texts) > 100 and len(set(map(len, texts))) > 1 and not any(map(_PADDED.match, texts)):
             warnings.warn(
                 f"{what} holds whole numbers as text ({show(texts)}) and is read as a category of {len(texts)} "
-                f"levels. Convert it to numbers if it is a quantity, {_OVERRIDE} without this warning.",
+                f"levels. Convert it to numbers if it is a quantity, {OVERRIDE} without this warning.",
                 stacklevel=2,
             )
         return "category"
     if all(map(_NUMBER.fullmatch, texts)):
         return "category" if any(map(_PADDED.match, texts)) else "number"
-    _refuse_broken_dates(texts, what)
     _refuse_broken_numbers(texts, what)
     _refuse_respellings(texts, counts, what)
     return "category"
-
-
-def _refuse_broken_dates(texts: list[str], what: str) -> None:
-    if all(_DATE.fullmatch(text) or _BLANK.fullmatch(text) for text in texts) and any(map(_DATE.fullmatch, texts)):
-        odd = [text for text in texts if not (_ISO_DATE.fullmatch(text) and _parse_instant(text) is not None)]
-        raise ValueError(
-            f"{what} looks like dates, but holds {show(odd)}, not written as 2024-12-31. "
-            f"Convert it (with pandas.to_datetime, say), {_OVERRIDE}."
-        )
 
 
 def _refuse_broken_numbers(texts: list[str], what: str) -> None:
@@ -107,7 +78,7 @@ def _refuse_broken_numbers(texts: list[str], what: str) -> None:
         numbers = texts  # a few, such as the sizes of engines, may well be levels
     if not numbers or any(map(_PADDED.match, numbers)):
         return
-    if words := [text for text in set(texts).difference(numbers) if not _BLANK.fullmatch(text)]:
+    if words := [text for text in set(texts).difference(numbers) if not BLANK.fullmatch(text)]:
         codes = sum(1 for word in words if _CODE.match(word))
         if codes >= max(2, len(numbers) / 100) or len(numbers) <= 2 * len(words):
             return  # 250.01 beside V57 and E909, or a few numbers among names
@@ -116,20 +87,20 @@ def _refuse_broken_numbers(texts: list[str], what: str) -> None:
     odd = [text for text in texts if not _NUMBER.fullmatch(text)]
     raise ValueError(
         f"{what} looks like numbers, but is text because of cells such as {show(odd)}. Convert it to numbers "
-        f"(see na_values, decimal and thousands in pandas.read_csv, or pandas.to_numeric), {_OVERRIDE}."
+        f"(see na_values, decimal and thousands in pandas.read_csv, or pandas.to_numeric), {OVERRIDE}."
     )
 
 
 def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None:
-    """Text such as "red" beside "Red " may be one level or two. Ask, unless under 1% of the rows are at stake."""
+    """Text such as "red" beside "Red" may be one level or two. Ask, unless under 1% of the rows are at stake."""
     if len(texts) > 1000:  # free text, or identifiers in which case counts
         return
     usual: dict[str, str] = {}
     odd = [i for i in np.argsort(-counts, kind="stable") if usual.setdefault(fold(texts[i]), texts[i]) != texts[i]]
     if odd and 100 * counts[odd].sum() >= counts.sum():
         raise ValueError(
-            f"{what} has levels that differ only in spacing or letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
-            f"and {texts[odd[0]]!r:.40}. Spell them alike, {_OVERRIDE} as it is."
+            f"{what} has levels that differ only in letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
+            f"and {texts[odd[0]]!r:.40}. Spell them alike, {OVERRIDE} as it is."
         )
 
 
@@ -152,5 +123,5 @@ def refuse_unsplit_lines(name: Any, levels: np.ndarray) -> None:
         if separator in str(name) and len(levels) and all(separator in str(level) for level in levels):
             raise ValueError(
                 f"Column {name!r} is the only one, and its name and cells all hold {separator!r}. "
-                f"Read the file with sep={separator!r}, {_OVERRIDE}."
+                f"Read the file with sep={separator!r}, {OVERRIDE}."
             )

@@ -3,13 +3,17 @@
 With `rows`, only those rows are checked and returned. The results may share the user's memory.
 """
 
+import re
 from typing import Any
 
 import numpy as np
 
-from fastgb.tables.cells import Cells, is_null, read_cells
+from fastgb.tables.cells import Cells, is_null, read_cells, tidy_levels
+from fastgb.tables.dates import MONTH, read_dates
 from fastgb.tables.sources import open_vector
-from fastgb.tables.text import show, warn_of_respelled_classes
+from fastgb.tables.text import parse_numbers, show, warn_of_respelled_classes
+
+_NAMES_A_TIME = re.compile(rf"(?<![a-z])({MONTH}|mon|tue|wed|thu|fri|sat|sun|spring|summer|autumn|fall|winter)", re.I)
 
 
 def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
@@ -35,9 +39,48 @@ def read_numbers(values: Any, n_rows: int, name: str, rows: np.ndarray | None = 
     return np.require(numbers, np.float64, ["C", "A"])
 
 
+def read_offset(offset: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
+    """As `read_numbers`, but one number stands for all rows."""
+    if np.isscalar(offset) or getattr(offset, "shape", None) == ():
+        offset = np.full(n_rows, offset)
+    return read_numbers(offset, n_rows, "offset", rows)
+
+
 def read_keys(values: Any, n_rows: int, name: str, rows: np.ndarray | None = None) -> np.ndarray:
     """Dense int64 ranks from 0: by value, or in the order of an ordered categorical."""
-    return _read(values, n_rows, name, rows).rank()[1].astype(np.int64) - 1
+    return _rank(_read(values, n_rows, name, rows), name)[1]
+
+
+def read_times(values: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
+    """As `read_keys`, but text is ranked by the time that it means."""
+    cells = _read(values, n_rows, "time", rows)
+    levels, ranks = _rank(cells, "time")
+    if levels.dtype != object or cells.ordered or not len(levels):
+        return ranks
+    return _ranks_in_time(levels.tolist()).astype(np.int64)[ranks] - 1
+
+
+def _rank(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    cells.require_order(name)
+    levels, ranks = cells.rank()
+    if not cells.ordered:
+        levels, ranks, _ = tidy_levels(levels, ranks)
+    return levels, ranks.astype(np.int64) - 1
+
+
+def _ranks_in_time(texts: list[str]) -> np.ndarray:
+    """From 1, for sorted texts. Their own order stands only where it cannot mislead, as in 2024-Q1."""
+    if dates := read_dates(texts, "time"):
+        return Cells(dates.instants).rank()[1]
+    if numbers := parse_numbers(texts):
+        return Cells(np.array(numbers)).rank()[1]
+    widths = {tuple(map(len, re.findall(r"[0-9]+", text))) for text in texts}
+    if len(widths) > 1 or 4 in widths.pop()[1:] or all(map(_NAMES_A_TIME.search, texts)):
+        raise ValueError(
+            f"time holds text such as {show(texts)}, whose alphabetical order may not be its order in time. "
+            "Give dates, numbers or an ordered categorical."
+        )
+    return np.arange(1, len(texts) + 1)
 
 
 def _read(values: Any, n_rows: int, name: str, rows: np.ndarray | None) -> Cells:

@@ -273,7 +273,7 @@ def ordered(values, categories):
         ([([[1]], [1]), (sparse.eye_array(1), [1])], ValueError, "a later one a sparse matrix"),
         ([({"a": [1]}, [1]), ({"a": [1], "b": [1]}, [1])], ValueError, "Only some batches have the column.*'b'"),
         ([({"a": [1]}, [1]), ({"a": ["x"]}, [1])], ValueError, "'a' holds number values.*text values"),
-        ([({"a": ["red"]}, [1]), ({"a": ["Red"]}, [1])], ValueError, "differ only in spacing or letter case"),
+        ([({"a": ["red"]}, [1]), ({"a": ["Red"]}, [1])], ValueError, "differ only in letter case"),
         ([(ordered(["x"], ["x", "y"]), [1]), (ordered(["x"], ["y", "x"]), [1])], ValueError, "ordered levels"),
     ],
 )

@@ -51,7 +51,6 @@ TEXT = [
     lambda v: pd.Categorical(v, ["unused", *sorted(set(v) - {None}, reverse=True)]),
     lambda v: pl.Series(v, dtype=pl.String),
     lambda v: pl.Series(v, dtype=pl.Categorical),
-    lambda v: pl.Series(v, dtype=pl.Enum(["unused", *sorted(set(v) - {None}, reverse=True)])),
     lambda v: pa.array(v, pa.string()),
     lambda v: pa.array(v, pa.string_view()),
     lambda v: pa.array(v, pa.string()).dictionary_encode(null_encoding="encode"),
@@ -147,8 +146,10 @@ def test_positions():
 
 def test_an_ordered_category_keeps_its_order():
     ordered = pd.Categorical(["high", "low", None], ["low", "mid", "high"], ordered=True)
-    for make in pd.Series, pa.array:
-        column, codes = infer(make(ordered))
+    enum = pl.Series(["high", "low", None], dtype=pl.Enum(["low", "mid", "high"]))
+    for cells in pd.Series(ordered), pa.array(ordered), enum, enum.to_arrow(), enum.to_pandas():
+        assert serve(["high", "low"], cells).tolist() == [1, 2, 0]
+        column, codes = infer(cells)
         assert (column.levels.tolist(), column.ordered, codes.tolist()) == (["low", "mid", "high"], True, [3, 1, 0])
     assert infer(pd.cut([15, 3], [2, 10, 20]))[0].levels.tolist() == ["(2, 10]", "(10, 20]"]
 
@@ -241,12 +242,11 @@ MANY = [str(i) for i in range(40)]
         (["$5", "$7.50"], "'$5'"),
         (["1.5", " "], "' '"),
         ([*MANY, "twelve", "<5"], "'twelve'"),
-        (["31/12/2024", "01/01/2025"], "'31/12/2024'"),
+        (["03/12/2024", "01/01/2025"], "'03/12/2024'"),
         (["2024-12-31", "?"], "'?'"),
-        (["31 Dec 2024", "01-Jan-25", "March 3, 2025"], "'31 Dec 2024'"),
         (["1.5", "\u22122.5"], "2.5'"),
         *(([form.format(i + 0.5) for i in range(101)], "0.5") for form in ("{} kg", "EUR {}", "({})")),
-        (["red", "Red ", "blue"], "'Red '"),
+        (["red", "Red ", "blue"], "'Red'"),
     ],
 )
 def test_doubtful_text_is_an_error_unless_declared(cells, shown):

@@ -41,6 +41,7 @@ def test_narrow_labels_keep_their_dtype():
 
 def test_other_libraries_categories_are_recognised():
     assert is_categorical(pl.Series(["a"], dtype=pl.Categorical))
+    assert is_categorical(pl.Series(["a"], dtype=pl.Enum(["b", "a"])))
     assert is_categorical(pa.array(["a"]).dictionary_encode())
     assert is_categorical(pa.chunked_array([pa.array([1]).dictionary_encode()]))
 
@@ -85,6 +86,8 @@ def test_numbers():
         np.array([2**60 + 1, 2**60, 2**60 + 1], "M8[ns]"),
         pd.Categorical(["b", "a", "b"], ["b", "c", "a"]),
         pd.Categorical(["Feb", "Jan", "Feb"], ["Jan", "Feb"], ordered=True),
+        pl.Series(["Apr", "Jan", "Apr"], dtype=pl.Enum(["Jan", "Feb", "Mar", "Apr"])),
+        pa.DictionaryArray.from_arrays([2, 0, 2], ["Jan", "Feb", "Apr"], ordered=True),
     ],
 )
 def test_keys_are_dense_ranks(keys):
