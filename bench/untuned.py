@@ -31,4 +31,4 @@ def mean_loss(name: str, models: list[Booster], splits: list[tables.Split]) -> f
             return mean_poisson_deviance(split.y_test, model.predict(split.X_test))
         return tables.model_loss(name, model, split)
 
-    return fmean(map(loss, models, splits))
+    return fmean(map(loss, models, splits, strict=True))

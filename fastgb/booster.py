@@ -71,7 +71,7 @@ class Booster:
         time: Any = None,
         eval_set: Any = None,
         callbacks: Any = None,
-        init_model: "Booster | str | os.PathLike[str] | None" = None,
+        init_model: Booster | str | os.PathLike[str] | None = None,
     ) -> Self:
         """Fit to a table and its labels, or to a `Dataset`.
 

@@ -367,7 +367,7 @@ class Params:
         if self.grow_policy == "symmetric" and (self.max_depth or 0) > MAX_SYMMETRIC_DEPTH:
             raise ValueError(f"max_depth of symmetric trees is at most {MAX_SYMMETRIC_DEPTH}, but is {self.max_depth}.")
 
-    def seeded(self) -> "Params":
+    def seeded(self) -> Params:
         """With a whole number as the seed. Drawing it moves a user's generator on, as in scikit-learn."""
         if not _is_generator(self.random_state):
             return self

@@ -122,7 +122,7 @@ class Case:
     def loss(self, fitted: Fitted) -> float:
         return SCORES[self.task.loss](self.y_test, np.squeeze(fitted.predict(self.X_test)))
 
-    def head(self, n_rows: int) -> "Case":
+    def head(self, n_rows: int) -> Case:
         task = self.task
         if n_rows >= len(task.y):
             return self

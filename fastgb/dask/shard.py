@@ -42,7 +42,7 @@ class Share(NamedTuple):
 class Shard(Dataset):
     """A worker's rows. They are read from its partitions at each use."""
 
-    def __init__(self, share: Share, params: Params, peers: Peers, like: "Shard | None" = None) -> None:
+    def __init__(self, share: Share, params: Params, peers: Peers, like: Shard | None = None) -> None:
         """An eval set is `like` the training rows. It is not binned, and this worker may have none of it."""
         self._configure(params.categorical_features, params.max_bins, params.n_jobs)
         self._batches = [Batch.read(*each, categorical_features=self.categorical_features) for each in share.partitions]
@@ -53,7 +53,7 @@ class Shard(Dataset):
             self._first_rows = [0]
         self._join_examples(peers)
         if not like:
-            summary = merge(peers.gather(merge(map(self._summary, self._batches, self._first_rows))))
+            summary = merge(peers.gather(merge(map(self._summary, self._batches, self._first_rows, strict=True))))
             self.schema = schema = summary.schema(self.categorical_features)
             sample = Sample(schema.read(summary.sample), np.arange(summary.sample.shape[0]), share.n_rows)
             self._fill(schema, self.whole_table(), sample)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     examples: Examples
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None, *, categorical_features: Any = None) -> "Batch":
+    def read(cls, X: Any, y: Any, sample_weight: Any = None, *, categorical_features: Any = None) -> Batch:
         examples, rows = read_batch_examples(X, y, sample_weight)
         return cls(read_batch(X, rows, bool(categorical_features)), examples)
 
@@ -45,13 +45,13 @@ class Survey:
     summary: Summary
 
     @classmethod
-    def of(cls, X: Source, first_row: int, categorical_features: Any = None) -> "Survey":
+    def of(cls, X: Source, first_row: int, categorical_features: Any = None) -> Survey:
         """`X` is that of a `Batch` with rows. A longer table's sample has no rows here that this one lacks."""
         end = first_row + X.shape[0]
         sampled = sample_rows(end, EDGE_BITS, first_row)
         return cls(end, sampled, Summary.of(X, categorical_features, sampled - first_row))
 
-    def followed_by(self, later: "Survey") -> "Survey":
+    def followed_by(self, later: Survey) -> Survey:
         if not len(self.sampled):
             return Survey(later.end, later.sampled, self.summary.followed_by(later.summary))
         sampled = sample_rows(later.end, EDGE_BITS, int(self.sampled[0]))
@@ -60,10 +60,7 @@ class Survey:
         return Survey(later.end, sampled, earlier.followed_by(later.summary))
 
 
-Merged = TypeVar("Merged", Survey, Summary)
-
-
-def merge(surveys: Iterable[Merged]) -> Merged:
+def merge[Merged: (Survey, Summary)](surveys: Iterable[Merged]) -> Merged:
     """Of runs that follow each other. Like is merged with like, so that no level is copied once for every batch."""
     stack: list[Merged] = []
     for count, survey in enumerate(surveys, 1):

@@ -53,11 +53,11 @@ class Binned:
     def edges_of(self, column: int) -> Array:
         return self.edges[self.n_bins[:column].sum() :][: self.n_bins[column]]
 
-    def renumbered(self, features: list[int]) -> "Binned":
+    def renumbered(self, features: list[int]) -> Binned:
         """Feature k becomes `features[k]`."""
         return replace(self, features=np.append(features, PADDING)[self.features])
 
-    def among(self, is_member: Array) -> "Binned":
+    def among(self, is_member: Array) -> Binned:
         """With `has_missing` true only of columns where a member is missing."""
         has_missing = self.has_missing.copy()
         for column in np.flatnonzero(has_missing).tolist():
@@ -68,7 +68,7 @@ class Binned:
                 has_missing[column] = (is_member & (self.column(column)[: len(is_member)] == 0)).any()
         return replace(self, has_missing=has_missing)
 
-    def take(self, rows: Array) -> "Binned":
+    def take(self, rows: Array) -> Binned:
         """Some rows, in rising order, to be routed but not added up."""
         if self.entries:
             position = np.full(max(rows[-1], self.entries.rows.max(initial=0)) + 1, -1, np.int32)

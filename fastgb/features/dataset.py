@@ -147,7 +147,7 @@ class Dataset:
     @property
     def turns(self) -> Turns:
         """Which rows may inform which."""
-        if self._turns is None:  # cached_property has one lock in Python 3.11, which would deadlock threaded workers
+        if self._turns is None:
             self._turns = self._find_turns()
         return self._turns
 
@@ -185,7 +185,7 @@ class Dataset:
         if extra := [name for name, value in row_arguments.items() if value is not None]:
             raise TypeError(f"A Dataset holds its own {extra[0]}. Give it to Dataset(), and not beside one.")
 
-    def beside(self, time: Any = None, **row_arguments: Any) -> "Dataset":
+    def beside(self, time: Any = None, **row_arguments: Any) -> Dataset:
         """The Dataset to use, given the row arguments that came with it. Only `time=False` may."""
         self.refuse_beside(time=None if time is False else time, **row_arguments)
         if time is None:
@@ -197,7 +197,7 @@ class Dataset:
         view.clues = replace(self.clues, date_order=None)
         return view
 
-    def following(self, earlier: Schema) -> "Dataset":
+    def following(self, earlier: Schema) -> Dataset:
         """The same rows under an earlier table's schema, with their new levels added to it."""
         if earlier == self.schema:
             return self
@@ -215,7 +215,7 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} rows, {self.schema.n_columns:,} columns)"
 
-    def subset(self, rows: Array) -> "Dataset":
+    def subset(self, rows: Array) -> Dataset:
         """A view that shares the bins. `rows` index `examples`; the other rows' labels reach nothing fitted on it."""
         view = self._view()
         view.is_member = np.zeros(len(self.examples), bool)

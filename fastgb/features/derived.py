@@ -105,7 +105,7 @@ class Derived:
             levels[source] = each.index.look_up(levels[each.first], levels[each.second])
         return levels
 
-    def keep(self, used: Iterable[int]) -> "Derived":
+    def keep(self, used: Iterable[int]) -> Derived:
         """Only these of `features`, in this order, and the combinations that they need."""
         features = [self.features[index] for index in used]
         needed = {each.source for each in features}
@@ -121,7 +121,7 @@ class Derived:
             tuple(replace(each, source=moved.get(each.source, each.source)) for each in features),
         )
 
-    def recoded(self, codes: dict[int, tuple[Array, int]]) -> "Derived":
+    def recoded(self, codes: dict[int, tuple[Array, int]]) -> Derived:
         """For columns that have gained levels. `codes` gives each one's new code for each old, and their count."""
 
         def renumber(source: int, levels: Array) -> Array:
@@ -143,7 +143,7 @@ class Derived:
 
         return Derived(self.n_columns, tuple(map(recode_pairs, self.combinations)), tuple(map(recode, self.features)))
 
-    def followed_by(self, other: "Derived") -> "Derived":
+    def followed_by(self, other: Derived) -> Derived:
         def moved(source: int) -> int:
             return source + len(self.combinations) * (source >= self.n_columns)
 

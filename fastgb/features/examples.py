@@ -96,7 +96,7 @@ class Examples:
         order = np.argsort(numbers)
         return [each[order] for each in pooled]
 
-    def take(self, rows: Array | None) -> "Examples":
+    def take(self, rows: Array | None) -> Examples:
         """The rows that a mask or a list of numbers picks; None picks all."""
         if rows is None:
             return self

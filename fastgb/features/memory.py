@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from fastgb.runtime.structs import Array, aligned
 
-Folder = str | os.PathLike[str] | None
+type Folder = str | os.PathLike[str] | None
 _BYTES_A_WRITE = 2**20
 
 

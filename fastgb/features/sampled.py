@@ -51,7 +51,7 @@ class Sample(NamedTuple):
     n_rows: int
 
     @classmethod
-    def of(cls, table: Table, bits: int = EDGE_BITS) -> "Sample":
+    def of(cls, table: Table, bits: int = EDGE_BITS) -> Sample:
         return cls(table, sample_rows(table.n_rows, bits), table.n_rows)
 
     def gather(self, columns: Array) -> Array:
@@ -74,7 +74,7 @@ class Sampled(NamedTuple):
     commonest: Array  # the share of the commonest value
     may_have_rare: Array  # there are bins enough for each value that was seen, and some rows were not seen
 
-    def take(self, columns: Array) -> "Sampled":
+    def take(self, columns: Array) -> Sampled:
         return Sampled(*(each[columns] for each in self))
 
 

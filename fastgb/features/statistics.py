@@ -34,7 +34,7 @@ class Centred:
     prior: float
 
     @classmethod
-    def of(cls, target: Target, weights: Array | None, members: Array, peers: Peers = ALONE) -> "Centred":
+    def of(cls, target: Target, weights: Array | None, members: Array, peers: Peers = ALONE) -> Centred:
         weights = np.ones(len(target.amounts)) if weights is None else weights
         exposures = weights if target.exposures is None else weights * target.exposures
         total = exact_sum(exposures[members], peers)
@@ -53,7 +53,7 @@ class Amounts(Struct):
     prior: float
 
     @classmethod
-    def of(cls, target: Centred, order: Order, peers: Peers) -> "Amounts":
+    def of(cls, target: Centred, order: Order, peers: Peers) -> Amounts:
         surplus, exposures = target.surplus[order.rows], target.exposures[order.rows]
         shifts = fixed_points([surplus, exposures], peers)
         return cls(
@@ -156,7 +156,7 @@ def ordered_statistics(
             end_stage=len(order.ends),
         )
 
-    jobs = list(map(start, sources, np.split(sums, ends[:-1])))
+    jobs = list(map(start, sources, np.split(sums, ends[:-1]), strict=True))
     if peers:
         for stage in range(len(order.ends)):
             before = sums.copy()

@@ -30,7 +30,7 @@ class Probe(NamedTuple):
     def cancels(self, tolerance: float) -> bool:
         return abs(self.gradient) < tolerance * self.size
 
-    def is_on_side_of(self, other: "Probe") -> bool:
+    def is_on_side_of(self, other: Probe) -> bool:
         """Whether both lie strictly on one side of the root."""
         return bool(np.sign(self.gradient) == np.sign(other.gradient))
 
@@ -50,7 +50,7 @@ def _try_probe(derivatives: Derivatives, weights: Array | None, score: float) ->
     try:
         with np.errstate(all="ignore"):
             return _probe(derivatives, weights, score)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return Probe(score, math.nan, math.nan, math.nan)
 
 

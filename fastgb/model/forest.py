@@ -33,13 +33,13 @@ class Forest:
     count: Array = _array(np.int64, "node")
 
     @classmethod
-    def of(cls, **arrays: Any) -> "Forest":
+    def of(cls, **arrays: Any) -> Forest:
         return cls(
             **{each.name: np.ascontiguousarray(arrays[each.name], each.metadata["dtype"]) for each in fields(cls)}
         )
 
     @classmethod
-    def joined(cls, forests: list["Forest"]) -> "Forest":
+    def joined(cls, forests: list[Forest]) -> Forest:
         return cls.of(**{each.name: np.concatenate([getattr(f, each.name) for f in forests]) for each in fields(cls)})
 
     def arrays(self) -> dict[str, Array]:
@@ -70,7 +70,7 @@ class Forest:
         """The left child of each of `splits`, among all nodes."""
         return self.root[self.tree[self.splits]] + self.left[self.splits]
 
-    def first_rounds(self, n_rounds: int) -> "Forest":
+    def first_rounds(self, n_rounds: int) -> Forest:
         n_trees = int(np.searchsorted(self.round, n_rounds))
         ends = {"tree": n_trees, "node": self.size[:n_trees].sum()}
         return Forest(**{each.name: getattr(self, each.name)[: ends[each.metadata["per"]]] for each in fields(self)})

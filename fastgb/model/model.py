@@ -28,13 +28,13 @@ class Model:
             raise ValueError("These rows have an offset, but the model was fitted without one.")
         return offset
 
-    def under(self, schema: Schema) -> "Model":
+    def under(self, schema: Schema) -> Model:
         """The same model for a schema that extends its own."""
         pairs = {j: (schema.column(j), self.schema.column(j)) for j in schema.categorical}
         codes = {j: (new.codes_of(old), len(new.levels) + 1) for j, (new, old) in pairs.items()}
         return replace(self, schema=schema, derived=self.derived.recoded(codes))
 
-    def followed_by(self, other: "Model") -> "Model":
+    def followed_by(self, other: Model) -> Model:
         """With the trees of a model of the same schema added, as later rounds."""
         forest, is_derived = other.forest, other.forest.feature >= self.schema.n_columns
         moved = replace(
@@ -46,7 +46,7 @@ class Model:
             self, derived=self.derived.followed_by(other.derived), forest=Forest.joined([self.forest, moved])
         )
 
-    def pruned(self) -> "Model":
+    def pruned(self) -> Model:
         """Without the derived features that no tree uses."""
         if not self.derived.features:
             return self

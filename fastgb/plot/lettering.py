@@ -41,5 +41,5 @@ def _installed_fonts() -> list[tuple[str, str]]:
 def _letters_in(path: str) -> frozenset[int]:
     try:
         return frozenset(FT2Font(path).get_charmap())
-    except (OSError, RuntimeError):  # removed since it was listed
+    except OSError, RuntimeError:  # removed since it was listed
         return frozenset()

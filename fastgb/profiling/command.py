@@ -22,7 +22,7 @@ def _read_setting(text: str) -> tuple[str, Any]:
         raise ValueError(f"A setting is written NAME=VALUE, such as max_depth=8, but one is {text!r}.")
     try:
         return name, ast.literal_eval(value)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return name, value  # a word needs no quotes
 
 

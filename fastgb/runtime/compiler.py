@@ -10,7 +10,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.extending import lower_builtin, type_callable
@@ -20,7 +20,6 @@ from fastgb.runtime.lowering import WORD, Operation, primitive, widened
 from fastgb.runtime.numba_internals import OUT_OF_BOUNDS, RETURNED, RETURNED_NONE, compiling, translate
 from fastgb.runtime.structs import Struct, compiled_type
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_ARGUMENTS = 6
 KERNEL_NAMES: dict[int, str] = {}  # by address
 COMPILE_SECONDS: dict[int, float] = {}  # by address; loading from the cache counts too
@@ -50,7 +49,7 @@ def _extreme(symbol: str) -> Callable[..., Any]:
 numba_internals.OWN_BUILTINS.update(min=_extreme("<"), max=_extreme(">"))
 
 
-def _expose(function: Function, inlined: bool) -> Function:
+def _expose[Function: Callable[..., Any]](function: Function, inlined: bool) -> Function:
     @type_callable(function)
     def _(context: Any) -> Any:
         @functools.wraps(function)
@@ -66,12 +65,12 @@ def _expose(function: Function, inlined: bool) -> Function:
     return function
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a function callable from kernels, for any argument types."""
     return _expose(function, True)
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inline`, but a real call, for a hot loop that needs all the registers."""
     return _expose(function, False)
 

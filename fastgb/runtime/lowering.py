@@ -21,7 +21,7 @@ def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
     """Let `rule`, a function of the operands' types, say what `key` does to operands that match `patterns`."""
 
     def signature_of(operands: Any) -> Any:
-        matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns))
+        matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns, strict=True))
         operation = rule(*operands) if matches else None
         return operation and operation[0](*operands)
 

@@ -2,13 +2,11 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastgb.runtime.structs import Array
-
-T = TypeVar("T")
 
 
 class Peers:
@@ -22,18 +20,18 @@ class Peers:
     def __reduce_ex__(self, protocol: Any) -> Any:  # a copy of ALONE would think that it had company
         return super().__reduce_ex__(protocol) if self else "ALONE"
 
-    def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, value: T, merge: Callable[[T, T], T]) -> T:
         """Every process's value, merged in the order of their ranks. Nobody may change a value, given or returned."""
         return value
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return self.reduce([value], operator.add)
 
     def total(self, count: Any) -> Any:
         """Of a whole number, or of an array of them."""
         return self.reduce(count, operator.add)
 
-    def most(self, value: T) -> T:
+    def most[T](self, value: T) -> T:
         return self.reduce(value, max)  # type: ignore[arg-type]
 
     def combine(self, sums: Sequence[Array] = (), peaks: Sequence[Array] = ()) -> None:

@@ -42,7 +42,7 @@ def address_of(array: Array) -> int:
 
 
 class StructType(types.Type):
-    def __init__(self, layout: type["Struct"]) -> None:
+    def __init__(self, layout: type[Struct]) -> None:
         self.layout = layout
         super().__init__(f"{layout.__module__}.{layout.__qualname__}")
 

@@ -1,6 +1,6 @@
 """The two kinds of model that can be cross-validated, behind one pair of functions."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from sklearn.base import clone
 
@@ -8,7 +8,7 @@ from fastgb.booster import Booster
 from fastgb.estimators import Estimator
 from fastgb.params import Params, read_params
 
-AnyModel: TypeAlias = Booster | Estimator
+type AnyModel = Booster | Estimator
 
 
 def params_of(model: AnyModel) -> Params:

@@ -59,7 +59,7 @@ class Summary:
     n_entries: np.ndarray | None  # in each column of a sparse matrix
 
     @classmethod
-    def of(cls, batch: Source, categorical_features: Any, sampled: np.ndarray) -> "Summary":
+    def of(cls, batch: Source, categorical_features: Any, sampled: np.ndarray) -> Summary:
         """`batch` comes from `read_batch`, and has rows."""
         listed, tallies = Schema.plain(batch).positions(categorical_features), None
         if batch.matrix is None:
@@ -67,10 +67,10 @@ class Summary:
         n_entries = np.bincount(batch.matrix.indices, minlength=batch.shape[1]) if _is_sparse(batch) else None
         return cls(read_batch(batch, sampled), tallies, n_entries)
 
-    def thinned(self, kept: np.ndarray) -> "Summary":
+    def thinned(self, kept: np.ndarray) -> Summary:
         return replace(self, sample=read_batch(self.sample, kept))
 
-    def followed_by(self, later: "Summary") -> "Summary":
+    def followed_by(self, later: Summary) -> Summary:
         first, second = self.sample, later.sample
         places, n_rows = _places(first, second), first.shape[0] + second.shape[0]
         if self.n_entries is not None:

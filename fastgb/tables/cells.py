@@ -39,7 +39,7 @@ class Cells:
     def ordered(self) -> bool:
         return self.places is not None
 
-    def take(self, rows: np.ndarray) -> "Cells":
+    def take(self, rows: np.ndarray) -> Cells:
         if self.index is None:
             return Cells(self.values[rows], None, self.categorical)
         used, index = _drop_unused(self.index[rows], len(self.values))
@@ -215,7 +215,7 @@ def _from_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> C
         array, has_one_order = join_chunks(array, arrow)
     if rows is not None:
         array = array.take(rows)
-    if len(array) <= (FEW_ROWS if array.type in text else 0):  # older Arrow cannot combine an empty dictionary
+    if len(array) <= (FEW_ROWS if array.type in text else 0):
         return replace(_from_objects(np.array(array.to_pylist(), object), what), categorical=categorical)
     if categorical or array.type in text:
         coded = array.dictionary_encode()

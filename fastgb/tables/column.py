@@ -52,7 +52,7 @@ class Column:
         return self.name, self.kind, self.ordered, self.empty, levels, self.spellings, self.date_order
 
     @classmethod
-    def infer(cls, name: Hashable, cells: Cells, listed: bool) -> tuple["Column", np.ndarray]:
+    def infer(cls, name: Hashable, cells: Cells, listed: bool) -> tuple[Column, np.ndarray]:
         """Decide what the cells are, and read them. `listed`: the user says that they are levels."""
         what = f"Column {name!r}"
         kind, empty = _kind(cells.values), cells.is_empty()
@@ -78,7 +78,7 @@ class Column:
         numbers = self._convert(cells.values, FAMILIES[self.kind])
         return cells.spread(_seconds(numbers) if numbers.dtype.kind in "mM" else as_floats(numbers), np.nan)
 
-    def extended(self, cells: Cells) -> "Column":
+    def extended(self, cells: Cells) -> Column:
         """A category with the cells' unseen levels added."""
         assert self.levels is not None
         levels, codes = cells.levels(f"Column {self.name!r}")
@@ -95,7 +95,7 @@ class Column:
             raise ValueError(f"Column {self.name!r} has new levels that {fault}: {show(new)}. Fit a new model.")
         return replace(self, levels=np.union1d(self.levels, new), spellings=self.spellings + spellings)
 
-    def codes_of(self, earlier: "Column") -> np.ndarray:
+    def codes_of(self, earlier: Column) -> np.ndarray:
         """The code here of each code of the column that this one extends."""
         assert self.levels is not None
         assert earlier.levels is not None

@@ -74,7 +74,7 @@ class Schema:
         return {self.position(key) for key in _as_list(keys)}
 
     @classmethod
-    def plain(cls, source: Source, rows: np.ndarray | None = None) -> "Schema":
+    def plain(cls, source: Source, rows: np.ndarray | None = None) -> Schema:
         """Every column a number."""
         shape = (source.shape[0] if rows is None else len(rows), source.shape[1])
         if 0 in shape:
@@ -89,7 +89,7 @@ class Schema:
     @classmethod
     def infer(
         cls, X: Any, categorical_features: Any = None, rows: np.ndarray | None = None, map_: Callable[..., Any] = map
-    ) -> tuple["Schema", Table]:
+    ) -> tuple[Schema, Table]:
         """Find what each column is, from `rows` alone if given, and read those rows. `map_` may use threads."""
         keys = _as_list(categorical_features)
         source = open_table(X, exact=bool(keys))
@@ -105,7 +105,7 @@ class Schema:
         for j, (column, array) in enumerate(map_(infer, range(plain.n_columns))):
             arrays.append(array)
             if plain.n_columns == 1 and column.levels is not None and not listed:
-                refuse_unsplit_lines(column.name, column.levels)
+                refuse_unsplit_lines(column.name, column.spellings or column.levels)
             if column.kind != "number" or column.empty:
                 special[j] = column
         return cls(plain.n_columns, plain._names, special), Columns(arrays)
@@ -119,7 +119,7 @@ class Schema:
         pairs = zip(self.columns, places, strict=True)
         return Columns([each.read(read_cells(source.column(j), f"Column {each.name!r}", rows)) for each, j in pairs])
 
-    def extended(self, X: Any, rows: np.ndarray | None = None) -> "Schema":
+    def extended(self, X: Any, rows: np.ndarray | None = None) -> Schema:
         """This schema with the levels that only `X` has added to its categorical columns."""
         source, special = open_table(X, exact=not self._all_numbers), dict(self._special)
         places = list(self._find_columns(source))
@@ -163,7 +163,7 @@ class Schema:
         return {"n_columns": self.n_columns, "names": names, "columns": columns}, arrays
 
     @classmethod
-    def from_parts(cls, header: Any, arrays: dict[str, np.ndarray]) -> "Schema":
+    def from_parts(cls, header: Any, arrays: dict[str, np.ndarray]) -> Schema:
         """The inverse of `to_parts`. It trusts nothing, and ignores arrays that are not its own."""
         try:
             n_columns, names, columns = header["n_columns"], header["names"], header["columns"]

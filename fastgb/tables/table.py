@@ -32,13 +32,13 @@ class Table(ABC):
         """One column as a 1-D array of any stride."""
 
     @abstractmethod
-    def take(self, rows: np.ndarray | slice) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> Table:
         """Some of the rows, as a table of the same kind."""
 
     def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
         return list(map(self.column, positions))
 
-    def pieces(self) -> Iterator[tuple[slice, "Table"]]:
+    def pieces(self) -> Iterator[tuple[slice, Table]]:
         """Runs of rows, each as a table that is in memory."""
         yield slice(0, self.n_rows), self
 
@@ -57,7 +57,7 @@ class Matrix(Table):
     def column(self, j: int) -> np.ndarray:
         return self.values[:, j]
 
-    def take(self, rows: np.ndarray | slice) -> "Matrix":
+    def take(self, rows: np.ndarray | slice) -> Matrix:
         return Matrix(self.values[rows])
 
 
@@ -71,7 +71,7 @@ class Columns(Table):
     def column(self, j: int) -> np.ndarray:
         return self.arrays[j]
 
-    def take(self, rows: np.ndarray | slice) -> "Columns":
+    def take(self, rows: np.ndarray | slice) -> Columns:
         return Columns([array[rows] for array in self.arrays])
 
 
@@ -89,7 +89,7 @@ class Sparse(Table):
     def column(self, j: int) -> np.ndarray:
         return self.by_column[:, j : j + 1].toarray().ravel()
 
-    def take(self, rows: np.ndarray | slice) -> "Sparse":
+    def take(self, rows: np.ndarray | slice) -> Sparse:
         return Sparse(self.matrix[rows])
 
 
@@ -137,7 +137,7 @@ class Streamed(Table):
             self.columns(range(self.n_columns) if is_small else self.together if j in self.together else [j])
         return self._kept[j]
 
-    def take(self, rows: np.ndarray | slice) -> "Streamed":
+    def take(self, rows: np.ndarray | slice) -> Streamed:
         """`rows` must never fall."""
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
         if len(rows) == self.n_rows and (rows[1:] > rows[:-1]).all():

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections.abc import Collection
 from itertools import takewhile
 from typing import Any
 
@@ -96,10 +97,10 @@ def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None
     if len(texts) > 1000:  # free text, or identifiers in which case counts
         return
     usual: dict[str, str] = {}
-    odd = [i for i in np.argsort(-counts, kind="stable") if usual.setdefault(fold(texts[i]), texts[i]) != texts[i]]
+    odd = [i for i in np.argsort(-counts, kind="stable") if usual.setdefault(texts[i].casefold(), texts[i]) != texts[i]]
     if odd and 100 * counts[odd].sum() >= counts.sum():
         raise ValueError(
-            f"{what} has levels that differ only in letter case, such as {usual[fold(texts[odd[0]])]!r:.40} "
+            f"{what} has levels that differ only in letter case, such as {usual[texts[odd[0]].casefold()]!r:.40} "
             f"and {texts[odd[0]]!r:.40}. Spell them alike, {OVERRIDE} as it is."
         )
 
@@ -117,7 +118,7 @@ def warn_of_respelled_classes(texts: set[str]) -> None:
             return
 
 
-def refuse_unsplit_lines(name: Any, levels: np.ndarray) -> None:
+def refuse_unsplit_lines(name: Any, levels: Collection[Any]) -> None:
     """A table's only column may be whole lines of a file that was read with the wrong separator."""
     for separator in ";\t|,":
         if separator in str(name) and len(levels) and all(separator in str(level) for level in levels):

@@ -58,11 +58,11 @@ class Task:
             return {"valid": self.eval_sets[0]}
         return {f"valid{number}": each for number, each in enumerate(self.eval_sets)}
 
-    def unwatched(self) -> "Task":
+    def unwatched(self) -> Task:
         """The same training rows, with no eval set and no callback."""
         return replace(self, eval_sets=(), deciding_set=None, callbacks=())
 
-    def divided(self, params: Params) -> "Task":
+    def divided(self, params: Params) -> Task:
         """For a table of counts, the same task on batches of its trials. Any other task stays as it is."""
         if not self.dataset.turns.can_be_divided:
             return self
@@ -70,7 +70,7 @@ class Task:
         examples = encode_examples(dataset.examples, self.loss, params.class_weight)
         return replace(self, dataset=dataset, examples=examples)
 
-    def validated(self, params: Params) -> "Task":
+    def validated(self, params: Params) -> Task:
         """With a holdout, if early stopping has nothing else to follow and there are rows to spare."""
         if self.is_validated or not params.early_stopping_rounds:
             return self

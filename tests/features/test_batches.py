@@ -51,7 +51,7 @@ def assert_same_dataset(first, second):
         for name in "features", "n_codes", "edges", "has_missing", "codes", "defaults":
             assert_array_equal(getattr(a, name), getattr(b, name), name)
         for ours, theirs in zip([a.entries or (), *a.bands], [b.entries or (), *b.bands], strict=True):
-            assert all(map(np.array_equal, ours, theirs))
+            assert all(map(np.array_equal, ours, theirs, strict=True))
     for j, codes in first.levels.items():
         assert_array_equal(codes, second.levels[j])
     for name, held in vars(first.examples).items():

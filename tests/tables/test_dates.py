@@ -15,7 +15,7 @@ from fastgb.tables import Schema, read_times
 
 INSTANTS = pd.Series(pd.date_range("2023-11-01", periods=400, freq="1447min"))
 DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m-%d-%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y"]
-DAYS += ["%b %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%b-%y", " %d/%b/%Y "]
+DAYS += ["%b %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%b-%y", " %d/%b/%Y"]
 
 
 def read(texts):
@@ -89,7 +89,7 @@ def test_codes_are_no_dates(codes):
 
 
 def test_a_model_keeps_the_order_of_its_training_dates(tmp_path):
-    y = np.arange(400.0)
+    y = np.arange(400) + 0.5
     clean = Booster(n_estimators=10).fit({"x": INSTANTS.dt.normalize()}, y)
     texts = INSTANTS.dt.strftime("%d/%m/%Y")
     batches = [({"x": texts[first : first + 10]}, y[first : first + 10]) for first in range(0, 400, 10)]

@@ -54,7 +54,7 @@ def test_new_levels_are_tidied_too():
 
 
 def test_spellings_may_differ_between_batches():
-    cities, y = np.array(CITIES * 25), np.arange(100.0) % 4
+    cities, y = np.array(CITIES * 25), np.arange(100) % 4 + 0.5
     batches = [({"x": cities}, y), ({"x": np.char.add(cities, " ")}, y)]
     streamed = Booster(n_estimators=3).fit(Dataset.from_batches(lambda: batches))
     clean = Booster(n_estimators=3).fit({"x": np.tile(cities, 2)}, np.tile(y, 2))

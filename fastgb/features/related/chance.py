@@ -76,7 +76,7 @@ class Chances:
         self._level_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_levels]
         self._part_logs = [np.log((counts + 1) / (n_rows + 1)) for counts in of_parts]
         is_continuous = np.concatenate(
-            [np.zeros(len(levels), bool), *map(_rule_out_continuous, parts, self._part_logs)]
+            [np.zeros(len(levels), bool), *map(_rule_out_continuous, parts, self._part_logs, strict=True)]
         )
         squares = [np.sum(counts**2, keepdims=True) for counts in of_levels]
         squares += [np.add.reduceat(counts**2, _firsts(part)) for part, counts in zip(parts, of_parts, strict=True)]

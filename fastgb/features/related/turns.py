@@ -99,7 +99,7 @@ class Turns:
             return f"{n_copies:,} row(s) are copies of others, and stay with them in holdouts and statistics."
         return ""
 
-    def unordered(self) -> "Turns":
+    def unordered(self) -> Turns:
         """The same, with times as groups: for a holdout that stands for all the rows, and not for later ones."""
         if self.time is None:
             return self
