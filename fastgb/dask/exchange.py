@@ -12,7 +12,7 @@ from typing import Any
 from distributed import Worker, get_worker
 from distributed.protocol import to_serialize
 
-from fastgb.runtime.peers import Peers, T
+from fastgb.runtime.peers import Peers
 
 
 class Abandoned(Exception):
@@ -33,7 +33,7 @@ class Circle(Peers):
     def receive(self, sender: int) -> Any:
         """Its messages come in the order in which it sent them."""
 
-    def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, value: T, merge: Callable[[T, T], T]) -> T:
         n_seats = 1 << self.size.bit_length() - 1
         n_shared = self.size - n_seats  # of the first seats, each serves two neighbours
         is_sharing = self.rank < 2 * n_shared
@@ -103,7 +103,7 @@ class ActorCircle(Circle):
         if self.mailbox.state != "open":
             raise Abandoned(f"The mailbox on {self._worker.address} is {self.mailbox.state}.")
 
-    def reduce(self, value: T, merge: Callable[[T, T], T]) -> T:
+    def reduce[T](self, value: T, merge: Callable[[T, T], T]) -> T:
         self._check()
         return super().reduce(value, merge)
 
