@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import Cells, is_null, join_values, read_cells
-from fastgb.tables.column import family_of, keys_of
+from fastgb.tables.column import family_of, is_within, keys_of
 from fastgb.tables.schema import Schema
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.table import Matrix, Sparse
@@ -164,16 +164,11 @@ def _with_more_levels(first: Cells, second: Cells, what: str) -> Cells:
     """Of two ordered tallies, the one whose declared levels include the other's, in the same order."""
     ours = keys_of(first.levels(what)[0])
     theirs = keys_of(second.levels(what)[0])
-    if _is_within(theirs, ours):
+    if is_within(theirs, ours):
         return first
-    if _is_within(ours, theirs):
+    if is_within(ours, theirs):
         return second
     raise ValueError(f"{what} has ordered levels that differ between batches. List them all in every batch.")
-
-
-def _is_within(some: list[Any], levels: list[Any]) -> bool:
-    wanted = set(some)
-    return [level for level in levels if level in wanted] == some
 
 
 def _join(first: Cells, second: Cells, what: str) -> Cells:

@@ -85,7 +85,7 @@ class Column:
         new = levels[np.unique(codes[self.read(cells) == UNSEEN]) - 1]
         if not len(new):
             return self
-        if self.empty and cells.ordered:
+        if cells.ordered and (self.empty or (self.ordered and is_within(keys_of(self.levels), keys_of(levels)))):
             return replace(self, levels=levels, ordered=True, empty=False)
         new, _, spellings = tidy_levels(new, np.zeros(0, np.int32))
         if self.empty:
@@ -99,10 +99,7 @@ class Column:
         """The code here of each code of the column that this one extends."""
         assert self.levels is not None
         assert earlier.levels is not None
-        is_same = self.ordered or not len(earlier.levels)
-        return np.append(
-            NULL, 1 + (np.arange(len(earlier.levels)) if is_same else np.searchsorted(self.levels, earlier.levels))
-        )
+        return np.append(NULL, _look_up(self._exact, keys_of(earlier.levels)))
 
     def _convert(self, values: np.ndarray, family: str) -> np.ndarray:
         """The values as members of `family`. Objects, if integers of any size came from text."""
@@ -218,6 +215,12 @@ def _loose(text: str) -> str:
 def keys_of(values: np.ndarray) -> list[Any]:
     """Python values, which compare exactly across types: 10 equals 10.0, and 2**53 + 1 equals no float."""
     return (_seconds(values) if values.dtype.kind in "mM" else values).tolist()
+
+
+def is_within(some: list[Any], levels: list[Any]) -> bool:
+    """Whether `levels` holds all of `some`, in their order."""
+    wanted = set(some)
+    return [level for level in levels if level in wanted] == some
 
 
 def _look_up(index: dict[Any, int], keys: list[Any]) -> np.ndarray:

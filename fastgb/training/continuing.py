@@ -42,6 +42,16 @@ def check_constraints(params: Params, model: Model) -> None:
         )
 
 
+def check_new_levels(params: Params, earlier: Schema, extended: Schema) -> None:
+    """The earlier trees score a new level as an unseen one, wherever it stands in its column's order."""
+    for j in read_rules(params, earlier).signs:
+        if j in earlier.categorical and len(extended.column(j).levels) > len(earlier.column(j).levels):
+            raise ValueError(
+                f"Column {earlier.names[j]!r} has new levels, at which the trees of init_model would break its "
+                "monotone constraint. Set it to 0 in monotone_constraints, or fit a new model."
+            )
+
+
 def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
     model = earlier.model
     if (model.link, len(model.start)) != (loss.link, loss.n_outputs):

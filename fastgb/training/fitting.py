@@ -20,7 +20,7 @@ from fastgb.training.averaging import run_models
 from fastgb.training.calibration import calibrated
 from fastgb.training.checkpoint import Checkpoint, SavedJournal
 from fastgb.training.constraints import by_name
-from fastgb.training.continuing import check_constraints, check_continuable, inherit, joined_history
+from fastgb.training.continuing import check_constraints, check_continuable, check_new_levels, inherit, joined_history
 from fastgb.training.journal import Journal
 from fastgb.training.run import Outcome
 from fastgb.training.settings import can_be_calibrated, fill, settle
@@ -46,7 +46,9 @@ def _continuing(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Params, 
         given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
     given = inherit(given, earlier.params, earlier.model.schema)
     check_constraints(given, earlier.model)
-    return given, dataset.following(earlier.model.schema)
+    dataset = dataset.following(earlier.model.schema)
+    check_new_levels(given, earlier.model.schema, dataset.schema)
+    return given, dataset
 
 
 def _fit(params: Params, task: Task) -> Outcome:

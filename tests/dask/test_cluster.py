@@ -327,3 +327,13 @@ def test_a_worker_that_dies_costs_only_time(victim, tmp_path):
         assert_nothing_is_left(client)
     assert_same_model(Booster(**settings).fit(X, y), model, X)
     assert 12 <= (tmp_path / "log").read_text().split().count(workers[1 - victim]) <= 14
+
+
+@pytest.mark.parametrize("n_jobs", [None, -1])
+def test_a_fit_takes_its_workers_threads_whatever_the_environment_says(client, internals, monkeypatch, n_jobs):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as Dask's nanny does
+    for worker in client.cluster.workers.values():
+        monkeypatch.setattr(worker.state, "nthreads", 3)
+    table, labels = make_table(30_000)
+    fastgb.dask.fit(Booster(n_estimators=1, n_jobs=n_jobs), da.from_array(table, -1), da.from_array(labels, -1))
+    assert [tree.n_threads for tree in internals.trees] == [3]

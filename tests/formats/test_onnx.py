@@ -304,3 +304,9 @@ def test_trees_far_over_the_limit_are_refused_before_a_graph_is_built(tmp_path, 
 @pytest.mark.parametrize("value", [0, 127, 128, 2**14 - 1, 2**14, 2**32, 2**63 - 1, -1])
 def test_integers_are_counted_as_protobuf_writes_them(value):
     assert onnx_size.bytes_of_integers(np.int64([value] * 3)) == onnx.AttributeProto(ints=[value] * 3).ByteSize()
+
+
+def test_untidy_spellings_from_training_are_their_levels(serve):
+    table = pd.DataFrame({"city": ["Oslo ", "Lima", " Lima", "Zu\u0308rich"] * 50})
+    model = Booster(n_estimators=5).fit(table, [0.5, 1.5, 1.5, 2.5] * 50)
+    assert_agrees(serve(model), model, pd.concat([table[:4], pd.DataFrame({"city": ["Oslo", "Zürich"]})]))

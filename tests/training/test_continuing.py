@@ -205,3 +205,21 @@ def test_the_earlier_statistics_stand_aside_only_for_rows_whose_labels_they_hold
         assert np.mean(residuals**2) > 1.3 > 1 > np.mean(predicted**2)  # the noise alone is 1
     else:
         assert_allclose(residuals, predicted, atol=1e-5)
+
+
+def test_an_ordered_column_may_gain_levels_within_its_order():
+    def table(levels):
+        return pd.DataFrame({"size": pd.Categorical(levels * 100, levels, ordered=True)})
+
+    old, wider = table(["S", "M", "XL"]), table(["XS", "S", "M", "L", "XL"])
+    amounts, settings = {"XS": 0.5, "S": 1, "M": 2, "L": 3, "XL": 4}, {"n_estimators": 30, "learning_rate": 0.5}
+    y_old, y_wider = (each["size"].astype(str).map(amounts) for each in (old, wider))
+    first = Booster(loss="squared_error", **settings, one_hot_max_size=2).fit(old, y_old)
+    model = Booster(**settings).fit(wider, y_wider, init_model=first)
+    assert_array_equal(model.predict_raw(wider, n_rounds=30), first.predict_raw(wider))
+    assert_allclose(model.predict(wider), y_wider, atol=0.05)
+    with pytest.raises(ValueError, match="no place in its order"):
+        Booster(**settings).fit(table(["M", "S", "L", "XL"]), y_wider[:400], init_model=first)
+    rising = Booster(loss="squared_error", **settings, monotone_constraints={"size": 1}).fit(old, y_old)
+    with pytest.raises(ValueError, match="'size' has new levels"):
+        Booster(**settings).fit(wider, y_wider, init_model=rising)
