@@ -91,7 +91,7 @@ class Booster:
                 schema = earlier.model.schema
                 listed = [schema.names[schema.position(key)] for key in earlier.params.categorical_features or ()]
                 settings["categorical_features"] = listed or None
-            X = Dataset(X, **rows, **settings)
+            X = Dataset.after(earlier.model.schema if earlier else None, X, **rows, **settings)
         fit = train(given, X, eval_set, callbacks, earlier, started)
         self._state = fit, Predictor(fit.model)
         return self

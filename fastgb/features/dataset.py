@@ -34,6 +34,8 @@ class Dataset:
     Without `time`, a date column that the rows are in the order of stands in for it, unless `time` is False.
     """
 
+    _earlier: Schema | None = None
+
     def __init__(
         self,
         X: Any,
@@ -54,7 +56,15 @@ class Dataset:
         time = None if time is False else time
         self.examples, self.source_rows = read_examples(X, y, sample_weight, offset, groups, time)
         with Team(threads_for(len(self.examples) / _ROWS_PER_THREAD, self._n_jobs)) as team:
-            self._bin(*Schema.infer(X, self.categorical_features, self.source_rows, team.map))
+            self._bin(*Schema.infer(X, self.categorical_features, self.source_rows, team.map, self._earlier))
+
+    @classmethod
+    def after(cls, earlier: Schema | None, X: Any, **arguments: Any) -> Dataset:
+        """`Dataset(X, ...)` for a fit that continues a model, whose schema settles what text in doubt means."""
+        self = cls.__new__(cls)
+        self._earlier = earlier
+        cls.__init__(self, X, **arguments)
+        return self
 
     @classmethod
     def from_batches(

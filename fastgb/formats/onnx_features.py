@@ -97,7 +97,7 @@ class Features:
 
     def _column_level(self, j: int) -> str:
         column = self._schema.column(j)
-        keys, codes = list(column._exact), [NULL, *column._exact.values()]
+        keys, codes = list(column.code_of_level), [NULL, *column.code_of_level.values()]
         if not _is_text(column):
             return self._look_up(self._column(j), codes, keys_tensor=np.array([np.nan, *keys]))
         if NULL_TEXT in keys:

@@ -146,12 +146,8 @@ def prefetch(span: SpanType, index: Any) -> Operation:
 
     def emit(context: Any, builder: Any, value: Any, at: Any) -> None:
         address = builder.gep(builder.extract_value(value, 0), [to_word(context, builder, at, index)])
-        arguments = (
-            builder.bitcast(address, numba_internals.BYTE_POINTER),
-            LANE(0),
-            LANE(2),
-            LANE(1),
-        )  # read, level 2, data
+        intent = LANE(0), LANE(2), LANE(1)  # to read, into the second-level cache, as data
+        arguments = builder.bitcast(address, numba_internals.BYTE_POINTER), *intent
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
     return types.void, emit

@@ -29,7 +29,7 @@ SLICE_NS = 100_000_000  # the leader returns to Python this often, so that Ctrl-
 LEADER_SPIN_NS, FOLLOWER_SPIN_NS = 100_000, 5_000  # on a busy machine, to yield is to lose a whole time slice
 SPIN_NS = 1_000_000  # an idle thread waits this long for the next program before it sleeps
 
-_CLOCK = "PyTime_PerfCounterRaw" if sys.version_info >= (3, 13) else "_PyTime_GetPerfCounterWithInfo"
+_CLOCK = "PyTime_PerfCounterRaw"
 if sys.platform == "win32":
     _yield = ctypes.windll.kernel32.SwitchToThread
 else:
@@ -216,9 +216,8 @@ class Team:
         board.program, board.n_lines, board.line = program.address, len(program.lines), 0
         if self._needs_followers and follow.address:
             self._needs_followers = False
-            start_threads(
-                self._follow, self.n_threads - 1, self._followers
-            )  # any that fail leave their tasks to others
+            # Any that fail to start leave their tasks to the others.
+            start_threads(self._follow, self.n_threads - 1, self._followers)
         start = self._log and lead.address and time.perf_counter_ns()  # compiling is no part of the program
         while board.line < board.n_lines:
             if board.line in program.pauses:

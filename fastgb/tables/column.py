@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import FEW_ROWS, Cells, factorize, is_null, spell_bytes, tidy_levels
-from fastgb.tables.dates import parse_iso, read_dates
+from fastgb.tables.dates import Dates, look_like_dates, parse_iso, read_dates
 from fastgb.tables.table import as_floats
 from fastgb.tables.text import OVERRIDE, fold, parse_number, parse_numbers, show, text_kind, tidy
 
@@ -32,6 +32,7 @@ class Column:
     ordered: bool = False
     empty: bool = False  # null in every training row, so its type then says nothing about its type later
     spellings: tuple[str, ...] = ()  # untidy ones of its levels that training saw, such as "Oslo " for "Oslo"
+    is_verbatim: bool = False  # its levels are text that the user listed, and so are never tidied
     date_order: str | None = None  # if its dates came as text such as 13/02/2024: how to read 01/02/2024 later
 
     def __post_init__(self) -> None:
@@ -45,11 +46,11 @@ class Column:
         return hash((self.name, self.kind))
 
     def __reduce__(self) -> tuple[Any, ...]:  # leaves the cached look-ups behind
-        return Column, (self.name, self.kind, self.levels, self.ordered, self.empty, self.spellings, self.date_order)
+        return Column, tuple(getattr(self, each.name) for each in fields(self))
 
     def _identity(self) -> tuple[Any, ...]:
         levels = None if self.levels is None else keys_of(self.levels)
-        return self.name, self.kind, self.ordered, self.empty, levels, self.spellings, self.date_order
+        return self.name, self.kind, self.ordered, self.empty, levels, self.spellings, self.is_verbatim, self.date_order
 
     @classmethod
     def infer(cls, name: Hashable, cells: Cells, listed: bool) -> tuple[Column, np.ndarray]:
@@ -61,7 +62,8 @@ class Column:
             return column, column.read(cells)
         levels, codes = cells.levels(what)
         is_declared = listed or cells.categorical
-        if not is_declared and (dates := read_dates(levels.tolist(), what, or_else=f", {OVERRIDE}")):
+        if not is_declared and look_like_dates(levels.tolist()):
+            dates = read_dates(levels.tolist(), what, or_else=f", {OVERRIDE}")
             kind = "datetime" if any(":" in text for text in levels) else "date"
             return cls(name, kind, date_order=dates.order), np.append(np.nan, _seconds(dates.instants))[codes]
         spellings: tuple[str, ...] = ()
@@ -69,7 +71,8 @@ class Column:
             levels, codes, spellings = tidy_levels(levels, codes)
         if not is_declared and text_kind(levels.tolist(), np.bincount(codes, cells.counts)[1:], what) == "number":
             return cls(name), cls(name).read(cells)
-        return cls(name, "category", levels, cells.ordered, not len(levels), spellings), codes
+        is_verbatim = listed and kind == "text"
+        return cls(name, "category", levels, cells.ordered, not len(levels), spellings, is_verbatim), codes
 
     def read(self, cells: Cells) -> np.ndarray:
         """Floats with NaN for null, or int32 codes."""
@@ -79,27 +82,43 @@ class Column:
         return cells.spread(_seconds(numbers) if numbers.dtype.kind in "mM" else as_floats(numbers), np.nan)
 
     def extended(self, cells: Cells) -> Column:
-        """A category with the cells' unseen levels added."""
-        assert self.levels is not None
+        """This column with what later cells add to it: levels, spellings, or an order of day and month."""
+        if self.levels is None:
+            has_text_dates = FAMILIES[self.kind] == "datetime" and cells.values.dtype == object and not cells.is_empty()
+            if has_text_dates and not self.empty and parse_iso(cells.values.tolist()) is None:
+                return replace(self, date_order=self._read_dates(cells.values).order)
+            return self
         levels, codes = cells.levels(f"Column {self.name!r}")
         new = levels[np.unique(codes[self.read(cells) == UNSEEN]) - 1]
-        if not len(new):
-            return self
-        if cells.ordered and (self.empty or (self.ordered and is_within(keys_of(self.levels), keys_of(levels)))):
-            return replace(self, levels=levels, ordered=True, empty=False)
-        new, _, spellings = tidy_levels(new, np.zeros(0, np.int32))
+        wider = self._with_levels(new, levels if cells.ordered else None) if len(new) else self
+        if wider.is_verbatim or levels.dtype != object:
+            return wider
+        spellings = [text for text in levels if text not in wider.code_of_level and tidy(text) in wider.code_of_level]
+        return replace(wider, spellings=(*wider.spellings, *spellings)) if spellings else wider
+
+    def _with_levels(self, new: np.ndarray, declared_order: np.ndarray | None) -> Column:
+        assert self.levels is not None
+        if declared_order is not None:
+            keeps_order = self.ordered and is_within(keys_of(self.levels), keys_of(declared_order))
+            if keeps_order or self.empty:
+                return replace(self, levels=declared_order, ordered=True, empty=False)
+        if not self.is_verbatim:
+            new = tidy_levels(new, np.zeros(0, np.int32))[0]
         if self.empty:
-            return replace(self, levels=new, empty=False, spellings=spellings)
+            return replace(self, levels=new, empty=False)
         if self.ordered or family_of(new) != family_of(self.levels):
             fault = "have no place in its order" if self.ordered else "are of another type than its old ones"
             raise ValueError(f"Column {self.name!r} has new levels that {fault}: {show(new)}. Fit a new model.")
-        return replace(self, levels=np.union1d(self.levels, new), spellings=self.spellings + spellings)
+        return replace(self, levels=np.union1d(self.levels, new))
+
+    def _read_dates(self, texts: np.ndarray) -> Dates:
+        return read_dates(texts.tolist(), f"Column {self.name!r}", self.date_order)
 
     def codes_of(self, earlier: Column) -> np.ndarray:
         """The code here of each code of the column that this one extends."""
         assert self.levels is not None
         assert earlier.levels is not None
-        return np.append(NULL, _look_up(self._exact, keys_of(earlier.levels)))
+        return np.append(NULL, _look_up(self.code_of_level, keys_of(earlier.levels)))
 
     def _convert(self, values: np.ndarray, family: str) -> np.ndarray:
         """The values as members of `family`. Objects, if integers of any size came from text."""
@@ -113,9 +132,8 @@ class Column:
         if values.dtype == object and family == "datetime" and len(odd):
             if (instants := parse_iso(values.tolist())) is not None:
                 return instants
-            if not self.empty and (dates := read_dates(values.tolist(), f"Column {self.name!r}", self.date_order)):
-                return dates.instants
-            odd = np.array(sorted(values, key=lambda text: text.strip()[:1].isdigit()), object)  # words first
+            if not self.empty:
+                return self._read_dates(values).instants
         if len(odd) and not self.empty:
             raise self._mismatch(family, odd)
         return np.full(len(values), np.nan)
@@ -143,11 +161,11 @@ class Column:
         if levels.dtype != object:
             if values.dtype.kind == "f" and levels.dtype.kind in "iu":
                 self._refuse_rounded(values, levels)
-            return _look_up(self._exact, keys_of(self._convert(values, family_of(levels))))
+            return _look_up(self.code_of_level, keys_of(self._convert(values, family_of(levels))))
         if values.dtype == object:
-            codes = _look_up(self._exact, values.tolist())
+            codes = _look_up(self.code_of_level, values.tolist())
             if len(unseen := (codes == UNSEEN).nonzero()[0]):
-                codes[unseen] = _look_up(self._exact, [tidy(text) for text in values[unseen]])
+                codes[unseen] = _look_up(self.code_of_level, [tidy(text) for text in values[unseen]])
             if len(unseen := (codes == UNSEEN).nonzero()[0]):
                 codes[unseen] = _look_up(self._folded, [_loose(text) for text in values[unseen]]).clip(UNSEEN)
             return codes
@@ -168,7 +186,8 @@ class Column:
             )
 
     @cached_property
-    def _exact(self) -> dict[Any, int]:
+    def code_of_level(self) -> dict[Any, int]:
+        """For each level and each known spelling of one, as a Python value."""
         assert self.levels is not None
         codes = range(1, len(self.levels) + 1)
         index = {}
@@ -190,7 +209,7 @@ class Column:
 
     def _index_by(self, key_of: Callable[[str], Any]) -> dict[Any, int]:
         index: dict[Any, int] = {}
-        for level, code in self._exact.items():
+        for level, code in self.code_of_level.items():
             if (key := key_of(level)) is not None:
                 index[key] = code if index.get(key, code) == code else _AMBIGUOUS
         return index

@@ -1,11 +1,12 @@
 """Parquet files as batches of labelled rows."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from fastgb.tables.partition_keys import infer_types, keys_in_path
+from fastgb.tables.partition_keys import LEVELS, infer_types, keys_in_path
 from fastgb.tables.text import show
 
 CELLS_A_BATCH = 2**23
@@ -31,7 +32,7 @@ def parquet_batches(paths: Any, beside: list[str], columns: Sequence[str] | None
 def _absolute(path: str | os.PathLike[str]) -> str:
     """The files are read again later, perhaps from another working directory."""
     text = os.path.expanduser(path)
-    return text if "://" in text else os.path.abspath(text)
+    return text if re.match(r"\w\w+:/", text) else os.path.abspath(text)
 
 
 def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
@@ -75,6 +76,7 @@ def _read_files(
             stored = [name for name in dict.fromkeys(chosen + beside) if name not in constants]
             for batch in file.iter_batches(CELLS_A_BATCH // len(chosen + beside) + 1, columns=stored):
                 for name, text in constants.items():
-                    value = pyarrow.array([text], pyarrow.string()).cast(key_types[name])[0]
+                    value = pyarrow.array([text], pyarrow.string())
+                    value = (value.dictionary_encode() if key_types[name] is LEVELS else value.cast(key_types[name]))[0]
                     batch = batch.append_column(name, pyarrow.repeat(value, len(batch)))
                 yield batch.select(chosen), *map(batch.column, beside)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+LEVELS = "dictionary"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = r"-?(0|[1-9][0-9]{0,17})"  # within an int64, and without the leading zeros of a code
 _PATTERN_OF_TYPE = {
@@ -28,7 +29,7 @@ def keys_in_path(file: str, root: str) -> dict[str, str | None]:
 
 
 def infer_types(keys_of_files: list[dict[str, str | None]]) -> dict[str, str]:
-    """For each key, the name of an Arrow type that holds its values in all the files."""
+    """For each key, the name of an Arrow type that holds its values in all the files, or `LEVELS`."""
     texts_by_name = defaultdict(set)
     for keys in keys_of_files:
         for name, text in keys.items():
@@ -39,5 +40,6 @@ def infer_types(keys_of_files: list[dict[str, str | None]]) -> dict[str, str]:
 def _infer_type(texts: set[str | None]) -> str:
     for type_name, pattern in _PATTERN_OF_TYPE.items():
         if all(text is None or re.fullmatch(pattern, text) for text in texts):
-            return type_name
+            is_lossy = type_name == "float64" and len({float(text) for text in texts if text}) < len(texts - {None})
+            return LEVELS if is_lossy else type_name  # versions such as 1.1 and 1.10
     return "string"  # dates too, which the schema finds in text

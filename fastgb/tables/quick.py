@@ -56,7 +56,7 @@ def _ways_of(column: Column) -> Ways:
     if column.levels is None:
         ways, pandas = _WAYS[FAMILIES[column.kind]], sys.modules.get("pandas")
         return ways | {pandas.Timestamp: _stamp} if pandas and dt.datetime in ways else ways
-    known, kind = column._exact.get, column.levels.dtype.kind
+    known, kind = column.code_of_level.get, column.levels.dtype.kind
     ways = {_NOTHING: lambda _: NULL, float: lambda cell: NULL if cell != cell else None}
     if kind in "biuf":
         ways |= dict.fromkeys((int, bool), known)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -88,19 +88,35 @@ class Schema:
 
     @classmethod
     def infer(
-        cls, X: Any, categorical_features: Any = None, rows: np.ndarray | None = None, map_: Callable[..., Any] = map
+        cls,
+        X: Any,
+        categorical_features: Any = None,
+        rows: np.ndarray | None = None,
+        map_: Callable[..., Any] = map,
+        earlier: Schema | None = None,
     ) -> tuple[Schema, Table]:
-        """Find what each column is, from `rows` alone if given, and read those rows. `map_` may use threads."""
+        """Find what each column is, from `rows` alone if given, and read those rows. `map_` may use threads.
+
+        Text that an `earlier` schema read as dates or as levels is read so again, however few values it has here.
+        """
         keys = _as_list(categorical_features)
         source = open_table(X, exact=bool(keys))
         plain = cls.plain(source, rows)
         listed = plain.positions(keys)
         if source.matrix is not None and not listed:
             return plain, source.whole(rows)
+        known = {} if earlier is None else earlier._dates_and_categories(source)
         special, arrays, given = {}, [], list(map(source.column, range(plain.n_columns)))
 
         def infer(j: int) -> tuple[Column, np.ndarray]:
-            return Column.infer(plain.names[j], read_cells(given[j], f"Column {plain.names[j]!r}", rows), j in listed)
+            name = plain.names[j]
+            cells = read_cells(given[j], f"Column {name!r}", rows)
+            if j in known and j not in listed and cells.values.dtype == object:
+                if known[j].levels is None:
+                    column = replace(known[j], name=name).extended(cells)
+                    return column, column.read(cells)
+                cells = replace(cells, categorical=True)
+            return Column.infer(name, cells, j in listed)
 
         for j, (column, array) in enumerate(map_(infer, range(plain.n_columns))):
             arrays.append(array)
@@ -120,12 +136,20 @@ class Schema:
         return Columns([each.read(read_cells(source.column(j), f"Column {each.name!r}", rows)) for each, j in pairs])
 
     def extended(self, X: Any, rows: np.ndarray | None = None) -> Schema:
-        """This schema with the levels that only `X` has added to its categorical columns."""
-        source, special = open_table(X, exact=not self._all_numbers), dict(self._special)
+        """This schema with what only `X` has added to its columns, such as new levels."""
+        source = open_table(X, exact=not self._all_numbers)
         places = list(self._find_columns(source))
-        for j in self.categorical:
-            special[j] = special[j].extended(read_cells(source.column(places[j]), f"Column {self.names[j]!r}", rows))
+        special = {
+            j: column.extended(read_cells(source.column(places[j]), f"Column {column.name!r}", rows))
+            for j, column in self._special.items()
+        }
         return Schema(self.n_columns, self._names, special)
+
+    def _dates_and_categories(self, source: Source) -> dict[int, Column]:
+        """Those columns, by their places in another table."""
+        places = list(self._find_columns(source))
+        kinds = ("category", "date", "datetime")
+        return {places[j]: column for j, column in self._special.items() if column.kind in kinds}
 
     def _find_columns(self, source: Source) -> Iterable[int]:
         if source.names is None or self._names is None:

@@ -27,14 +27,18 @@ class Source(NamedTuple):
             return Matrix(np.where(matrix.mask, np.nan, values) if hasattr(matrix, "mask") else values)
         from scipy.sparse import csr_array
 
+        if matrix.dtype == bool:  # its duplicates add up to True, so it must lose them before it becomes floats
+            matrix = matrix.tocsr(copy=True)
+            matrix.sum_duplicates()
+        if matrix.format == "coo":  # converting sums the duplicates, which could overflow a small integer
+            matrix = type(matrix)((as_floats(matrix.data), matrix.coords), shape=matrix.shape)
         matrix = matrix.tocsr()
-        matrix = csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        matrix = csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
         matrix = matrix if rows is None else matrix[rows]
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        # Floats come last, since `toarray` adds duplicates in the matrix's own dtype: True and True make True.
-        return Sparse(csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape))
+        return Sparse(matrix)
 
 
 def count_rows(X: Any) -> int:

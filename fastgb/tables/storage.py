@@ -60,6 +60,8 @@ def column_to_parts(column: Column, key: str) -> Parts:
     if column.spellings:
         header["spellings"], more = values_to_parts(np.array(column.spellings, object), f"{key}_spellings")
         arrays |= more
+    if column.is_verbatim:
+        header["is_verbatim"] = True
     if column.date_order:
         header["date_order"] = column.date_order
     return header, arrays
@@ -80,7 +82,7 @@ def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray]
     date_order = header.get("date_order")
     if "date_order" in header and date_order not in ORDERS:
         raise ValueError(f"the order of the dates of column {name!r} is unknown")
-    return Column(name, kind, levels, ordered, empty, spellings, date_order)
+    return Column(name, kind, levels, ordered, empty, spellings, header.get("is_verbatim") is True, date_order)
 
 
 def _spellings(header: Any, arrays: dict[str, np.ndarray], key: str, levels: np.ndarray | None) -> tuple[str, ...]:

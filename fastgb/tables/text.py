@@ -17,6 +17,7 @@ _MEASURED = re.compile(r"\s*(\D{1,4}\s|\W)?-?[\d,.']*\d[.,]\d+\D{0,6}")  # 12.5 
 BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
 _CODE = re.compile(r"\s*[A-Za-z]\D*\d")  # V57, E909, PC 17599
 _PADDED = re.compile(r"\s*0\d")  # 01234
+_BINARY = re.compile(r"[\x00-\x1f]|\\x[89a-f][0-9a-f]")  # control characters, and bytes that were not UTF-8
 _TRUTH = {"true": 1, "false": 0}
 OVERRIDE = "or list it in categorical_features to use the text as levels"
 
@@ -26,15 +27,19 @@ def spell(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
+def _normal_form(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
 def tidy(text: str) -> str:
     """Without padding, with single spaces and with composed accents. Bytes that are no text stay as they are."""
-    tidied = unicodedata.normalize("NFC", " ".join(text.split()))
-    return tidied if tidied.isprintable() and "\\x" not in tidied else text
+    tidied = _normal_form(text)
+    return text if tidied == text or _BINARY.search(tidied) else tidied
 
 
 def fold(text: str) -> str:
     """What is left of a level when spacing, the form of accents and letter case are set aside."""
-    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+    return _normal_form(text).casefold()
 
 
 def parse_number(text: str) -> float | None:

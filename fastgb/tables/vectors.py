@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import Cells, is_null, read_cells, tidy_levels
-from fastgb.tables.dates import MONTH, read_dates
+from fastgb.tables.dates import look_like_dates, read_dates
 from fastgb.tables.sources import open_vector
 from fastgb.tables.text import parse_numbers, show, warn_of_respelled_classes
-
-_NAMES_A_TIME = re.compile(rf"(?<![a-z])({MONTH}|mon|tue|wed|thu|fri|sat|sun|spring|summer|autumn|fall|winter)", re.I)
 
 
 def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
@@ -69,18 +67,33 @@ def _rank(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ranks_in_time(texts: list[str]) -> np.ndarray:
-    """From 1, for sorted texts. Their own order stands only where it cannot mislead, as in 2024-Q1."""
-    if dates := read_dates(texts, "time"):
-        return Cells(dates.instants).rank()[1]
+    """From 1, for sorted texts."""
     if numbers := parse_numbers(texts):
         return Cells(np.array(numbers)).rank()[1]
-    widths = {tuple(map(len, re.findall(r"[0-9]+", text))) for text in texts}
-    if len(widths) > 1 or 4 in widths.pop()[1:] or all(map(_NAMES_A_TIME.search, texts)):
+    sorts_by_time = _sorts_by_time(texts)
+    if look_like_dates(texts):
+        try:
+            instants = read_dates(texts, "time").instants
+        except ValueError:
+            if not sorts_by_time:
+                raise
+        else:
+            if not np.isnat(instants).any():
+                return Cells(instants).rank()[1]
+    if not sorts_by_time:
         raise ValueError(
             f"time holds text such as {show(texts)}, whose alphabetical order may not be its order in time. "
             "Give dates, numbers or an ordered categorical."
         )
     return np.arange(1, len(texts) + 1)
+
+
+def _sorts_by_time(texts: list[str]) -> bool:
+    """Whether all have one shape, with one number as in "week 09" or with the year first as in "2024-Q1"."""
+    if len({re.sub("[0-9]", "0", text) for text in texts}) > 1:
+        return False
+    numbers = re.findall("[0-9]+", texts[0])
+    return len(numbers) <= 1 or len(numbers[0]) >= 4
 
 
 def _read(values: Any, n_rows: int, name: str, rows: np.ndarray | None) -> Cells:

@@ -130,7 +130,7 @@ def test_sparse_is_made_canonical_without_changing_the_users():
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.int16, np.int64, np.float32])
 @pytest.mark.parametrize("form", ["coo", "csr", "csc"])
-def test_duplicate_entries_add_up_as_in_the_dense_matrix(form, dtype):
+def test_duplicate_entries_add_up_without_overflow_and_booleans_stay_booleans(form, dtype):
     generator = np.random.default_rng(0)
     values = generator.integers(0, 120, 60).astype(dtype)
     places = generator.integers(0, 4, 60)
@@ -138,9 +138,11 @@ def test_duplicate_entries_add_up_as_in_the_dense_matrix(form, dtype):
         given = sparse.coo_array((values.copy(), (np.arange(60) // 15, places)))
     else:
         given = getattr(sparse, f"{form}_array")((values.copy(), places, np.arange(0, 61, 15)))
+    expected = np.zeros((4, 4), bool if dtype is bool else float)
+    np.add.at(expected.T if form == "csc" else expected, (np.arange(60) // 15, places), values)
     schema, table = Schema.infer(given)
-    assert_array_equal(dense(table), given.toarray())
-    assert_array_equal(dense(schema.read(given, np.array([1, 3]))), given.toarray()[[1, 3]])
+    assert_array_equal(dense(table), expected)
+    assert_array_equal(dense(schema.read(given, np.array([1, 3]))), expected[[1, 3]])
     assert_array_equal(given.data, values)
 
 

@@ -15,7 +15,8 @@ from fastgb.tables import Schema, read_times
 
 INSTANTS = pd.Series(pd.date_range("2023-11-01", periods=400, freq="1447min"))
 DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m-%d-%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y"]
-DAYS += ["%b %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%b-%y", " %d/%b/%Y"]
+DAYS += ["%b %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%b-%y", " %d/%b/%Y", "%y-%b-%d", "%d%b%Y", "%d. %m. %Y"]
+DAYS += ["%a, %d %b %Y", "%A, %B %d, %Y", "%Y-%b-%d", "%b. %d, %Y", "%b-%d-%y", "%dth of %B %Y"]
 
 
 def read(texts):
@@ -27,7 +28,9 @@ def seconds(instants):
 
 
 @pytest.mark.parametrize("day", DAYS)
-@pytest.mark.parametrize("clock", ["", " %H:%M", " %I:%M:%S %p", ", %I:%M %p", " %H:%M:%S.%f", " %H:%M:%S UTC"])
+@pytest.mark.parametrize(
+    "clock", ["", " %H:%M", " %I:%M:%S %p", ", %I:%M %p", " %I:%M%p", " %H:%M:%S.%f", " %H:%M:%S UTC"]
+)
 def test_a_spelling_with_one_reading_gives_the_dates(day, clock):
     texts = INSTANTS.dt.strftime(day + clock)
     schema, table = Schema.infer({"x": texts})
@@ -39,7 +42,7 @@ def test_a_spelling_with_one_reading_gives_the_dates(day, clock):
 def test_spellings_may_be_mixed_if_they_keep_one_order():
     texts = [
         "31 Dec 2024",
-        "01-JAN-25",
+        "01-JAN-2025",
         "March 3, 2025",
         "2025-04-05",
         "6/5/2025 3:04 pm",
@@ -58,7 +61,7 @@ def test_dates_are_never_misread(dates, spelling):
     except ValueError as error:
         schema, table = None, str(error)
     if schema is None:
-        assert "'x' looks like dates" in table
+        assert "'x' should hold dates" in table
     elif schema.column(0).kind == "category":
         assert spelling == "%d.%m.%y"  # which a code may have too
     else:
@@ -75,15 +78,29 @@ def test_dates_are_never_misread(dates, spelling):
         ([*INSTANTS.dt.strftime("%d/%m/%y"), "31/02/24"], "'31/02/24' is no date"),
         (["13/02/55", "13/02/85"], "'13/02/55'.*century"),
         (["13/02/2024 10:00 EST"], "time zone"),
+        ([*INSTANTS.dt.strftime("%d-%m-%y"), "n/a"], "'n/a' is no date"),
+        (["02-Jan-24", "03-Jan-24"], "could be year last or year first"),
+        (["25/06/35", "13/06/75", "30/01/99"], "century"),
         (["13/02/2024", "n/a"], "'n/a' is no date"),
     ],
 )
 def test_doubt_is_an_error_that_names_its_cause(texts, message):
-    with pytest.raises(ValueError, match=f"'x' looks like dates.*{message}"):
+    with pytest.raises(ValueError, match=f"'x' should hold dates.*{message}"):
         read(texts)
 
 
-@pytest.mark.parametrize("codes", [["20-45-67", "10-11-12"], ["1.2.3", "1.2.4"], ["Jan", "Feb"], ["10:30"]])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["20-45-67", "10-11-12"],
+        ["1.2.3", "1.2.4"],
+        ["10.13.06", "10.14.06"],
+        ["market 1 20"],
+        [""],
+        ["Jan", "Feb"],
+        ["10:30"],
+    ],
+)
 def test_codes_are_no_dates(codes):
     assert Schema.infer({"x": codes})[0].column(0).kind == "category"
 
@@ -114,6 +131,8 @@ def test_a_model_keeps_the_order_of_its_training_dates(tmp_path):
         ["Jan 5, 2024", "Feb 1, 2024", "Apr 1, 2024"],
         ["2024-01-01T10:00+02:00", "2024-01-01T09:00Z", "2024-01-02"],
         ["9", "10", "11.5"],
+        ["month_01", "month_02", "month_10"],
+        ["2024-01-01 09:00 EST", "2024-01-01 10:00 EST", "2024-01-02 08:00 EST"],
         ["2023-Q4", " 2024-Q1", "2024-Q2"],
     ],
 )
@@ -121,7 +140,29 @@ def test_text_as_time_is_ranked_by_what_it_means(make, rising):
     assert read_times(make([*rising[::-1], rising[0]]), 4).tolist() == [2, 1, 0, 0]
 
 
-@pytest.mark.parametrize("texts", [["Jan", "Apr"], ["Jan-24", "Apr-24"], ["week 9", "week 10"], ["12/2023", "01/2024"]])
+@pytest.mark.parametrize(
+    "texts", [["Jan", "Apr"], ["Jan-24", "Apr-24"], ["week 9", "week 10"], ["12/23", "01/24"], ["early", "mid"]]
+)
 def test_text_whose_order_misleads_is_no_time(texts):
     with pytest.raises(ValueError, match="alphabetical order"):
         read_times(texts, 2)
+
+
+@pytest.mark.parametrize(
+    "text", ["Tue Jan  2 10:00:00 2024", "02/Jan/2024:10:00:00 +0000", "2nd Jan 2024 at 12:00:00 UTC+02:00"]
+)
+def test_the_spellings_of_logs(text):
+    assert_array_equal(read([text, " "]), seconds([dt.datetime(2024, 1, 2, 10), None]))
+
+
+def test_a_continued_fit_reads_text_as_the_earlier_one_did():
+    y, texts = np.arange(400) + 0.5, INSTANTS.dt.strftime("%d/%m/%Y")
+    days = INSTANTS.dt.normalize()
+    spelled, clean = (Booster(n_estimators=5).fit({"x": each}, y) for each in (texts, days))
+    expected = Booster(n_estimators=5).fit({"x": days[:12]}, -y[:12], init_model=clean).predict({"x": days})
+    model = Booster(n_estimators=5).fit({"x": texts[:12]}, -y[:12], init_model=spelled)
+    assert_array_equal(model.predict({"x": texts}), expected)
+    model = Booster(n_estimators=5).fit({"x": texts}, y, init_model=clean)
+    assert_array_equal(model.predict({"x": texts[:2]}), model.predict({"x": days[:2]}))
+    listed = Booster(n_estimators=5, categorical_features=["x"]).fit({"x": texts[:12]}, y[:12])
+    assert Booster(n_estimators=5).fit({"x": texts[:12]}, y[:12], init_model=listed).schema_["kind"][0] == "category"

@@ -125,3 +125,9 @@ def test_a_file_is_never_held_whole(tmp_path, monkeypatch, n_groups):
     before = pa.total_allocated_bytes()
     peak = max(pa.total_allocated_bytes() for _ in parquet_batches(tmp_path / "file", ["y"], None)())
     assert peak - before < (tmp_path / "file").stat().st_size / 5
+
+
+def test_keys_that_differ_only_as_text_are_levels(tmp_path):
+    table = table_keyed_by(["1.1", "1.10", "1.2"])
+    write_with_arrow(table, tmp_path)
+    assert Dataset.from_parquet(tmp_path, label="y").schema.column(0).levels.tolist() == ["1.1", "1.10", "1.2"]

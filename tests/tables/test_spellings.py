@@ -83,3 +83,14 @@ def test_a_uuid_is_one_level_in_every_form(trained):
 
 def test_uuids_from_arrow_and_from_pandas_give_one_schema():
     assert Schema.infer({"x": UUIDS["chunks"]})[0] == Schema.infer({"x": UUIDS["objects"]})[0]
+
+
+@pytest.mark.parametrize("text", ["می\u200cخ", "C:\\xl"])
+def test_unusual_text_is_tidied(text):
+    assert Schema.infer({"x": [text, f"{text} "]})[0].column(0).levels.tolist() == [text]
+
+
+def test_a_continued_fit_notes_new_spellings_and_keeps_a_listed_column_as_it_is():
+    assert Schema.infer({"x": ["a"]})[0].extended({"x": ["a "]}).column(0).spellings == ("a ",)
+    listed = Schema.from_parts(*Schema.infer({"x": ["a"]}, ["x"])[0].to_parts())
+    assert listed.extended({"x": ["c", "c "]}).column(0).levels.tolist() == ["a", "c", "c "]
