@@ -21,25 +21,28 @@ REQUIREMENTS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["
 FINGERPRINTS = ["-m", "tests.fingerprints"]
 VERSIONS = "import numba, platform; print(f'Python {platform.python_version()}, Numba {numba.__version__}')"
 
-# Compiling is about ten times as slow under qemu, so ARM gets the tests that share the fewest kernels.
-FEW_TESTS = [
+CORE_TESTS = [
     "tests/kernels",
     "tests/runtime/test_arithmetic.py",
+    "tests/runtime/test_cache.py",
     "tests/runtime/test_failures.py",
     "tests/runtime/test_threads.py",
     "tests/formats/test_model_file.py",
     "tests/formats/test_saved_models.py",
     "tests/training/test_checkpoint.py",
-    "tests/runtime/test_cache.py",
 ]
-MORE_TESTS = FEW_TESTS
+# Compiling is ten times as slow under qemu, so ARM goes without the three tests that compile most in new processes.
+ARM_TESTS = [*CORE_TESTS, "-k", "not (fill_a_cache_together or joblibs_workers or read_only_install)"]
+# polars does not load under Wine 8.
+WIDER_TESTS = [*CORE_TESTS, "tests/growers", "tests/inference/test_prediction.py", "tests/inference/test_shap.py"]
+WIDER_TESTS += ["-k", "not polars"]
 
 
 class System(NamedTuple):
     unpack: Callable[[Path, str, list[str]], list[str]]
     python: str
     requirements: list[str]
-    tests: list[str]
+    tests: list[str]  # arguments of pytest
 
 
 def _oldest(name: str) -> str:
@@ -50,10 +53,10 @@ def _oldest(name: str) -> str:
 
 
 SYSTEMS = {
-    "arm": System(pythons.arm, "3.15", REQUIREMENTS, FEW_TESTS),
-    "windows": System(pythons.windows, "3.14", REQUIREMENTS, MORE_TESTS),
-    "oldest": System(pythons.x86, "3.14", [*REQUIREMENTS, _oldest("numba")], MORE_TESTS),
-    "newest": System(pythons.x86, "3.15", REQUIREMENTS, MORE_TESTS),
+    "arm": System(pythons.arm, "3.15", REQUIREMENTS, ARM_TESTS),
+    "windows": System(pythons.windows, "3.14", REQUIREMENTS, WIDER_TESTS),
+    "oldest": System(pythons.x86, "3.14", [*REQUIREMENTS, _oldest("numba")], WIDER_TESTS),
+    "newest": System(pythons.x86, "3.15", REQUIREMENTS, WIDER_TESTS),
 }
 
 

@@ -106,6 +106,8 @@ def _distinct(texts: list[str]) -> tuple[list[str], list[int]]:
 
 
 def _readings_of_days(days: list[str], order: str | None) -> dict[str | None, np.ndarray]:
+    if order is None and not np.isnat(dates := _parse(days, _PLAIN_FORMATS)).any():
+        return {None: dates}
     found: dict[str | None, np.ndarray] = {}
     for each in [order] if order else ORDERS:
         if "year last" in found and each != "year first":

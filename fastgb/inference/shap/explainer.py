@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from contextlib import suppress
 
 import numpy as np
 
@@ -37,14 +38,15 @@ def _players(model: Model) -> tuple[Array, list[tuple[int, ...]]]:
 
 
 def _room_for(shape: tuple[int, int, int]) -> Array:
-    """Unix hands out more memory than it has, and kills the process that uses it. Windows raises a MemoryError."""
+    """Unix hands out more memory than it has, and kills the process that uses it. Windows refuses at once."""
     size = 8 * math.prod(shape)
-    if sys.platform != "win32" and size > (memory := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
-        raise ValueError(
-            f"{shape[0]:,} rows of {shape[1] * shape[2]:,} SHAP values each need {size / 1e9:,.0f} GB, "
-            f"but this machine has {memory / 1e9:,.0f} GB. Explain a sample of the rows, or a slice at a time."
-        )
-    return np.zeros(shape)
+    if sys.platform == "win32" or size <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        with suppress(MemoryError):
+            return np.zeros(shape)
+    raise ValueError(
+        f"{shape[0]:,} rows of {shape[1] * shape[2]:,} SHAP values each need {size / 1e9:,.0f} GB, "
+        "more than this machine has. Explain a sample of the rows, or a slice at a time."
+    )
 
 
 class Explainer:
