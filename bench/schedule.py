@@ -11,7 +11,7 @@ import numpy as np
 
 from fastgb.runtime.compiler import KERNEL_NAMES
 from fastgb.runtime.events import END, KERNEL, PROGRAM, STAGE, START, TASK, logging_events
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 
 STAGE_SECONDS, THREAD_SECONDS = 1e-6, 2e-7  # assumed: to start and end a shared stage, and more for each thread
 PYTHON, BARRIERS = "Python", "starting and ending stages"
@@ -47,7 +47,7 @@ def estimate(fit: Callable[[], Any], n_threads: int) -> Schedule:
     """`fit` must ask for `n_threads`, which sets its tasks. The leader runs them all, so that none is interrupted."""
     schedule, batches, mapped = Schedule(n_threads), [], []
 
-    def map_alone(team: Team, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    def map_alone(threads: ThreadPool, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         results, moments = [], [time.perf_counter()]
         for item in items:
             results.append(function(item))
@@ -60,7 +60,7 @@ def estimate(fit: Callable[[], Any], n_threads: int) -> Schedule:
         began = time.perf_counter()
         batches.append((events[events[:, KERNEL] != PROGRAM], time.perf_counter() - began))
 
-    with logging_events(receive), mock.patch.multiple(Team, _follow=lambda team, thread: None, map=map_alone):
+    with logging_events(receive), mock.patch.multiple(ThreadPool, _follow=lambda threads, thread: None, map=map_alone):
         began = time.perf_counter()
         fit()
         python = time.perf_counter() - began - sum(mapped) - sum(seconds for _, seconds in batches)

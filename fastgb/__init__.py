@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastgb.booster import Booster
-from fastgb.features.dataset import Dataset
+from fastgb.data.dataset import Dataset
 from fastgb.metrics import Metric
-from fastgb.training.checkpoint import Checkpoint
+from fastgb.training.resuming.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from fastgb.estimators import FastGBClassifier, FastGBRanker, FastGBRegressor

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastgb.advice import advice_on_parameter
+from fastgb.data.dataset import Dataset
 from fastgb.errors import NotFittedError
-from fastgb.features.dataset import Dataset
 from fastgb.formats import model_file
 from fastgb.inference.predictor import Predictor
 from fastgb.model import views

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastgb.booster import Booster
-from fastgb.features.dataset import Dataset
+from fastgb.data.dataset import Dataset
 from fastgb.metrics import is_higher_better
 from fastgb.params import NAMES, Params, refuse_unknown_names
 from fastgb.runtime.structs import Array

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastgb.binning.table import FEWEST_ROWS_FOR_BANDS
 from fastgb.booster import Booster
-from fastgb.features.storage import FEWEST_ROWS_FOR_BANDS
 from fastgb.kernels.histograms import CACHED_ROWS, collect
 
 N_ROWS, N_COLUMNS = 2048, 8  # enough work for a second thread

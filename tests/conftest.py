@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 from fastgb.growers.grower import Grower
-from fastgb.kernels.layout import LANES
-from fastgb.kernels.nodes import NO_SLOT
+from fastgb.kernels.bins import LANES
+from fastgb.kernels.tree import NO_SLOT
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -30,7 +30,7 @@ class Internals:
     def record(self, grower):
         rows, scales = grower.rows, grower.scales
         width = 2 if scales.count_bits else 1
-        step, stored = grower.steps[width], rows.gradients.pairs[grower.tree.output][: 2 * rows.n_rows]
+        step, stored = grower.steps[width], rows.gradients.derivatives[grower.tree.output][: 2 * rows.n_rows]
         units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit
         slots = grower.tree.nodes["slot"][: grower.tree.n_nodes].copy()
 
@@ -59,7 +59,7 @@ class Internals:
                 features=np.sort(rows.bins.features[step.lanes.is_drawn != 0]),
                 features_key=step.lanes.key,
                 n_slots=len(step.histograms.pool),
-                n_threads=rows.team.n_threads,
+                n_threads=rows.threads.n_threads,
             )
         )
 

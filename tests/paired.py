@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastgb import Booster
-from fastgb.features.derived import PAIR_KINDS, Derived, Feature
 from fastgb.inference.predictor import Predictor
+from fastgb.model.derived import PAIR_KINDS, Derived, Feature
 from fastgb.tables import Schema
 
 PAIRS = tuple(Feature(kind, 0, 1, np.array([-0.3 if kind == "sum" else 1.0])) for kind in PAIR_KINDS)

@@ -14,7 +14,7 @@ from fastgb.dask.shard import Share, fit_shares
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.threads import threads_among
-from fastgb.training.journal import Journal, Record
+from fastgb.training.resuming.journal import Journal, Record
 
 MOST_VAIN_ATTEMPTS = 4  # in a row, without one new round
 

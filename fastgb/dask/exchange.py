@@ -3,7 +3,6 @@
 import asyncio
 import queue
 import threading
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -12,44 +11,11 @@ from typing import Any
 from distributed import Worker, get_worker
 from distributed.protocol import to_serialize
 
-from fastgb.runtime.peers import Peers
+from fastgb.dask.all_rows import WorkersRows
 
 
 class Abandoned(Exception):
     """The fit cannot go on with these workers."""
-
-
-class Circle(Peers):
-    """Recursive doubling: log2(size) messages in a row, and one each way between two workers."""
-
-    def __init__(self, rank: int, size: int) -> None:
-        self.rank, self.size = rank, size
-
-    @abstractmethod
-    def send(self, to: int, value: Any) -> None:
-        """Without waiting."""
-
-    @abstractmethod
-    def receive(self, sender: int) -> Any:
-        """Its messages come in the order in which it sent them."""
-
-    def reduce[T](self, value: T, merge: Callable[[T, T], T]) -> T:
-        n_seats = 1 << self.size.bit_length() - 1
-        n_shared = self.size - n_seats  # of the first seats, each serves two neighbours
-        is_sharing = self.rank < 2 * n_shared
-        if is_sharing and self.rank % 2:
-            self.send(self.rank - 1, value)
-            return self.receive(self.rank - 1)
-        if is_sharing:
-            value = merge(value, self.receive(self.rank + 1))
-        seat = self.rank // 2 if is_sharing else self.rank - n_shared
-        for bit in range(n_seats.bit_length() - 1):
-            other = (seat ^ 1 << bit) + min(seat ^ 1 << bit, n_shared)
-            self.send(other, value)
-            value = merge(value, self.receive(other)) if other > self.rank else merge(self.receive(other), value)
-        if is_sharing:
-            self.send(self.rank + 1, value)
-        return value
 
 
 class Mailbox:
@@ -77,7 +43,7 @@ async def close_mailbox(keys: dict[str, str], wanted: Any, dask_worker: Worker) 
     return mailbox.legacy if isinstance(mailbox.legacy, wanted) else None
 
 
-class ActorCircle(Circle):
+class ActorCircle(WorkersRows):
     def __init__(self, keys: dict[str, str]) -> None:
         """`keys` names each worker's mailbox, by address."""
         self._worker, self._routes = get_worker(), list(keys.items())

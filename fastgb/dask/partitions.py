@@ -14,7 +14,7 @@ from distributed import Client, Future
 
 from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch, paused_workers
 from fastgb.dask.shard import Share, count_rows
-from fastgb.kernels.layout import MAX_ROWS
+from fastgb.kernels.bins import MAX_ROWS
 
 MAX_ALL_ROWS = 2**30 - 1  # the sums of weights, at up to 2**33 steps a row, fill an int64
 
@@ -49,7 +49,7 @@ def cut(X: Any, *beside: Any) -> list[Delayed]:
     for name, pieces in zip(names, columns, strict=False):
         if len(pieces) != len(columns[0]):
             raise ValueError(
-                f"{name} has {len(pieces)} partition(s), but X has {len(columns[0])}. Partition them alike."
+                f"{name} has {len(pieces)} partition(s), but X has {len(columns[0])}. RowPartition them alike."
             )
     return [dask.delayed(tuple, pure=False)(list(each)) for each in zip(*columns, strict=True)]
 

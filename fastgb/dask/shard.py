@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.features.batches import Batch, merge
-from fastgb.features.dataset import Dataset
-from fastgb.features.edges import EDGE_BITS, sample_rows
-from fastgb.features.examples import Examples, join_examples, read_batch_examples
-from fastgb.features.sampled import Sample
+from fastgb.binning.column_sample import Sample
+from fastgb.binning.edges import EDGE_BITS, sample_rows
+from fastgb.dask.all_rows import WorkersRows
+from fastgb.data.batches import Batch, merge
+from fastgb.data.dataset import Dataset
+from fastgb.data.examples import Examples, join_examples, read_batch_examples
 from fastgb.model.model import Fit
 from fastgb.params import Params
-from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
 from fastgb.tables import Schema, Streamed, Summary, Table, join_values, read_batch, unmasked_for
 from fastgb.tables.sources import open_table
 from fastgb.training.fitting import train
-from fastgb.training.journal import Journal
+from fastgb.training.resuming.journal import Journal
 
-Partition = tuple[Any, ...]  # X, y and perhaps the weights
+RowPartition = tuple[Any, ...]  # X, y and perhaps the weights
 
 
-def count_rows(partition: Partition) -> int:
+def count_rows(partition: RowPartition) -> int:
     """Those of nonzero weight."""
     X, y, weights = (*partition, None)[:3]
     if not isinstance(open_table(X).matrix, np.ndarray | None):
@@ -42,7 +42,7 @@ class Share(NamedTuple):
 class Shard(Dataset):
     """A worker's rows. They are read from its partitions at each use."""
 
-    def __init__(self, share: Share, params: Params, peers: Peers, like: Shard | None = None) -> None:
+    def __init__(self, share: Share, params: Params, all_rows: WorkersRows, like: Shard | None = None) -> None:
         """An eval set is `like` the training rows. It is not binned, and this worker may have none of it."""
         self._configure(params.categorical_features, params.max_bins, params.n_jobs)
         self._batches = [Batch.read(*each, categorical_features=self.categorical_features) for each in share.partitions]
@@ -51,19 +51,19 @@ class Shard(Dataset):
             none = np.empty(0, np.intp)
             self._batches = [Batch(read_batch(like._batches[0].X, none), Examples(like.examples.labels[none]))]
             self._first_rows = [0]
-        self._join_examples(peers)
+        self._join_examples(all_rows)
         if not like:
-            summary = merge(peers.gather(merge(map(self._summary, self._batches, self._first_rows, strict=True))))
+            summary = merge(all_rows.gather(merge(map(self._summary, self._batches, self._first_rows, strict=True))))
             self.schema = schema = summary.schema(self.categorical_features)
             sample = Sample(schema.read(summary.sample), np.arange(summary.sample.shape[0]), share.n_rows)
             self._fill(schema, self.whole_table(), sample)
 
-    def _join_examples(self, peers: Peers) -> None:
+    def _join_examples(self, all_rows: WorkersRows) -> None:
         batches = [each.examples for each in self._batches]
-        if peers.most(batches[0].weights is not None) and not len(batches[0]):
+        if all_rows.max(batches[0].weights is not None) and not len(batches[0]):
             batches = [replace(batches[0], weights=np.empty(0))]
-        examples = join_examples(batches, peers)
-        dtype = join_values(peers.gather(examples.labels[:1].copy()), "y").dtype
+        examples = join_examples(batches, all_rows)
+        dtype = join_values(all_rows.gather(examples.labels[:1].copy()), "y").dtype
         runs = zip(self._first_rows, map(len, batches), strict=True)
         numbers = np.concatenate([np.arange(first, first + size, dtype=np.uint32) for first, size in runs])
         self.examples = replace(examples, labels=examples.labels.astype(dtype, copy=False), numbers=numbers)
@@ -82,12 +82,17 @@ class Shard(Dataset):
 
 
 def fit_shares(
-    params: Params, shares: list[Share], peers: Peers, journal: Journal, seconds_spent: float, time: bool | None = None
+    params: Params,
+    shares: list[Share],
+    all_rows: WorkersRows,
+    journal: Journal,
+    seconds_spent: float,
+    time: bool | None = None,
 ) -> Fit:
     """`shares` holds the training rows, then each eval set. `time` is None or False, as in `fit`."""
-    started, params = monotonic() - seconds_spent, replace(params, verbose=False) if peers.rank else params
+    started, params = monotonic() - seconds_spent, replace(params, verbose=False) if all_rows.rank else params
     first_table = shares[0].partitions[0][0]
     params = replace(params, categorical_features=unmasked_for(params.categorical_features, first_table))
-    dataset = Shard(shares[0], params, peers)
-    eval_sets = [Shard(each, params, peers, dataset) for each in shares[1:]]
+    dataset = Shard(shares[0], params, all_rows)
+    eval_sets = [Shard(each, params, all_rows, dataset) for each in shares[1:]]
     return train(params, dataset.beside(time), eval_sets, None, None, started, journal)

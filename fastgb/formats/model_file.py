@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastgb.errors import ModelFileError
-from fastgb.features.derived import Combination, Derived, Feature
 from fastgb.formats import container
+from fastgb.model.derived import Combination, Derived, Feature
 from fastgb.model.forest import Array, Forest
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params, read_params

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.derived import Feature
 from fastgb.formats.onnx_graph import ML, Graph
+from fastgb.model.derived import Feature
 from fastgb.model.forest import Array
 from fastgb.model.model import Model
 from fastgb.tables import Column, Schema

@@ -1,8 +1,8 @@
 """CART: split every node of a level, each in its own way."""
 
 from fastgb.growers.planning import enqueue, keep_split, split, take_scanned
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.step import Step
+from fastgb.kernels.tree import Tree
+from fastgb.kernels.workspace import Step
 from fastgb.runtime.compiler import kernel
 
 

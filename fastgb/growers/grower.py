@@ -1,20 +1,20 @@
 """Grow one tree at a time. The three orders of growth differ only in the kernel that chooses splits."""
 
-from fastgb.growers.arranging import Arrangement
+from fastgb.growers.allocation import make_scaler, make_step
 from fastgb.growers.depthwise import choose_depthwise
 from fastgb.growers.leafwise import choose_leafwise
 from fastgb.growers.ordered import Ordering, ordered_update
+from fastgb.growers.panels import Arrangement
 from fastgb.growers.planning import list_leaves, plan, plant
 from fastgb.growers.rows import Rows, TrainingRows
-from fastgb.growers.scaling import DIVERGED, set_scales
+from fastgb.growers.scales import DIVERGED, set_scales
 from fastgb.growers.symmetric import choose_symmetric
-from fastgb.growers.workspace import make_scaler, make_step
+from fastgb.kernels.histogram_layout import arrange
 from fastgb.kernels.histograms import collect, sweep
-from fastgb.kernels.lanes import arrange
 from fastgb.kernels.leaves import set_values
-from fastgb.kernels.rounding import gather
-from fastgb.kernels.scans import best_of_level, scan_level, scan_nodes
-from fastgb.kernels.step import Step, Variant
+from fastgb.kernels.quantisation import gather
+from fastgb.kernels.split_search import best_of_level, scan_level, scan_nodes
+from fastgb.kernels.workspace import Step, Variant
 from fastgb.params import Params
 from fastgb.runtime.program import Call, Part, Pause, Program, Repeat, Stage
 
@@ -31,7 +31,7 @@ class Grower:
 
     def select(self, output: int) -> None:
         self.tree.output = output
-        for rows in (self.rows, self.valued, *self.followers) if len(self.rows.layers.by_target) > 1 else ():
+        for rows in (self.rows, self.valued, *self.followers) if len(self.rows.features.by_target) > 1 else ():
             rows.select(output)
 
     def scaling(self) -> list[Part]:
@@ -39,17 +39,17 @@ class Grower:
         rows, lanes = self.rows, self.lanes
         checking = [*rows.check_ruler(), *(self.valued.check_ruler() if self._ordering else ())]
         calls: list[Call] = [(set_scales, rows.gradients, self.valued.gradients, self.tree, self.scaler)]
-        is_same = lanes.n_drawn >= len(lanes.usable) and len(rows.layers.by_target) == 1
+        is_same = lanes.n_drawn >= len(lanes.usable) and len(rows.features.by_target) == 1
         return [*checking, Stage(1, *calls, *([] if is_same else [(arrange, rows.bins, self.tree, lanes)]))]
 
     def _pooling(self, step: Step, width: int) -> list[Stage | Pause]:
-        peers, tree = self.rows.peers, self.tree
-        if not peers:
+        all_rows, tree = self.rows.all_rows, self.tree
+        if not all_rows.is_distributed:
             return []
 
         def pool() -> None:
             histograms = step.histograms.pooled[: step.n_jobs * step.n_cells * width]
-            peers.combine([histograms, tree.nodes["count"][tree.first_new : tree.n_nodes]])
+            all_rows.combine([histograms, tree.nodes["count"][tree.first_new : tree.n_nodes]])
             step.is_pooled = True
 
         return [Stage((step, "n_parts"), (collect(width), self.rows.bins, step)), Pause(pool)]
@@ -99,5 +99,5 @@ class Grower:
             raise ValueError("The gradients are no longer finite: the fit diverged. Lower learning_rate.")
         if width not in self._programs:
             self._programs[width] = self._compose(width)
-        self.rows.team.run(self._programs[width])
+        self.rows.threads.run(self._programs[width])
         return self.tree.nodes[: self.tree.n_nodes].tobytes()

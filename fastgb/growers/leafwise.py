@@ -5,8 +5,8 @@ splits are kept only when their turn comes. The tree is the same; a few trials a
 """
 
 from fastgb.growers.planning import enqueue, keep_split, split, take_scanned
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.step import Step
+from fastgb.kernels.tree import Tree
+from fastgb.kernels.workspace import Step
 from fastgb.runtime.compiler import kernel
 
 SPLITS_PER_LEAF = 2  # room for trials

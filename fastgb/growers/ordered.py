@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.features.related.turns import Order
+from fastgb.data.related.turns import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.leaves import LeafSums, Scores, newton_step
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import Partition, rows_of
+from fastgb.kernels.partition import RowPartition, rows_of
+from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Stage
 from fastgb.runtime.spans import clear
@@ -35,7 +35,7 @@ class History(Struct):
 
 
 @kernel
-def label_rows(tree: Tree, partition: Partition, history: History, block: int) -> int:
+def label_rows(tree: Tree, partition: RowPartition, history: History, block: int) -> int:
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])
         for at in range(count):
@@ -45,7 +45,7 @@ def label_rows(tree: Tree, partition: Partition, history: History, block: int) -
 
 @kernel
 def update_in_order(tree: Tree, history: History, settings: LeafSums) -> int:
-    pairs, scores = history.gradients.pairs[tree.output], history.scores.values[tree.output]
+    pairs, scores = history.gradients.derivatives[tree.output], history.scores.values[tree.output]
     rows, ends, sums, start = history.order.rows, history.order.ends, history.sums, 0
     clear(sums, 2 * tree.n_leaves)
     for run in range(len(ends)):

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from fastgb.kernels.nodes import NO_SLOT, Tree, bound_children
-from fastgb.kernels.scans import beats, can_split, scanned_node
-from fastgb.kernels.step import NOBODY, Histograms, Step
+from fastgb.kernels.split_search import beats, can_split, scanned_node
+from fastgb.kernels.tree import NO_SLOT, Tree, bound_children
+from fastgb.kernels.workspace import NOBODY, Histograms, Step
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import clear, copy, skip
 

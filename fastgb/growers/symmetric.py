@@ -6,12 +6,12 @@ A node that the split does not serve, because a child would break a minimum, sta
 import functools
 
 from fastgb.growers.planning import best_candidate, keep_split, narrow_sets, open_node, release, split
+from fastgb.kernels.bins import Bins
 from fastgb.kernels.gains import gain_functions
 from fastgb.kernels.histograms import add_up, kept_sums, running_sums, sum_type
-from fastgb.kernels.layout import Bins
-from fastgb.kernels.nodes import NO_SLOT, Tree
-from fastgb.kernels.scans import can_split, leans_left, scanned_node
-from fastgb.kernels.step import NOBODY, Step, Variant
+from fastgb.kernels.split_search import can_split, leans_left, scanned_node
+from fastgb.kernels.tree import NO_SLOT, Tree
+from fastgb.kernels.workspace import NOBODY, Step, Variant
 from fastgb.runtime.compiler import Kernel, inline
 from fastgb.runtime.spans import as_span
 

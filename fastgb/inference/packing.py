@@ -9,11 +9,11 @@ from typing import Annotated
 
 import numpy as np
 
-from fastgb.kernels.layout import MAX_CODES
+from fastgb.kernels.bins import MAX_CODES
 from fastgb.model.forest import Forest
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
-TILE = 256  # rows predicted together
+PREDICTION_TILE = 256  # rows predicted together
 EDGES_PER_COLUMN = MAX_CODES - 2
 TABLE, MASK, MASK_THEN_WALK = range(3)
 MAX_MASKED_SPLITS = 255  # leaf numbers must fit a byte
@@ -72,7 +72,7 @@ def _positions(sizes: Array) -> Array:
 
 def _spread(tests: Array, own: Array, right: Array) -> Array:
     spread = np.empty(len(tests), SPREAD)
-    spread["offset"], spread["limit"] = (tests >> 8) * TILE, (tests & 255) * 0x01010101
+    spread["offset"], spread["limit"] = (tests >> 8) * PREDICTION_TILE, (tests & 255) * 0x01010101
     spread["own"], spread["right"] = own * 0x01010101, right * 0x01010101
     return spread
 

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.dataset import Dataset
-from fastgb.inference.batch import Batch, tile_predictor
-from fastgb.inference.desk import Desk
-from fastgb.inference.inputs import code_tile, coding_of
-from fastgb.inference.packing import MASK_THEN_WALK, TILE, Packed, pack
-from fastgb.inference.recipe import Recipe, recipe_for
+from fastgb.data.dataset import Dataset
+from fastgb.inference.buffers import Buffers
+from fastgb.inference.coding import code_tile, coding_of
+from fastgb.inference.feature_plan import FeaturePlan, recipe_for
+from fastgb.inference.packing import MASK_THEN_WALK, PREDICTION_TILE, Packed, pack
+from fastgb.inference.prediction import Batch, tile_predictor
 from fastgb.inference.shap.explainer import Explainer
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.threads import threads_for
 from fastgb.tables import Matrix, Sparse, Table, read_offset
-from fastgb.tables.quick import RowReader, read_table
+from fastgb.tables.one_row import RowReader, read_table
 
 # A unit of work is about a third of a nanosecond.
 WORK_PER_THREAD = 700_000
@@ -34,15 +34,15 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
         # A thread takes a desk off its list and puts it back, so there is no lock for a forked process to inherit.
-        self._desks: dict[tuple[bool, int], list[Desk]] = defaultdict(list)
-        self._row_desks: list[Desk] = []
-        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 16 * TILE)
+        self._desks: dict[tuple[bool, int], list[Buffers]] = defaultdict(list)
+        self._row_desks: list[Buffers] = []
+        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 16 * PREDICTION_TILE)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
 
     @cached_property
-    def _parts(self) -> tuple[Packed, Recipe]:
+    def _parts(self) -> tuple[Packed, FeaturePlan]:
         """Made on first use, since many a fitted model never predicts."""
         packed, features, edges = pack(self.model.forest, self.model.start)
         return packed, recipe_for(self.model.derived, features, edges)
@@ -52,14 +52,14 @@ class Predictor:
         return self._parts[0]
 
     @property
-    def recipe(self) -> Recipe:
+    def plan(self) -> FeaturePlan:
         return self._parts[1]
 
     @cached_property
     def work_per_row(self) -> int:
-        packed, recipe = self._parts
+        packed, plan = self._parts
         steps = packed.trees["steps_left"][packed.trees["method"] == MASK_THEN_WALK].sum()
-        coding = 5 * (len(recipe.columns) + len(recipe.joins))
+        coding = 5 * (len(plan.columns) + len(plan.joins))
         return 3 * int(steps) + len(packed.trees) + len(packed.tests) // 24 + coding + 8
 
     @cached_property
@@ -78,19 +78,19 @@ class Predictor:
         """SHAP values: [row][output][column], then the base value."""
         return self._explainer.explain(table, n_jobs)
 
-    def _desk(self, link: bool, most_rows: int) -> Desk:
+    def _desk(self, link: bool, most_rows: int) -> Buffers:
         cells = np.zeros((most_rows, self.model.schema.n_columns))
-        batch = self.batch(Matrix(cells), link, 1, TILE if most_rows > ROWS else ROWS)
-        return Desk(cells, batch, self.work_per_row < BRIEF)
+        batch = self.batch(Matrix(cells), link, 1, PREDICTION_TILE if most_rows > ROWS else ROWS)
+        return Buffers(cells, batch, self.work_per_row < BRIEF)
 
     def batch(self, table: Table, link: bool, n_threads: int, n_scores: int) -> Batch:
         """`n_scores` is the number of rows that pass through the link together."""
-        model, (packed, recipe) = self.model, self._parts
+        model, (packed, plan) = self.model, self._parts
         linking, n_outputs = LINKS[model.link] if link else None, len(model.start)
         tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_scores), np.float64))
         return Batch(
             packed=packed,
-            coding=coding_of(recipe, table, n_threads),
+            coding=coding_of(plan, table, n_threads),
             offset=np.empty(0),
             adds_offset=False,
             link=linking.address if linking else 0,
@@ -103,8 +103,10 @@ class Predictor:
         """[row][output]: the scores, or with `link` the values or each class's probability."""
         n_rows = table.n_rows
         shares = n_rows * self.work_per_row / WORK_PER_THREAD
-        if n_rows > self._desk_rows or (shares >= 2 and n_rows > TILE) or type(table) is Sparse:
-            return self._predict_in_place(table, threads_for(min(shares, -(-n_rows // TILE)), n_jobs), link, offset)
+        if n_rows > self._desk_rows or (shares >= 2 and n_rows > PREDICTION_TILE) or type(table) is Sparse:
+            return self._predict_in_place(
+                table, threads_for(min(shares, -(-n_rows // PREDICTION_TILE)), n_jobs), link, offset
+            )
         most_rows = FEWEST_FOR_TILE if n_rows < FEWEST_FOR_TILE else max(self._desk_rows, ROWS + 1)
         desks = self._desks[link, most_rows]
         try:
@@ -116,12 +118,12 @@ class Predictor:
         return answers
 
     def _predict_in_place(self, table: Table, n_threads: int, link: bool, offset: Array | None) -> Array:
-        batch = self.batch(table, link, n_threads, TILE)
+        batch = self.batch(table, link, n_threads, PREDICTION_TILE)
         if offset is not None:
             batch.offset, batch.adds_offset = offset, True
         steps = (code_tile, batch.coding), (tile_predictor(batch.packed.has_large), batch)
-        with Team(n_threads) as team:
-            team.run(Program(Stage(-(-table.n_rows // TILE), *steps)))
+        with ThreadPool(n_threads) as threads:
+            threads.run(Program(Stage(-(-table.n_rows // PREDICTION_TILE), *steps)))
         return batch.out
 
     def predict_one(self, row: Any, offset: Any) -> Any:

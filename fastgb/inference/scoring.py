@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numba import float64, int8, int32, int64, uint8, uint32
 
-from fastgb.inference.packing import MASK, TABLE, TILE, Packed
+from fastgb.inference.packing import MASK, PREDICTION_TILE, TABLE, Packed
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import as_span, on_stack, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
@@ -26,7 +26,7 @@ def _pattern(tests: Array, count: int, lanes: Array) -> Vector:
     numbers = full(0, uint8, WIDTH)
     for bit in range(count - 1, -1, -1):
         test = tests[bit]
-        numbers = numbers + numbers + astype(load(lanes, (test >> 8) * TILE, WIDTH) > test, uint8)
+        numbers = numbers + numbers + astype(load(lanes, (test >> 8) * PREDICTION_TILE, WIDTH) > test, uint8)
     return numbers
 
 
@@ -61,7 +61,7 @@ def _take_steps(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reac
         moved, most_steps = 0, most_steps - 1
         for walker in range(WALKERS):
             lane = halves[2 * at[walker]] >> 8
-            code = skip(lanes, walker)[lane * TILE] if is_tile else lanes[lane]
+            code = skip(lanes, walker)[lane * PREDICTION_TILE] if is_tile else lanes[lane]
             distance = uint32(halves[2 * at[walker] + 1] + code) >> 8
             at[walker], moved = at[walker] + distance, moved | distance
     for walker in range(WALKERS):
@@ -105,8 +105,8 @@ def tile_scorer(has_large: bool) -> Callable[..., None]:
     @inline
     def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doubles) -> None:
         """`lanes` is [lane][row]."""
-        numbers = on_stack(uint8, TILE)
-        for row in range(0, TILE, 16):
+        numbers = on_stack(uint8, PREDICTION_TILE)
+        for row in range(0, PREDICTION_TILE, 16):
             store(sums, row, full(packed.start[output], float64, 16))
         for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
             tree = packed.trees[index]

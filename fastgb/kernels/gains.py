@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 
 from numba import float32
 
+from fastgb.kernels.bins import LANES
 from fastgb.kernels.histograms import ROW, Sums
-from fastgb.kernels.layout import LANES
-from fastgb.kernels.step import Step, Variant
+from fastgb.kernels.workspace import Step, Variant
 from fastgb.runtime.arithmetic import single, to_double
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.vectors import Vector, full, like, load, maximum, minimum, where

@@ -5,8 +5,8 @@ from typing import Annotated
 import numpy as np
 from numba import float32, int32, int64, uint32
 
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import Partition, block_range
+from fastgb.kernels.partition import RowPartition, block_range
+from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.structs import Array, Floats, Longs, Struct
 from fastgb.runtime.vectors import (
@@ -34,7 +34,7 @@ RULER = np.dtype([("hessian", np.float64), ("gradient", np.float64), ("faint", n
 
 
 class Gradients(Struct):
-    pairs: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
+    derivatives: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
     weights: Floats  # at most 1; empty without weights
     rulers: Annotated[Array, RULER]  # [output]
     bounds: Annotated[Array, np.int64, 2]  # [block]: the peaks' bits, and sums in steps, each row rounded down
@@ -44,25 +44,25 @@ class Gradients(Struct):
 
 
 @kernel
-def weigh(gradients: Gradients, tree: Tree, partition: Partition, block: int) -> int:
-    pairs = gradients.pairs[tree.output]
+def weigh(gradients: Gradients, tree: Tree, partition: RowPartition, block: int) -> int:
+    derivatives = gradients.derivatives[tree.output]
     first, end = block_range(partition.block_size, block, len(gradients.weights))
     for row in range(first, end, 8):
         weights = load(gradients.weights, row, 8)
-        store(pairs, 2 * row, load(pairs, 2 * row, 16) * interleave(weights, weights))
+        store(derivatives, 2 * row, load(derivatives, 2 * row, 16) * interleave(weights, weights))
     return end - first
 
 
 @kernel
-def measure(gradients: Gradients, tree: Tree, partition: Partition, block: int) -> int:
+def measure(gradients: Gradients, tree: Tree, partition: RowPartition, block: int) -> int:
     """The sums count only if the ruler suits them. The last tree's nearly always does, which saves a pass."""
-    pairs, ruler = gradients.pairs[tree.output], gradients.rulers[tree.output]
+    derivatives, ruler = gradients.derivatives[tree.output], gradients.rulers[tree.output]
     steps = interleave(full(ruler.hessian, float32, 8), full(ruler.gradient, float32, 8))
     under = interleave(full(0, uint32, 8), view(full(ruler.faint, float32, 8), uint32) - 1)
     peaks, hessians, magnitudes, faint = full(0, int32, 16), full(0, int64, 8), full(0, int64, 8), full(0, int64, 8)
-    first, end = block_range(partition.block_size, block, len(pairs) >> 1)
+    first, end = block_range(partition.block_size, block, len(derivatives) >> 1)
     for row in range(first, end, 8):
-        sizes, members = abs(load(pairs, 2 * row, 16)), partition.members[row >> 3]
+        sizes, members = abs(load(derivatives, 2 * row, 16)), partition.members[row >> 3]
         if members != 255:
             sizes = view(where(to_mask(members, 8), view(sizes, int64), 0), float32)
         peaks = maximum(peaks, view(sizes, int32))  # as integers, so that NaN is the largest

@@ -10,12 +10,12 @@ from typing import Any
 
 from numba import int32, int64
 
-from fastgb.kernels.adding import WISHES, add_columns, band_functions, unbundle, wish
+from fastgb.kernels.accumulation import WISHES, add_columns, band_functions, unbundle, wish
+from fastgb.kernels.bins import LANES, Bins, RowNumbers
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import LANES, Bins, RowNumbers
-from fastgb.kernels.nodes import NO_SLOT, Tree
-from fastgb.kernels.rounding import round_rows
-from fastgb.kernels.step import MAX_RUN, MAX_SWEPT, NOBODY, Histograms, Step
+from fastgb.kernels.quantisation import round_rows
+from fastgb.kernels.tree import NO_SLOT, Tree
+from fastgb.kernels.workspace import MAX_RUN, MAX_SWEPT, NOBODY, Histograms, Step
 from fastgb.runtime.compiler import Kernel, inline
 from fastgb.runtime.spans import address, as_span, clear, copy, first_of, on_stack, skip
 from fastgb.runtime.structs import Array, Longs
@@ -82,7 +82,11 @@ def sweep(width: int) -> Kernel:
         span, piece = task // n_pieces, task % n_pieces
         first_unit, end_unit = span * n_units // step.n_spans, (span + 1) * n_units // step.n_spans
         rows, amounts = step.own_rows[thread], step.own_amounts[thread]
-        ends, wishes, pairs = on_stack(int32, _RUN_ENDS), on_stack(int64, WISHES), address(gradients.pairs[tree.output])
+        ends, wishes, pairs = (
+            on_stack(int32, _RUN_ENDS),
+            on_stack(int64, WISHES),
+            address(gradients.derivatives[tree.output]),
+        )
         end_block = (piece + 1) * n_blocks // n_pieces
         for first in range(piece * n_blocks // n_pieces, end_block, step.run):
             end = min(first + step.run, end_block)

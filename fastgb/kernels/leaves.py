@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float32, float64, int64
 
-from fastgb.kernels.distant import huber_l2_share
+from fastgb.kernels.bins import Bins
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.layout import Bins
-from fastgb.kernels.nodes import Tree, bound_children
-from fastgb.kernels.routing import Partition, rows_of
+from fastgb.kernels.huber import huber_l2_share
+from fastgb.kernels.partition import RowPartition, rows_of
+from fastgb.kernels.tree import Tree, bound_children
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span, clear, prefetch, skip
@@ -46,10 +46,12 @@ def weight_steps(weights: Floats, row: int) -> int:
 
 
 @kernel
-def sum_leaves(gradients: Gradients, tree: Tree, partition: Partition, out: LeafSums, block: int, thread: int) -> int:
+def sum_leaves(
+    gradients: Gradients, tree: Tree, partition: RowPartition, out: LeafSums, block: int, thread: int
+) -> int:
     """Undrawn rows count towards a leaf's cover, but not its value."""
     first, sums, ahead = block * partition.block_size, out.sums[thread], partition.ahead
-    pairs, weights = skip(gradients.pairs[tree.output], 2 * first), gradients.weights
+    pairs, weights = skip(gradients.derivatives[tree.output], 2 * first), gradients.weights
     steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
     two_steps = interleave(full(out.hessian_steps, float64, 2), full(out.gradient_steps, float64, 2))
     for leaf in range(tree.n_leaves):
@@ -133,7 +135,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> 
 
 
 @kernel
-def update_scores(tree: Tree, partition: Partition, scores: Scores, block: int) -> int:
+def update_scores(tree: Tree, partition: RowPartition, scores: Scores, block: int) -> int:
     values, ahead = skip(scores.values[tree.output], block * partition.block_size), partition.ahead
     for leaf in range(tree.n_leaves):
         order, count = rows_of(partition, block, tree.leaves[leaf])

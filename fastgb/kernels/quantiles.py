@@ -7,8 +7,8 @@ from numba import float32, int32
 
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.leaves import LeafSums, weight_steps
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import Partition, rows_of
+from fastgb.kernels.partition import RowPartition, rows_of
+from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import skip
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
@@ -37,7 +37,7 @@ def _reflect(word: int) -> int:
 
 @kernel
 def count_residuals(
-    gradients: Gradients, tree: Tree, partition: Partition, job: Selection, block: int, thread: int
+    gradients: Gradients, tree: Tree, partition: RowPartition, job: Selection, block: int, thread: int
 ) -> int:
     scores, weights, factor, shift = job.scores[tree.output], gradients.weights, 1 / job.unit, 24 - 8 * job.byte
     first = block * partition.block_size

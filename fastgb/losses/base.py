@@ -3,23 +3,29 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastgb.features.examples import Examples
-from fastgb.features.statistics import Target
-from fastgb.kernels.layout import pad_rows, padded
-from fastgb.kernels.routing import block_range
+from fastgb.data.examples import Examples
+from fastgb.kernels.bins import pad_rows, padded
+from fastgb.kernels.partition import block_range
 from fastgb.losses.links import ROWS
 from fastgb.runtime.arithmetic import power_of_two_above, single
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, Doubles, Struct, aligned
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import Vector, interleave, like, load, store
 
 MAX_LABEL = 1e100
+
+
+class Target(NamedTuple):
+    """A level's statistic is its sum of `amounts` over its sum of `exposures`, both weighted."""
+
+    amounts: Array
+    exposures: Array | None = None
 
 
 class Targets(Struct):
@@ -27,7 +33,7 @@ class Targets(Struct):
 
     labels: Doubles
     scores: Annotated[Array, np.float64, 2]  # [output][row], with the offset
-    pairs: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
+    derivatives: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
     losses: Doubles
     settings: Doubles  # [output]
     block_size: int
@@ -46,7 +52,7 @@ class Loss:
     has_equal_hessians = False
     leaves_are_quantiles = False  # of the residuals, at the levels in `settings`
     gradient_unit = hessian_unit = 1.0  # powers of two near the derivatives' sizes
-    gradients: Kernel | None = None  # (Targets, block): fills `pairs`
+    gradients: Kernel | None = None  # (Targets, block): fills `derivatives`
     losses: Kernel  # (Targets, block): fills `losses`
 
     @property
@@ -74,7 +80,7 @@ class Loss:
         return Targets(
             labels=pad_rows(examples.labels, np.float64),
             scores=aligned((self.n_outputs, n_rows), np.float64),
-            pairs=aligned((self.n_outputs, 2 * n_rows), np.float32),
+            derivatives=aligned((self.n_outputs, 2 * n_rows), np.float32),
             losses=aligned(n_rows, np.float64),
             settings=np.array(self.settings, np.float64),
             block_size=block_size,
@@ -83,17 +89,17 @@ class Loss:
         )
 
     def differentiator(
-        self, targets: Targets, examples: Examples, is_member: Array | None, team: Team
+        self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool
     ) -> Callable[[], None]:
-        """For a loss with no `gradients` kernel: a function that fills `pairs`, at least for the members."""
+        """For a loss with no `gradients` kernel: a function that fills `derivatives`, at least for the members."""
         return lambda: None
 
-    def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
+    def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
         """A function that gives the mean loss of the present scores."""
         program = Program(Stage(-(-len(examples) // targets.block_size), (self.losses, targets)))
 
         def evaluate() -> float:
-            team.run(program)
+            threads.run(program)
             return examples.mean(targets.losses[: len(examples)])
 
         return evaluate
@@ -107,10 +113,14 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
         gradient_factor, hessian_factor = targets.gradient_factor, targets.hessian_factor
         first, end = block_range(targets.block_size, block, len(targets.labels))
         for output in range(len(targets.scores)):
-            scores, pairs, setting = targets.scores[output], targets.pairs[output], targets.settings[output]
+            scores, out, setting = targets.scores[output], targets.derivatives[output], targets.settings[output]
             for row in range(first, end, ROWS):
                 gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
-                store(pairs, 2 * row, interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)))
+                store(
+                    out,
+                    2 * row,
+                    interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)),
+                )
         return end - first
 
     return Kernel(gradients)

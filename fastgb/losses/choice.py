@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.losses.base import Loss
 from fastgb.losses.classification import LogLoss, distinct
 from fastgb.losses.custom import CustomLoss
@@ -28,15 +28,15 @@ BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
 
 
 def _infer_name(examples: Examples) -> str:
-    labels, peers = examples.labels, examples.peers
+    labels, all_rows = examples.labels, examples.all_rows
     if examples.has_categorical_labels or labels.dtype.kind in "bO":
         return "log_loss"
     if labels.dtype.kind in "iuf":
-        extremes = np.concatenate(peers.gather(labels[[labels.argmin(), labels.argmax()]]))
+        extremes = all_rows.concatenate(labels[[labels.argmin(), labels.argmax()]])
         least, most = extremes.min(), extremes.max()
-        if least != most and not peers.most(((labels != least) & (labels != most)).any()):
+        if least != most and not all_rows.max(((labels != least) & (labels != most)).any()):
             return "log_loss"
-        if least == most or peers.most((labels != np.round(labels)).any()):
+        if least == most or all_rows.max((labels != np.round(labels)).any()):
             return "squared_error"
     raise ValueError(
         f"Labels such as {labels[:3].tolist()} could be classes or amounts. "
@@ -49,9 +49,7 @@ def make_loss(params: Params, examples: Examples, is_member: Array | None = None
     name = params.loss or _infer_name(examples)
 
     def all_classes() -> Array:
-        return (
-            distinct(np.concatenate(examples.peers.gather(distinct(examples.labels)))) if classes is None else classes
-        )
+        return distinct(examples.all_rows.concatenate(distinct(examples.labels))) if classes is None else classes
 
     if not isinstance(name, str):
         return CustomLoss(name, examples.take(is_member), all_classes)

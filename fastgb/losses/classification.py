@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numba import float32, float64
 
-from fastgb.features.examples import Examples
-from fastgb.features.statistics import Target
-from fastgb.kernels.routing import block_range
-from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel
+from fastgb.data.examples import Examples
+from fastgb.kernels.partition import block_range
+from fastgb.losses.base import Loss, Target, Targets, gradient_kernel, loss_kernel
 from fastgb.losses.links import ROWS, apply_link, top_score
 from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, single
@@ -36,20 +35,20 @@ def _logistic(score: Vector, label: Vector, _: float) -> Vector:
 
 @kernel
 def softmax_gradients(targets: Targets, block: int) -> int:
-    scores, pairs = targets.scores, targets.pairs
+    scores, derivatives = targets.scores, targets.derivatives
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
         top, label = top_score(scores, row), single(load(targets.labels, row, ROWS))
         own, others = full(0, float32, ROWS), full(0, float32, ROWS)
         for output in range(len(scores)):
             odds = exp32(single(load(scores[output], row, ROWS) - top))
-            store(pairs[output], 2 * row, odds)
+            store(derivatives[output], 2 * row, odds)
             own, others = where(label == output, odds, own), others + where(label == output, 0, odds)
         share = like(own, 1) / (own + others)
         for output in range(len(scores)):
-            p = load(pairs[output], 2 * row, ROWS) * share
+            p = load(derivatives[output], 2 * row, ROWS) * share
             rest = where(label == output, others * share, maximum(-p + 1, own * share))
-            store(pairs[output], 2 * row, interleave(p * rest, where(label == output, -rest, p)))
+            store(derivatives[output], 2 * row, interleave(p * rest, where(label == output, -rest, p)))
     return (end - first) * len(scores)
 
 

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.examples import Examples
-from fastgb.features.statistics import Target
-from fastgb.losses.base import Loss, Targets, unit_of
+from fastgb.data.examples import Examples
+from fastgb.losses.base import Loss, Target, Targets, unit_of
 from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
 from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 
 
 def _per_row(values: Any, n_rows: int, what: str) -> Array:
@@ -79,7 +78,7 @@ class CustomLoss(Loss):
         return self._logistic.statistic_targets(examples) if self._logistic else super().statistic_targets(examples)
 
     def differentiator(
-        self, targets: Targets, examples: Examples, is_member: Array | None, team: Team
+        self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool
     ) -> Callable[[], None]:
         n_rows = len(examples)
 
@@ -89,12 +88,12 @@ class CustomLoss(Loss):
                 raise ValueError(
                     "The loss gave hessians that are all 0, so no tree could split. Return 1 in their place."
                 )
-            targets.pairs[0, : 2 * n_rows : 2] = hessians * targets.hessian_factor
-            targets.pairs[0, 1 : 2 * n_rows : 2] = gradients * targets.gradient_factor
+            targets.derivatives[0, : 2 * n_rows : 2] = hessians * targets.hessian_factor
+            targets.derivatives[0, 1 : 2 * n_rows : 2] = gradients * targets.gradient_factor
 
         return differentiate
 
-    def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
+    def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
         loss, n_rows = self._loss, len(examples)
         if loss is None:
             raise ValueError("Validation needs a score. Give the loss a method loss(y, raw), or set eval_metric.")

@@ -7,14 +7,14 @@ from typing import Annotated
 import numpy as np
 from numba import float32, float64, int32
 
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.losses.base import Loss, Targets
 from fastgb.metrics.ranking import Ranking, discounts, gains_of
 from fastgb.runtime.arithmetic import exp32, log64
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, Doubles, Floats, Ints, Longs, Struct, aligned
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import counting, full, like, load, store, where
 
 TOP = 30  # a pair counts only if one of its rows is ranked this high
@@ -84,7 +84,7 @@ def rank_gradients(targets: Targets, queries: Queries, group: int, thread: int) 
     damping = log64(full(1 + total, float64, 1))[0] / (total * _LOG_2) if total > 1e-9 else 1 / _LOG_2
     for rank in range(size):  # damped, so that no one group dominates
         row = queries.rows[queries.ranked[first + rank]]
-        targets.pairs[0][2 * row], targets.pairs[0][2 * row + 1] = (
+        targets.derivatives[0][2 * row], targets.derivatives[0][2 * row + 1] = (
             own[HESSIAN][rank] * damping,
             own[GRADIENT][rank] * damping,
         )
@@ -107,7 +107,7 @@ class LambdaRank(Loss):
         return [0.0]
 
     def differentiator(
-        self, targets: Targets, examples: Examples, is_member: Array | None, team: Team
+        self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool
     ) -> Callable[[], None]:
         ranking = Ranking(examples.take(is_member), TOP)
         largest = int(np.diff(ranking.starts).max())
@@ -119,11 +119,11 @@ class LambdaRank(Loss):
             starts=ranking.starts,
             gains=ranking.shares.astype(np.float32),
             discounts=discounts(largest + 8).astype(np.float32),
-            spare=aligned((team.n_threads, 4, largest + 32), np.float32),
+            spare=aligned((threads.n_threads, 4, largest + 32), np.float32),
         )
         program = Program(Stage(len(ranking.starts) - 1, (rank_gradients, targets, queries)))
-        return lambda: team.run(program)
+        return lambda: threads.run(program)
 
-    def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
+    def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
         ranking = Ranking(examples, None)
         return lambda: 1 - ranking.ndcg(targets.scores[0])

@@ -4,18 +4,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.losses.base import Loss, Targets, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import apply_link
 from fastgb.runtime.arithmetic import exact_quantiles
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import Vector, like, maximum, minimum, where
 
 
 def quantiles_of(values: Array, levels: Sequence[float], examples: Examples) -> list[float]:
-    return exact_quantiles(values, levels, examples.weights, examples.peers)
+    return exact_quantiles(values, levels, examples.weights, examples.all_rows)
 
 
 def _spread(examples: Examples) -> float:
@@ -99,11 +99,11 @@ class Quantile(Loss):
     def start(self, examples: Examples) -> list[float]:
         return quantiles_of(examples.residuals(), self.settings, examples)
 
-    def evaluator(self, targets: Targets, examples: Examples, team: Team) -> Callable[[], float]:
+    def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
         if self.n_outputs == 1:
-            return super().evaluator(targets, examples, team)
+            return super().evaluator(targets, examples, threads)
         linked = self.targets(examples, targets.block_size)
-        evaluate = super().evaluator(linked, examples, team)
+        evaluate = super().evaluator(linked, examples, threads)
 
         def evaluate_sorted() -> float:
             linked.scores[:] = apply_link(self.link, targets.scores)

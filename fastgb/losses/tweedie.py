@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastgb.features.examples import Examples
-from fastgb.features.statistics import Target
-from fastgb.losses.base import Loss, gradient_kernel, loss_kernel, unit_of
+from fastgb.data.examples import Examples
+from fastgb.losses.base import Loss, Target, gradient_kernel, loss_kernel, unit_of
 from fastgb.losses.links import exp
 from fastgb.runtime.arithmetic import exact_log, exp64, log64
 from fastgb.runtime.compiler import inline

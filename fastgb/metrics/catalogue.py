@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.advice import advice_on_metric
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.metrics import classification
 from fastgb.metrics.ranking import Ranking
 from fastgb.params import LOSSES
@@ -62,8 +62,8 @@ def worth_of_a_row(metric: str | Metric, examples: Examples) -> float:
         return 0.0
     if metric == "accuracy":
         return 1 / examples.count()
-    n_classes = examples.peers.most(int(examples.labels.max(initial=0))) + 1
-    sizes = examples.peers.total(np.bincount(examples.labels, minlength=n_classes))
+    n_classes = examples.all_rows.max(int(examples.labels.max(initial=0))) + 1
+    sizes = examples.all_rows.sum(np.bincount(examples.labels, minlength=n_classes))
     return 1 / (int(sizes[sizes > 0].min()) * (n_classes if n_classes > 2 else 1))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.structs import Array
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastgb.features.examples import Examples
+from fastgb.data.examples import Examples
 from fastgb.runtime.arithmetic import exact_log, exact_mean
 from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array

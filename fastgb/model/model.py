@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastgb.features.derived import Derived
 from fastgb.losses.links import LINKS
+from fastgb.model.derived import Derived
 from fastgb.model.forest import Array, Forest
 from fastgb.params import MAX_QUANTILES, Params
 from fastgb.tables import Schema

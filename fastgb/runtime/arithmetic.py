@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int32, int64
 
+from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
 from fastgb.runtime.compiler import inline
-from fastgb.runtime.peers import ALONE, Peers
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, astype, like, maximum, minimum, view
 
@@ -98,11 +98,11 @@ def power_of_two_above(value: float) -> float:
     return math.ldexp(1.0, math.frexp(value)[1])
 
 
-def fixed_points(arrays: Sequence[Array], peers: Peers) -> list[int | None]:
+def fixed_points(arrays: Sequence[Array], all_rows: AllRows) -> list[int | None]:
     """For each array, the shift at which any sum of all the processes' values fits an int64, if they are finite."""
     peaks = [max(float(each.max(initial=0)), -float(each.min(initial=0))) for each in arrays]
     sizes, bits = np.array([len(each) for each in arrays]), np.abs(peaks).view(np.int64)  # as bits, NaN is the largest
-    peers.combine([sizes], [bits])
+    all_rows.combine([sizes], [bits])
     return [
         min(62 - size.bit_length() - math.frexp(peak)[1], 1000) if math.isfinite(peak) else None
         for size, peak in zip(sizes.tolist(), bits.view(np.float64).tolist(), strict=True)
@@ -114,7 +114,7 @@ def in_steps(values: Array, shift: int | None) -> Array:
     return np.rint(values * 2.0**shift).astype(np.int64)
 
 
-def exact_sums(arrays: Sequence[Array], peers: Peers = ALONE) -> list[tuple[float, int]]:
+def exact_sums(arrays: Sequence[Array], all_rows: AllRows = IN_ONE_PROCESS) -> list[tuple[float, int]]:
     """Each array's sum and length over all processes. In fixed point, the order of the values cannot matter."""
 
     def add_up(values: Array, shift: int | None) -> float:
@@ -122,34 +122,39 @@ def exact_sums(arrays: Sequence[Array], peers: Peers = ALONE) -> list[tuple[floa
             return float(values.sum())
         return sum(int(in_steps(values[first : first + 65536], shift).sum()) for first in range(0, len(values), 65536))
 
-    shifts = fixed_points(arrays, peers)
+    shifts = fixed_points(arrays, all_rows)
     own = [(add_up(values, shift), len(values)) for values, shift in zip(arrays, shifts, strict=True)]
-    totals = peers.total(np.array(own, object))
+    totals = all_rows.sum(np.array(own, object))
     return [(math.ldexp(steps, -(shift or 0)), size) for (steps, size), shift in zip(totals, shifts, strict=True)]
 
 
-def exact_sum(values: Array, peers: Peers = ALONE) -> float:
-    return exact_sums([values], peers)[0][0]
+def exact_sum(values: Array, all_rows: AllRows = IN_ONE_PROCESS) -> float:
+    return exact_sums([values], all_rows)[0][0]
 
 
-def exact_mean(values: Array, weights: Array | None, peers: Peers = ALONE) -> float:
-    (total, size), *weight = exact_sums([values] if weights is None else [values * weights, weights], peers)
+def exact_mean(values: Array, weights: Array | None, all_rows: AllRows = IN_ONE_PROCESS) -> float:
+    (total, size), *weight = exact_sums([values] if weights is None else [values * weights, weights], all_rows)
     return total / (weight[0][0] if weight else size)
 
 
-def exact_quantiles(values: Array, levels: Sequence[float], weights: Array | None, peers: Peers = ALONE) -> list[float]:
+def exact_quantiles(
+    values: Array, levels: Sequence[float], weights: Array | None, all_rows: AllRows = IN_ONE_PROCESS
+) -> list[float]:
     """For each level, the least value with that share of the weight at or below it. It is found a byte at a time."""
     if weights is None:
         ordered, below = np.sort(values), None
     else:
         order = np.argsort(values)
-        ordered, below = values[order], np.append(0, in_steps(weights[order], *fixed_points([weights], peers)).cumsum())
-    keys, total = _flip(ordered.view(np.int64)), int(peers.total(len(values) if below is None else below[-1]))
+        ordered, below = (
+            values[order],
+            np.append(0, in_steps(weights[order], *fixed_points([weights], all_rows)).cumsum()),
+        )
+    keys, total = _flip(ordered.view(np.int64)), int(all_rows.sum(len(values) if below is None else below[-1]))
     wanted = np.array([[min(max(math.ceil(level * total), 1), total)] for level in levels])
     found = np.full((len(levels), 1), -(2**63))
     for shift in range(56, -1, -8):
         counts = np.searchsorted(keys, found + (np.arange(256) << shift) + (2**shift - 1), "right")
-        is_short = peers.total(counts if below is None else below[counts]) < wanted
+        is_short = all_rows.sum(counts if below is None else below[counts]) < wanted
         found += is_short.sum(axis=1, keepdims=True) << shift
     return _flip(found).view(np.float64).ravel().tolist()
 

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 
 from fastgb.runtime import numba_internals
-from fastgb.runtime.lowering import LANE, WORD, Operation, primitive
+from fastgb.runtime.lowering import INT32, WORD, Operation, primitive
 from fastgb.runtime.spans import SpanType, locate
 
 
@@ -46,7 +46,7 @@ def call_at(address: Any, arguments: Any) -> Operation:
     def emit(context: Any, builder: Any, function: Any, words: Any) -> Any:
         result = numba_internals.stack_value(builder, WORD(0))
         values = [result, *numba_internals.unpack_tuple(builder, words)]
-        pointer = builder.inttoptr(function, ir.FunctionType(LANE, [value.type for value in values]).as_pointer())
+        pointer = builder.inttoptr(function, ir.FunctionType(INT32, [value.type for value in values]).as_pointer())
         return numba_internals.pack_tuple(
             builder, [builder.sext(builder.call(pointer, values), WORD), builder.load(result)]
         )

@@ -12,7 +12,7 @@ from numba.extending import lower_builtin
 from fastgb.runtime.numba_internals import declare_function, declare_in_module, no_value
 
 WORD = ir.IntType(64)
-LANE = ir.IntType(32)
+INT32 = ir.IntType(32)
 Emit = Callable[..., Any]  # (context, builder, *values) -> value
 Operation = tuple[Any, Emit] | None  # the result's type and how to compute it, or None for the wrong operand types
 

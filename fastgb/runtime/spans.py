@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from fastgb.runtime import numba_internals
-from fastgb.runtime.lowering import LANE, WORD, Operation, call_llvm, define, primitive, to_word, widened
+from fastgb.runtime.lowering import INT32, WORD, Operation, call_llvm, define, primitive, to_word, widened
 
 
 class SpanType(types.Type):
@@ -146,7 +146,7 @@ def prefetch(span: SpanType, index: Any) -> Operation:
 
     def emit(context: Any, builder: Any, value: Any, at: Any) -> None:
         address = builder.gep(builder.extract_value(value, 0), [to_word(context, builder, at, index)])
-        intent = LANE(0), LANE(2), LANE(1)  # to read, into the second-level cache, as data
+        intent = INT32(0), INT32(2), INT32(1)  # to read, into the second-level cache, as data
         arguments = builder.bitcast(address, numba_internals.BYTE_POINTER), *intent
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import models, register_model
 
 from fastgb.runtime import numba_internals
-from fastgb.runtime.lowering import LANE, WORD, Operation, call_llvm, define, primitive, to_word, widened
+from fastgb.runtime.lowering import INT32, WORD, Operation, call_llvm, define, primitive, to_word, widened
 from fastgb.runtime.spans import SpanType, locate
 
 Vector = Any  # for annotations: a vector exists only inside kernels
@@ -34,15 +34,15 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(LANE, len(lanes))(list(lanes)))
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(list(lanes)))
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
     if isinstance(source, VectorType):
         return value
     empty = context.get_value_type(vector)(ir.Undefined)
-    first = builder.insert_element(empty, context.cast(builder, value, source, vector.dtype), LANE(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(LANE, vector.lanes)(None))
+    first = builder.insert_element(empty, context.cast(builder, value, source, vector.dtype), INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(INT32, vector.lanes)(None))
 
 
 def _compare(builder: Any, vector: VectorType, symbol: str, a: Any, b: Any) -> Any:
@@ -152,7 +152,7 @@ def store_first(span: SpanType, index: Any, vector: VectorType, count: Any) -> O
         address = _vector_address(context, builder, values, to_word(context, builder, at, index), vector, n)
         limit = _spread(context, builder, n, count, VectorType(types.int32, vector.lanes))
         mask = builder.icmp_signed("<", limit.type(list(range(vector.lanes))), limit)
-        call_llvm(builder, f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), new, address, LANE(1), mask)
+        call_llvm(builder, f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), new, address, INT32(1), mask)
 
     return (types.void, emit) if span.dtype == vector.dtype else None
 
@@ -265,7 +265,7 @@ def compress(vector: VectorType, chosen: Any) -> Operation:
         table = numba_internals.constant_bytes(context, builder, "orders", orders)
         row = builder.gep(builder.bitcast(table, as_bytes.as_pointer()), [to_word(context, builder, bits, chosen)])
         order, moved = builder.load(row, align=1), (source := builder.bitcast(value, as_bytes))
-        for byte in map(LANE, range(16)):
+        for byte in map(INT32, range(16)):
             moved = builder.insert_element(
                 moved, builder.extract_element(source, builder.extract_element(order, byte)), byte
             )

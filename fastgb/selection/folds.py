@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.dataset import Dataset
-from fastgb.features.divided import Divided
+from fastgb.data.dataset import Dataset
+from fastgb.data.divided_counts import Divided
 from fastgb.losses.choice import make_loss
 from fastgb.params import Params
 from fastgb.selection.splitting import go_forward, own_splits, users_splits

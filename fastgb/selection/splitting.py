@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit, check_cv
 
-from fastgb.features.related.turns import Relation, Turns
+from fastgb.data.related.turns import Relation, Turns
 from fastgb.runtime.structs import Array
 
 

@@ -7,15 +7,15 @@ from time import monotonic
 from typing import Any
 
 from fastgb.booster import Booster
-from fastgb.features.dataset import Dataset
+from fastgb.data.dataset import Dataset
 from fastgb.losses.choice import make_loss
 from fastgb.metrics import is_higher_better
 from fastgb.params import VARIABLE, Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
+from fastgb.training.automatic.presets import MOST_ROUNDS
+from fastgb.training.problem import Round
 from fastgb.training.settings import CALIBRATED_LOSSES, fill
-from fastgb.training.styles import MOST_ROUNDS
-from fastgb.training.task import Round
 
 _PATIENCE = 50
 

@@ -7,11 +7,11 @@ from fastgb.tables.column import Column
 from fastgb.tables.mapping import as_frame_if_dict
 from fastgb.tables.mask import unmasked, unmasked_for
 from fastgb.tables.parquet import parquet_batches
+from fastgb.tables.row_arguments import is_categorical, read_keys, read_labels, read_numbers, read_offset, read_times
 from fastgb.tables.schema import Schema
+from fastgb.tables.serialisation import plain_name, values_from_parts, values_to_parts
 from fastgb.tables.sources import Source, count_rows
-from fastgb.tables.storage import plain_name, values_from_parts, values_to_parts
 from fastgb.tables.table import Columns, Matrix, Sparse, Streamed, Table
-from fastgb.tables.vectors import is_categorical, read_keys, read_labels, read_numbers, read_offset, read_times
 
 __all__ = [
     "Column",

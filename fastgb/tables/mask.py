@@ -7,8 +7,8 @@ from collections.abc import Hashable, Sequence
 from itertools import compress
 from typing import Any
 
+from fastgb.tables.serialisation import plain_name
 from fastgb.tables.sources import open_table
-from fastgb.tables.storage import plain_name
 
 
 def _is_mask(listed: list[Any] | None) -> bool:

@@ -11,8 +11,8 @@ import numpy as np
 from fastgb.params import MAX_COLUMNS
 from fastgb.tables.cells import read_cells
 from fastgb.tables.column import FAMILIES, Column
+from fastgb.tables.serialisation import column_from_parts, column_to_parts, plain_name
 from fastgb.tables.sources import Source, open_table
-from fastgb.tables.storage import column_from_parts, column_to_parts, plain_name
 from fastgb.tables.table import Columns, Table
 from fastgb.tables.text import refuse_unsplit_lines, show
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastgb.features.derived import Feature
+from fastgb.model.derived import Feature
 from fastgb.model.forest import LEAF, Forest
 from fastgb.model.model import Model
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
-from fastgb.training.run import Outcome, Run
+from fastgb.training.problem import Problem
+from fastgb.training.run import Run, RunResult
 from fastgb.training.settings import fill
-from fastgb.training.task import Task
 
 
 def _average(forests: list[Forest]) -> Forest:
@@ -43,15 +43,15 @@ def _averaged(models: list[Model]) -> Model:
     return replace(first, derived=replace(first.derived, features=tuple(features)), forest=_average(forests))
 
 
-def run_models(params: Params, task: Task) -> Outcome:
+def run_models(params: Params, problem: Problem) -> RunResult:
     """The first run is validated and may stop; the others take its number of rounds."""
-    first = Run(params, task).boost()
+    first = Run(params, problem).boost()
     models, variants = [first.model], iter(params.variants or ())
     for number in range(1, 1 if first.was_cut_short else params.n_models):
         seed = random_key(params.random_state, Purpose.MODELS, number)
         settings = replace(params, n_estimators=first.model.forest.n_rounds, early_stopping_rounds=None)
-        settings = fill(replace(settings, random_state=seed, **next(variants, {})), task.dataset, task.loss, {})
-        other = Run(settings, task.unwatched()).boost()
+        settings = fill(replace(settings, random_state=seed, **next(variants, {})), problem.dataset, problem.loss, {})
+        other = Run(settings, problem.unwatched()).boost()
         if other.was_cut_short:
             first = replace(first, stop_reason=other.stop_reason)
             break

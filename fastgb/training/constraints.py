@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.derived import Derived, Rules
-from fastgb.features.encoding import Layers
-from fastgb.kernels.nodes import Tree
+from fastgb.encoding.encoder import BinnedFeatures
+from fastgb.kernels.tree import Tree
+from fastgb.model.derived import Derived, Rules
 from fastgb.params import Params
 from fastgb.tables import Schema
 
@@ -72,8 +72,8 @@ def by_name(params: Params, schema: Schema) -> Params:
     )
 
 
-def constrain(tree: Tree, rules: Rules, layers: Layers, derived: Derived) -> None:
-    features = np.concatenate([part.features for part in layers.parts(0)]).tolist()
+def constrain(tree: Tree, rules: Rules, binned: BinnedFeatures, derived: Derived) -> None:
+    features = np.concatenate([part.features for part in binned.parts(0)]).tolist()
     if not (rules.signs or rules.sets):
         return
     behind = [derived.columns_behind(feature) if feature >= 0 else () for feature in features]

@@ -6,26 +6,32 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from fastgb.data.dataset import Dataset
 from fastgb.errors import NoEffectWarning
-from fastgb.features.dataset import Dataset
 from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.metrics.catalogue import listed
 from fastgb.model.model import Fit
 from fastgb.params import Params
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.threads import threads_for
 from fastgb.tables import unmasked
-from fastgb.training.automatic import fit_automatically
+from fastgb.training.automatic.fit import fit_automatically
 from fastgb.training.averaging import run_models
 from fastgb.training.calibration import calibrated
-from fastgb.training.checkpoint import Checkpoint, SavedJournal
 from fastgb.training.constraints import by_name
-from fastgb.training.continuing import check_constraints, check_continuable, check_new_levels, inherit, joined_history
-from fastgb.training.journal import Journal
-from fastgb.training.run import Outcome
+from fastgb.training.continuing.rules import (
+    check_constraints,
+    check_continuable,
+    check_new_levels,
+    inherit,
+    joined_history,
+)
+from fastgb.training.problem import Problem
+from fastgb.training.resuming.checkpoint import Checkpoint, SavedJournal
+from fastgb.training.resuming.journal import Journal
+from fastgb.training.run import RunResult
 from fastgb.training.settings import can_be_calibrated, fill, settle
 from fastgb.training.stopping import deciding_set
-from fastgb.training.task import Task
 from fastgb.training.validation import read_eval_sets
 
 CELLS_PER_THREAD = 4000
@@ -51,17 +57,17 @@ def _continuing(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Params, 
     return given, dataset
 
 
-def _fit(params: Params, task: Task) -> Outcome:
-    if task.dataset.levels or params.boosting == "ordered":  # then even a single run lets rows inform each other
-        task = task.divided(params)
+def _fit(params: Params, problem: Problem) -> RunResult:
+    if problem.dataset.levels or params.boosting == "ordered":  # then even a single run lets rows inform each other
+        problem = problem.divided(params)
     if not params.n_estimators:
-        return fit_automatically(params, task)
-    params = fill(params, task.dataset, task.loss, {})
-    task = task.validated(params)
-    if params.early_stopping_rounds and not task.is_validated:
+        return fit_automatically(params, problem)
+    params = fill(params, problem.dataset, problem.loss, {})
+    problem = problem.validated(params)
+    if params.early_stopping_rounds and not problem.is_validated:
         reason = "no rows can be held out, for want of more rows, groups or times"
         warnings.warn(f"early_stopping_rounds has no effect: {reason}.", NoEffectWarning, stacklevel=4)
-    return run_models(params, task)
+    return run_models(params, problem)
 
 
 def _report(fit: Fit) -> None:
@@ -103,20 +109,20 @@ def train(
 
     params = settle(given, dataset, loss, deciding is not None)
     n_cells = len(dataset) * max(8, dataset.schema.n_columns)
-    with Team(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)) as team:
-        task = Task(
+    with ThreadPool(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)) as threads:
+        problem = Problem(
             dataset=dataset,
             examples=encode_examples(dataset.examples, loss, params.class_weight),
             loss=loss,
-            team=team,
+            threads=threads,
             deadline=started + (params.time_limit or math.inf),
             earlier=model,
             eval_sets=[(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets],
             deciding_set=deciding,
             callbacks=callbacks,
         )
-        saved = SavedJournal(checkpoint, params, task, complete) if checkpoint else None
-        outcome = _fit(params, replace(task, journal=saved or journal))
+        saved = SavedJournal(checkpoint, params, problem, complete) if checkpoint else None
+        outcome = _fit(params, replace(problem, journal=saved or journal))
         fit = complete(outcome.fit)
         if params.calibrate and can_be_calibrated(loss):
             fit = calibrated(fit, outcome, earlier)

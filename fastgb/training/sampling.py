@@ -7,8 +7,8 @@ from numba import float32, int32, uint32
 
 from fastgb.growers.grower import Grower
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.nodes import Tree
-from fastgb.kernels.routing import Partition, block_range, row_numbers
+from fastgb.kernels.partition import RowPartition, block_range, row_numbers
+from fastgb.kernels.tree import Tree
 from fastgb.params import Params
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import Purpose, random_key, scramble
@@ -33,8 +33,8 @@ class Draw(Struct):
 
 
 @kernel
-def count_sizes(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int, thread: int) -> int:
-    words, counts = as_span(gradients.pairs[tree.output], int32), draw.counts[thread]
+def count_sizes(gradients: Gradients, tree: Tree, partition: RowPartition, draw: Draw, block: int, thread: int) -> int:
+    words, counts = as_span(gradients.derivatives[tree.output], int32), draw.counts[thread]
     first, end = block_range(partition.block_size, block, len(words) >> 1)
     for row in range(first, end):
         counts[words[2 * row + 1] >> _BUCKET_SHIFT & 1023] += draw.members[row >> 3] >> (row & 7) & 1
@@ -42,8 +42,8 @@ def count_sizes(gradients: Gradients, tree: Tree, partition: Partition, draw: Dr
 
 
 @kernel
-def draw_rows(gradients: Gradients, tree: Tree, partition: Partition, draw: Draw, block: int) -> int:
-    pairs, base, slope, key = gradients.pairs[tree.output], draw.base, draw.slope, draw.key
+def draw_rows(gradients: Gradients, tree: Tree, partition: RowPartition, draw: Draw, block: int) -> int:
+    pairs, base, slope, key = gradients.derivatives[tree.output], draw.base, draw.slope, draw.key
     first, end = block_range(partition.block_size, block, len(pairs) >> 1)
     for row in range(first, end, 8):
         chance = full(base, float32, 8)
@@ -80,7 +80,7 @@ class Sampler:
         after, last = list(rows.measuring), grower.scaling()
         self._draw, self._after_counting = None, None
         if rows.undrawn:
-            counts = aligned((rows.team.n_threads, 1024), np.int64)
+            counts = aligned((rows.threads.n_threads, 1024), np.int64)
             self._draw = Draw(members=rows.members, undrawn=rows.undrawn.members, counts=counts, base=params.subsample)
             after.insert(0, (draw_rows, *shared, self._draw))
             if params.sampling == "gradient":
@@ -96,7 +96,7 @@ class Sampler:
         return [] if valued is self.grower.rows else [valued.each_block(*valued.weighing(output), *valued.measuring)]
 
     def prepare(self, round_: int, output: int) -> None:
-        params, team, draw = self.params, self.grower.rows.team, self._draw
+        params, threads, draw = self.params, self.grower.rows.threads, self._draw
         self.grower.select(output)
         for rows in () if output else {self.grower.rows, self.grower.valued}:
             rows.differentiate()
@@ -104,9 +104,9 @@ class Sampler:
             draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
         if params.colsample < 1:
             self.grower.lanes.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
-        team.run(self._programs[output > 0])
+        threads.run(self._programs[output > 0])
         if draw and self._after_counting:
-            counts = self.grower.rows.peers.total(draw.counts.sum(axis=0))
+            counts = self.grower.rows.all_rows.sum(draw.counts.sum(axis=0))
             draw.base, draw.slope = _gradient_chances(counts, params.subsample)
             draw.counts[:] = 0
-            team.run(self._after_counting)
+            threads.run(self._after_counting)

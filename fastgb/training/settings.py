@@ -4,8 +4,8 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from fastgb.data.dataset import Dataset
 from fastgb.errors import NoEffectWarning
-from fastgb.features.dataset import Dataset
 from fastgb.losses.base import Loss
 from fastgb.losses.choice import weights_of_classes
 from fastgb.params import Params
@@ -68,7 +68,7 @@ def mean_weight(dataset: Dataset, loss: Loss) -> float:
     weights = dataset.examples.take(dataset.is_member).weights
     # Under a log link the hessians shrink with the labels, whose largest is some 16 times a usual one.
     size = loss.hessian_unit / 16 if loss.link == "log" and loss.hessian_unit < 1 else 1.0
-    return size * (1.0 if weights is None else min(1.0, exact_mean(weights, None, dataset.examples.peers)))
+    return size * (1.0 if weights is None else min(1.0, exact_mean(weights, None, dataset.examples.all_rows)))
 
 
 def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) -> Params:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastgb.features.dataset import Dataset
-from fastgb.features.examples import Examples
-from fastgb.features.related.equal import may_be_among
-from fastgb.features.related.hashes import hash_values, with_values
+from fastgb.data.dataset import Dataset
+from fastgb.data.examples import Examples
+from fastgb.data.related.equal import may_be_among
+from fastgb.data.related.hashes import hash_values, with_values
 from fastgb.growers.rows import Rows
 from fastgb.metrics import catalogue
 from fastgb.params import Params
+from fastgb.runtime.all_rows import AllRows
 from fastgb.runtime.hashing import random_words
-from fastgb.runtime.peers import Peers
 from fastgb.runtime.structs import Array
 from fastgb.tables import Streamed, Table
 from fastgb.training.validation import judge
@@ -21,9 +21,9 @@ from fastgb.training.validation import judge
 CLEAR_GAIN = 0.1  # of the loss: worth giving up one row's worth of a metric that is blind to probabilities
 
 
-def _are_same_rows(first: Array, second: Array, peers: Peers) -> bool:
+def _are_same_rows(first: Array, second: Array, all_rows: AllRows) -> bool:
     """From their hashes, in any order."""
-    return peers.total(int(first.sum()) - int(second.sum())) % 2**64 == 0
+    return all_rows.sum(int(first.sum()) - int(second.sum())) % 2**64 == 0
 
 
 def _hash_labels(examples: Examples, other: Examples) -> Array:
@@ -49,7 +49,7 @@ def _repeats_training_rows(dataset: Dataset, table: Table, examples: Examples) -
 
     if n_rows == n_training:
         labels = hash_values(dataset.examples.labels[members]), hash_values(examples.labels)
-        return _are_same_rows(*labels, examples.peers) and _are_same_rows(*whole_rows(), examples.peers)
+        return _are_same_rows(*labels, examples.all_rows) and _are_same_rows(*whole_rows(), examples.all_rows)
     if n_rows > n_training or dataset.is_streamed or isinstance(table, Streamed):  # hashing would cost those a pass
         return False
     training = dataset.row_hashes()[members]
@@ -80,7 +80,7 @@ class BestRound:
         self._slack = catalogue.worth_of_a_row(first, rows.examples)
         self._mean_loss: Callable[[], float] = lambda: 0.0
         if first not in ("loss", rows.loss.name) and rows.loss.has_value:
-            self._mean_loss = rows.loss.evaluator(rows.targets, rows.examples, rows.team)
+            self._mean_loss = rows.loss.evaluator(rows.targets, rows.examples, rows.threads)
         self.cost = math.inf  # the best value of the metric so far, signed so that lower is better
         self._loss = math.inf  # that of the round that is kept
         self._is_by_loss = False  # whether that round won by its loss
@@ -102,12 +102,12 @@ class BestRound:
         return True
 
 
-class Watcher:
+class Monitor:
     """It records every metric on every set. The one named `deciding` picks the best round, if there is a patience."""
 
     def __init__(self, sets: dict[str, Rows], deciding: str | None, params: Params, first_round: int) -> None:
         self._judges = {
-            name: judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.team)
+            name: judge(params.eval_metric, rows.loss, rows.targets, rows.examples, rows.threads)
             for name, rows in sets.items()
         }
         self._deciding = deciding

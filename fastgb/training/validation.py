@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.features.dataset import Dataset
-from fastgb.features.examples import Examples, read_examples
+from fastgb.data.dataset import Dataset
+from fastgb.data.examples import Examples, read_examples
 from fastgb.inference.predictor import Predictor
-from fastgb.kernels.layout import padded
+from fastgb.kernels.bins import padded
 from fastgb.losses.base import Loss, Targets
 from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.losses.links import apply_link
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.runtime.structs import Array
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Table
 
 
@@ -46,7 +46,7 @@ def _is_several(eval_set: Any) -> bool:
 
 
 def judge(
-    eval_metric: Any, loss: Loss, targets: Targets, examples: Examples, team: Team
+    eval_metric: Any, loss: Loss, targets: Targets, examples: Examples, threads: ThreadPool
 ) -> Callable[[], dict[str, float]]:
     """A function that gives each metric of the present scores, the deciding one first."""
     metrics: dict[str, Any] = {}
@@ -54,7 +54,7 @@ def judge(
         name = loss.name if each == "loss" else catalogue.name_of(each)
         metrics[f"{name}_{number}" if name in metrics else name] = each  # all lambdas have one name
     is_loss = {name: each in ("loss", loss.name) for name, each in metrics.items()}
-    own = loss.evaluator(targets, examples, team) if any(is_loss.values()) else float
+    own = loss.evaluator(targets, examples, threads) if any(is_loss.values()) else float
     others = {
         name: catalogue.scorer(each, examples, loss.classes, loss.n_outputs)
         for name, each in metrics.items()
@@ -83,7 +83,7 @@ def score_encoded(
     """Each metric of a model, on examples whose labels are as the loss encodes them."""
     targets = loss.targets(examples, padded(len(examples) or 1))
     targets.scores[:, : len(examples)] = raw_scores(predictor, table, examples, n_jobs)
-    return judge(eval_metric, loss, targets, examples, Team(1))()
+    return judge(eval_metric, loss, targets, examples, ThreadPool(1))()
 
 
 def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> Array:

@@ -11,16 +11,16 @@ import pandas as pd
 import pytest
 
 from fastgb import Booster, Dataset
-from fastgb.dask.exchange import Abandoned, Circle
+from fastgb.dask.exchange import Abandoned, WorkersRows
 from fastgb.dask.shard import Share, count_rows, fit_shares
 from fastgb.inference.predictor import Predictor
 from fastgb.params import Params
 from fastgb.runtime.arithmetic import exact_mean, exact_quantiles
-from fastgb.training.journal import Journal
+from fastgb.training.resuming.journal import Journal
 from tests.support import POLICIES, assert_same_model, make_table, make_weights
 
 
-class Threads(Circle):
+class Threads(WorkersRows):
     def __init__(self, rank, size, queues):
         super().__init__(rank, size)
         self.queues = queues
@@ -66,9 +66,9 @@ def fit_on_threads(settings, table, n_workers=3, cuts=(1, 700, 1900, 2000), eval
     """The eval set has two partitions, so that a third worker has none of it."""
     shares = [deal(table, n_workers, cuts), *([deal(eval_set, n_workers, [100])] if eval_set else [])]
 
-    def work(peers):
-        journal = journals[peers.rank] if journals else Journal([])
-        return fit_shares(Params(**settings), [each[peers.rank] for each in shares], peers, journal, 0.0)
+    def work(all_rows):
+        journal = journals[all_rows.rank] if journals else Journal([])
+        return fit_shares(Params(**settings), [each[all_rows.rank] for each in shares], all_rows, journal, 0.0)
 
     models = []
     for fit in on_threads(n_workers, work):
@@ -91,10 +91,10 @@ def assert_as_on_one_machine(settings, table, eval_set=None, **layout):
 
 @pytest.mark.parametrize("size", range(1, 10))
 def test_every_worker_gets_all_values_in_the_order_of_the_ranks(size):
-    def work(peers):
-        sums, peaks = np.full((2, 2), peers.rank), np.array([peers.rank % 3], np.uint8)
-        peers.combine([sums], [peaks])
-        return peers.reduce(str(peers.rank), operator.add), sums.tolist(), peaks[0]
+    def work(all_rows):
+        sums, peaks = np.full((2, 2), all_rows.rank), np.array([all_rows.rank % 3], np.uint8)
+        all_rows.combine([sums], [peaks])
+        return all_rows.reduce(str(all_rows.rank), operator.add), sums.tolist(), peaks[0]
 
     expected = "012345678"[:size], [[sum(range(size))] * 2] * 2, min(size - 1, 2)
     assert on_threads(size, work) == [expected] * size
@@ -106,10 +106,10 @@ def test_pooled_means_and_quantiles_are_those_of_all_the_values(is_weighted):
     values = np.r_[random.normal(size=97) * 10.0 ** random.integers(-30, 30, 97), 0.0, -0.0, 0.0]
     weights = random.integers(1, 5, 100).astype(float) if is_weighted else None
 
-    def work(peers):
-        own = slice(*[0, 0, 30, 100][peers.rank : peers.rank + 2])
+    def work(all_rows):
+        own = slice(*[0, 0, 30, 100][all_rows.rank : all_rows.rank + 2])
         part = None if weights is None else weights[own]
-        return exact_quantiles(values[own], levels, part, peers), exact_mean(values[own], part, peers)
+        return exact_quantiles(values[own], levels, part, all_rows), exact_mean(values[own], part, all_rows)
 
     expected = np.quantile(values, levels, method="inverted_cdf", weights=weights).tolist(), exact_mean(values, weights)
     assert on_threads(3, work) == [expected] * 3

@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.tree import DecisionTreeRegressor
 
 from fastgb import Booster
-from fastgb.growers import workspace
+from fastgb.growers import allocation
 from tests.reference import prediction, trees
 from tests.support import POLICIES, TASKS, audit, leaves_of, make_table, make_weights, nodes_by_path
 
@@ -132,6 +132,6 @@ def test_a_tiny_histogram_pool_gives_the_same_trees(internals, monkeypatch, poli
     X, y = make_table(12_000, 10, "two classes", missing=0.05)
     params = {"grow_policy": policy, "n_estimators": 3, "max_depth": 8, "min_samples_leaf": least_rows, "n_jobs": 2}
     expected = Booster(**params).fit(X, y)
-    monkeypatch.setattr(workspace, "POOL_BYTES", pool_bytes)
+    monkeypatch.setattr(allocation, "POOL_BYTES", pool_bytes)
     assert_frame_equal(nodes_by_path(Booster(**params).fit(X, y)), nodes_by_path(expected), check_exact=True)
     assert internals.trees[-1].n_slots <= 12 < internals.trees[0].n_slots

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from fastgb import Booster, FastGBClassifier, FastGBRegressor
 from fastgb.errors import NotFittedError
 from fastgb.tables import Schema
-from fastgb.tables.quick import RowReader
+from fastgb.tables.one_row import RowReader
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
 from tests.paired import fit_with_pairs
 from tests.support import make_table, run_python

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastgb import Booster
-from fastgb.features.derived import Derived, Feature
 from fastgb.formats import model_file
 from fastgb.inference.shap import explainer
+from fastgb.model.derived import Derived, Feature
 from tests.mixed import LEVELS, LIBRARIES, LOSSES, labels_for, make_frame, splits_of
 from tests.reference.shap import by_enumeration
 from tests.support import POLICIES, TASKS, leaves_of, make_table, make_weights

@@ -13,7 +13,7 @@ from fastgb.runtime import events
 from fastgb.runtime.compiler import KERNEL_NAMES, kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Struct
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from tests.support import fingerprint, make_table, make_weights
 
 
@@ -37,9 +37,9 @@ class Counting:
     def fit(self, n_runs, y):
         amount = Amount(value=100)
         program = Program(Stage(4, (count_rows, amount)), Stage(1, (count_nothing, amount)))
-        with Team(2) as team:
+        with ThreadPool(2) as threads:
             for _ in range(n_runs):
-                team.run(program)
+                threads.run(program)
 
 
 def check_accounts(frame):

@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from fastgb import Booster, Dataset, cross_validate, random_search
-from fastgb.features.related import equal
-from fastgb.features.related.hashes import hash_rows
-from fastgb.features.related.turns import Relation
-from fastgb.runtime.peers import ALONE
-from fastgb.runtime.team import Team
+from fastgb.data.related import equal
+from fastgb.data.related.hashes import hash_rows
+from fastgb.data.related.turns import Relation
+from fastgb.runtime.all_rows import IN_ONE_PROCESS
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Columns, Matrix, Sparse
 from tests.mixed import splits_of, text
 from tests.support import LENGTHS, assert_same_model
@@ -166,11 +166,11 @@ def test_copies_give_one_model_dense_sparse_or_in_batches():
 @pytest.mark.parametrize("n_rows", LENGTHS)
 def test_rows_share_a_hash_only_if_they_are_equal(n_rows):
     X = np.random.default_rng(n_rows).choice([0.0, -0.0, 1, -0.25, 3, np.nan, -np.nan, np.inf], (n_rows, 4))
-    hashes = hash_rows(Matrix(X), Team(1))
+    hashes = hash_rows(Matrix(X), ThreadPool(1))
     values = [str(row) for row in (X + 0.0).tolist()]
     assert_array_equal(pd.factorize(hashes)[0], pd.factorize(np.array(values))[0])
     for table in Sparse(csr_array(X)), Columns(list(X.astype(np.float32).T)):
-        assert_array_equal(hash_rows(table, Team(1)), hashes)
+        assert_array_equal(hash_rows(table, ThreadPool(1)), hashes)
 
 
 @pytest.mark.parametrize("rows_a_range", [10**6, 70])
@@ -181,5 +181,7 @@ def test_sets_of_equal_rows_equal_a_row_by_row_reference(monkeypatch, rows_a_ran
     hashes = generator.choice(generator.integers(2**64, size=300, dtype=np.uint64), 500)
     earlier = [np.flatnonzero(hashes[: row + 1] == hashes[row]) for row in range(500)]
     expected = [rows[(len(rows) - 1) // most_rows * most_rows] for rows in earlier]
-    assert_array_equal(equal.first_equals(hashes, np.arange(500), np.full(500, most_rows), ALONE), expected)
-    assert set(equal.repeated_rows(hashes, ALONE)) >= set(np.flatnonzero(pd.Series(hashes).duplicated(keep=False)))
+    assert_array_equal(equal.first_equals(hashes, np.arange(500), np.full(500, most_rows), IN_ONE_PROCESS), expected)
+    assert set(equal.repeated_rows(hashes, IN_ONE_PROCESS)) >= set(
+        np.flatnonzero(pd.Series(hashes).duplicated(keep=False))
+    )

@@ -10,10 +10,10 @@ from scipy.special import expit
 from sklearn.model_selection import KFold
 
 from fastgb import Booster, Dataset, cross_validate
-from fastgb.features.levels import LevelLearner
-from fastgb.features.statistics import Source
+from fastgb.encoding.level_learner import LevelLearner
+from fastgb.encoding.target_statistics import Source
 from fastgb.params import Params
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.selection.folds import Folds
 from tests.mixed import copies, splits_of, text
 from tests.support import assert_same_model, stages_of
@@ -116,7 +116,7 @@ def test_counts_equal_a_row_by_row_reference(kinds):
     generator = np.random.default_rng(0)
     levels, time, groups = generator.integers([[9], [14], [25]], size=(3, 200), dtype=np.int32)
     given = {name: values for name, values in {"time": time, "groups": groups}.items() if name in kinds}
-    learner = LevelLearner(Dataset(levels[:, None], time, **given).turns, None, [], None, 0, Team(1))
+    learner = LevelLearner(Dataset(levels[:, None], time, **given).turns, None, [], None, 0, ThreadPool(1))
     ((by_row, by_level),), stages = learner.counts([Source(levels, 9)]), stages_of(learner.order)
     is_earlier = stages < stages[:, None]
     is_seen = is_earlier & (levels == levels[:, None]) & ((groups != groups[:, None]) | ("groups" not in kinds))

@@ -8,7 +8,7 @@ from fastgb.runtime.compiler import kernel
 from fastgb.runtime.events import END, KERNEL, N_THREADS, PROGRAM, STAGE, START, TASK, WORK, logging_events
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Struct
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 
 
 class Amount(Struct):
@@ -30,9 +30,9 @@ def silent(amount: Amount) -> None:
 def run_logged(n_threads, n_runs=1):
     amount, batches = Amount(value=2**40), []
     program = Program(Stage(6, (odd_tasks_work, amount)), Stage(1, (silent, amount)))
-    with logging_events(lambda batch: batches.append(batch.copy())), Team(n_threads) as team:
+    with logging_events(lambda batch: batches.append(batch.copy())), ThreadPool(n_threads) as threads:
         for _ in range(n_runs):
-            team.run(program)
+            threads.run(program)
     return batches
 
 

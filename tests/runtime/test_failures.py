@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from fastgb import Booster
-from fastgb.inference.desk import BoundKernel
+from fastgb.inference.buffers import BoundKernel
 from fastgb.runtime import native, numba_internals
 from fastgb.runtime.atomics import call_kernel
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Longs, Struct
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import load, store
 from tests.mixed import LEVELS, make_frame
 from tests.support import POLICIES, make_table
@@ -38,15 +38,15 @@ def write_four(words: Words, task: int) -> None:
 
 @pytest.mark.parametrize("function", [read_one, read_four, write_four])
 def test_a_checked_access_past_the_end_is_an_error_on_any_thread(monkeypatch, function):
-    checked, words, threads = Kernel(function), Words(values=np.zeros(20, np.int64)[:10]), threading.active_count()
+    checked, words, before = Kernel(function), Words(values=np.zeros(20, np.int64)[:10]), threading.active_count()
     with monkeypatch.context() as patch:
         patch.setattr(numba_internals, "checks_bounds", lambda: True)
         within, past = (Program(Stage(n_tasks, (checked, words))) for n_tasks in (7, 8))
-    with Team(3) as team:
-        team.run(within)
+    with ThreadPool(3) as threads:
+        threads.run(within)
         with pytest.raises(IndexError, match=f"{function.__name__} reached outside an array"):
-            team.run(past)
-    assert threading.active_count() == threads
+            threads.run(past)
+    assert threading.active_count() == before
 
 
 def count_in_steps(words: Words, task: int) -> None:
@@ -69,16 +69,16 @@ def test_any_other_failure_of_a_kernel_is_told_as_it_is(is_called_by_another):
     failing(words, 4)
     with pytest.raises(RuntimeError, match=message):
         failing(words, 5)
-    with Team(3) as team, pytest.raises(RuntimeError, match=message):
-        team.run(Program(Stage(8, (failing, words))))
+    with ThreadPool(3) as threads, pytest.raises(RuntimeError, match=message):
+        threads.run(Program(Stage(8, (failing, words))))
     bound = BoundKernel(failing, words.address, 5)
     with pytest.raises(RuntimeError, match=message):
         raise bound.error(bound.run())
 
 
 def test_an_error_in_a_mapped_function_reaches_the_caller():
-    with Team(3) as team, pytest.raises(ZeroDivisionError):
-        team.map(lambda number: 1 / number, range(-5, 5))
+    with ThreadPool(3) as threads, pytest.raises(ZeroDivisionError):
+        threads.map(lambda number: 1 / number, range(-5, 5))
 
 
 def test_an_error_in_a_users_loss_reaches_the_caller_and_leaves_no_thread():

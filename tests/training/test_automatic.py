@@ -9,8 +9,8 @@ from fastgb import Booster, Dataset
 from fastgb.errors import NoEffectWarning
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
-from fastgb.training import automatic
-from fastgb.training.automatic import _leaf_scale
+from fastgb.training.automatic import fit as automatic
+from fastgb.training.automatic.fit import _leaf_scale
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(1500, 6))

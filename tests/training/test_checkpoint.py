@@ -15,7 +15,7 @@ from fastgb import Booster, Checkpoint, Dataset, FastGBRegressor
 from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.formats import container
 from fastgb.growers.grower import Grower
-from fastgb.kernels.nodes import NODE
+from fastgb.kernels.tree import NODE
 from tests.support import ROOT, assert_same_model, make_table, make_weights
 
 NUMBERS, y = make_table(900, missing=0.05)
@@ -134,7 +134,7 @@ def test_a_failed_write_is_tried_again_before_the_next_is_due(monkeypatch, tmp_p
 
     write, exists = container.write, []
     monkeypatch.setattr(container, "write", write_later)
-    monkeypatch.setattr("fastgb.training.checkpoint.RETRY_SECONDS", 0)
+    monkeypatch.setattr("fastgb.training.resuming.checkpoint.RETRY_SECONDS", 0)
     callbacks = [Checkpoint(tmp_path / "fit", 1e6), lambda _: exists.append((tmp_path / "fit").exists())]
     with pytest.warns(CheckpointWarning):
         Booster(n_estimators=3).fit(X, y, callbacks=callbacks)

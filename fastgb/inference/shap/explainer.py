@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from fastgb.inference.inputs import code_tile, coding_of
-from fastgb.inference.packing import TILE, Packed
-from fastgb.inference.recipe import Recipe
+from fastgb.inference.coding import code_tile, coding_of
+from fastgb.inference.feature_plan import FeaturePlan
+from fastgb.inference.packing import PREDICTION_TILE, Packed
 from fastgb.inference.shap.paths import paths_of
 from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Group, Sums, explain_tile, fill_table
 from fastgb.inference.shap.walking import BLOCK, slots_for
 from fastgb.model.model import Model
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import CACHE_LINE, Array, aligned
-from fastgb.runtime.team import Team
+from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.threads import threads_for
 from fastgb.tables import Table
 
@@ -52,8 +52,8 @@ def _room_for(shape: tuple[int, int, int]) -> Array:
 class Explainer:
     """It holds no state between calls, so threads may share it."""
 
-    def __init__(self, model: Model, packed: Packed, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, model: Model, packed: Packed, plan: FeaturePlan) -> None:
+        self._recipe = plan
         player_of, players = _players(model)
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
@@ -71,14 +71,14 @@ class Explainer:
         self._without_tables = [self._group(each, np.zeros(len(each), np.int64)) for each in self._groups]
 
     def _group(self, trees: Array, n_cells: Array) -> Group:
-        n_pieces = (n_cells > 0) * -(-self._n_patterns[trees] // TILE)
+        n_pieces = (n_cells > 0) * -(-self._n_patterns[trees] // PREDICTION_TILE)
         places = np.repeat(np.arange(len(trees)), n_pieces)
-        firsts = TILE * (np.arange(len(places)) - np.searchsorted(places, places))
+        firsts = PREDICTION_TILE * (np.arange(len(places)) - np.searchsorted(places, places))
         starts = np.where(n_cells, np.cumsum(n_cells) - n_cells, NO_TABLE)
         return Group(trees=trees, table_starts=starts, pieces=np.column_stack([places, firsts]))
 
     def explain(self, table: Table, n_jobs: int | None) -> Array:
-        paths, n_tiles = self._paths, -(-table.n_rows // TILE)
+        paths, n_tiles = self._paths, -(-table.n_rows // PREDICTION_TILE)
         out = _room_for((table.n_rows, len(self._base), table.n_columns + 1))
         out[:, :, -1] = self._base
         groups, most_cells = self._without_tables, 0
@@ -93,7 +93,7 @@ class Explainer:
             tables=np.empty(most_cells),
             slots=slots_for(paths, n_threads),
             of_tree=aligned((n_threads, paths.trees["n_players"].max(initial=1) * BLOCK), np.float64),
-            totals=aligned((n_threads, max(1, n_players) * TILE), np.float64),
+            totals=aligned((n_threads, max(1, n_players) * PREDICTION_TILE), np.float64),
             has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),
             column_starts=self._column_starts,
             columns=self._columns,
@@ -104,6 +104,6 @@ class Explainer:
             if len(group.pieces):
                 stages.append(Stage(len(group.pieces), (fill_table, paths, sums, group)))
             stages.append(Stage(n_tiles, (code_tile, coding), (explain_tile, paths, sums, group)))
-        with Team(n_threads) as team:
-            team.run(Program(*stages))
+        with ThreadPool(n_threads) as threads:
+            threads.run(Program(*stages))
         return out

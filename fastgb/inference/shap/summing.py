@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, uint8, uint16
 
-from fastgb.inference.inputs import Coding
-from fastgb.inference.packing import TILE
+from fastgb.inference.coding import Coding
+from fastgb.inference.packing import PREDICTION_TILE
 from fastgb.inference.shap.paths import Paths
 from fastgb.inference.shap.walking import BLOCK, Slots, goes_right, walk
 from fastgb.runtime.compiler import inline, kernel
@@ -19,7 +19,7 @@ from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.vectors import astype, counting, full, load, store, with_lane
 
 MAX_TESTS = 16  # of a tree with a table
-PATTERN_BYTES = MAX_TESTS * TILE
+PATTERN_BYTES = MAX_TESTS * PREDICTION_TILE
 NO_TABLE = -1
 PATTERN_TESTS = np.arange(MAX_TESTS, dtype=np.int64) << 8  # for a lane of zeros and ones for each bit of a pattern
 
@@ -53,9 +53,9 @@ def fill_table(paths: Paths, sums: Sums, group: Group, piece: int, thread: int) 
     place, first = group.pieces[piece][0], group.pieces[piece][1]
     tree, table = paths.trees[group.trees[place]], skip(sums.tables, group.table_starts[place])
     lanes, values, n_patterns = on_stack(uint8, PATTERN_BYTES), sums.of_tree[thread], _n_patterns(tree)
-    for pattern in range(first, min(first + TILE, n_patterns), BLOCK):
+    for pattern in range(first, min(first + PREDICTION_TILE, n_patterns), BLOCK):
         for bit in range(tree.n_tests):
-            store(lanes, bit * TILE, astype((counting(uint16, BLOCK) + pattern) >> bit & 1, uint8))
+            store(lanes, bit * PREDICTION_TILE, astype((counting(uint16, BLOCK) + pattern) >> bit & 1, uint8))
         walk(paths, sums.slots, thread, tree, sums.pattern_tests, lanes, BLOCK, values)
         for player in range(tree.n_players):
             store(table, player * n_patterns + pattern, load(values, player * BLOCK, BLOCK))
@@ -65,14 +65,14 @@ def fill_table(paths: Paths, sums: Sums, group: Group, piece: int, thread: int) 
 def _add_looked_up(paths: Paths, tree: Any, table: Doubles, lanes: Bytes, count: int, totals: Doubles) -> None:
     tests = skip(paths.tests, tree.first_test)
     players = skip(paths.players, tree.first_player)
-    patterns = on_stack(uint16, TILE)
+    patterns = on_stack(uint16, PREDICTION_TILE)
     for row in range(0, count, BLOCK):
         some = full(0, uint16, BLOCK)
         for bit in range(tree.n_tests - 1, -1, -1):
             some = some + some + astype(goes_right(skip(lanes, row), tests[bit]), uint16)
         store(patterns, row, some)
     for player in range(tree.n_players):
-        values, total = skip(table, player * _n_patterns(tree)), skip(totals, players[player] * TILE)
+        values, total = skip(table, player * _n_patterns(tree)), skip(totals, players[player] * PREDICTION_TILE)
         for row in range(0, count, 8):
             found = full(0, float64, 8)
             for lane in range(8):
@@ -87,7 +87,7 @@ def _add_walked(paths: Paths, sums: Sums, thread: int, tree: Any, count: int) ->
         lanes = skip(sums.coding.lanes[thread], row)
         walk(paths, sums.slots, thread, tree, tests, lanes, min(BLOCK, count - row), values)
         for player in range(tree.n_players):
-            at = paths.players[tree.first_player + player] * TILE + row
+            at = paths.players[tree.first_player + player] * PREDICTION_TILE + row
             store(totals, at, load(totals, at, BLOCK) + load(values, player * BLOCK, BLOCK))
 
 
@@ -98,7 +98,7 @@ def _credit(sums: Sums, thread: int, first_row: int, count: int, output: int) ->
     for player in range(len(sums.column_starts) - 1):
         if not has_total[player]:
             continue
-        total = skip(sums.totals[thread], player * TILE)
+        total = skip(sums.totals[thread], player * PREDICTION_TILE)
         first = sums.column_starts[player]
         end = sums.column_starts[player + 1]
         part = 1 / (end - first)
@@ -112,7 +112,7 @@ def _credit(sums: Sums, thread: int, first_row: int, count: int, output: int) ->
 
 @kernel
 def explain_tile(paths: Paths, sums: Sums, group: Group, tile: int, thread: int) -> None:
-    count = min(TILE, sums.coding.n_rows - tile * TILE)
+    count = min(PREDICTION_TILE, sums.coding.n_rows - tile * PREDICTION_TILE)
     for place in range(len(group.trees)):
         tree, start = paths.trees[group.trees[place]], group.table_starts[place]
         if start == NO_TABLE:
@@ -122,4 +122,4 @@ def explain_tile(paths: Paths, sums: Sums, group: Group, tile: int, thread: int)
         for player in range(tree.n_players):
             sums.has_total[thread][paths.players[tree.first_player + player]] = 1
         if place + 1 == len(group.trees) or paths.trees[group.trees[place + 1]].output != tree.output:
-            _credit(sums, thread, tile * TILE, count, tree.output)
+            _credit(sums, thread, tile * PREDICTION_TILE, count, tree.output)

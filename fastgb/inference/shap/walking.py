@@ -16,7 +16,7 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float64, int8, uint8
 
-from fastgb.inference.packing import TILE
+from fastgb.inference.packing import PREDICTION_TILE
 from fastgb.inference.shap.paths import Paths
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import skip
@@ -55,7 +55,7 @@ def slots_for(paths: Paths, n_threads: int) -> Slots:
 @inline
 def goes_right(lanes: Bytes, test: int) -> Vector:
     """1 or 0 for each row of a block."""
-    return astype(view(load(lanes, (test >> 8) * TILE, BLOCK), int8) > full(test, int8, BLOCK), uint8)
+    return astype(view(load(lanes, (test >> 8) * PREDICTION_TILE, BLOCK), int8) > full(test, int8, BLOCK), uint8)
 
 
 @inline

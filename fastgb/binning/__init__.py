@@ -1,0 +1,1 @@
+"""From a table's numeric values to bins."""

@@ -1,0 +1,1 @@
+"""From levels and from pairs of columns to features that trees can split on."""

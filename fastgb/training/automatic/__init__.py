@@ -1,0 +1,1 @@
+"""A fit without `n_estimators`, which chooses its own settings."""

@@ -1,0 +1,1 @@
+"""Adding trees to an earlier model, as `init_model` asks."""

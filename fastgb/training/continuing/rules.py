@@ -1,0 +1,75 @@
+"""Going on from an earlier model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastgb.data.dataset import Dataset
+from fastgb.losses.base import Loss
+from fastgb.losses.classification import class_numbers, distinct
+from fastgb.model.constraints import broken_signs, keeps_to_sets
+from fastgb.model.model import Fit, Model
+from fastgb.params import Params
+from fastgb.tables import Schema
+from fastgb.training.constraints import read_rules, read_signs
+
+
+def inherit(given: Params, earlier: Params, schema: Schema) -> Params:
+    """What defines the earlier model stays unless it is given: its loss, its class weights and its constraints."""
+    if given.loss is None and earlier.loss is None:
+        raise ValueError("init_model was fitted with a user's loss, which a file does not hold. Pass it again as loss.")
+    names = ["class_weight", "interaction_constraints", "monotone_constraints"]
+    if given.loss in (None, earlier.loss):
+        names += ["loss", "quantiles", "huber_delta", "tweedie_power", "calibrate"]
+    if given.monotone_constraints is not None and earlier.monotone_constraints:
+        signs = read_signs(earlier.monotone_constraints, schema) | read_signs(given.monotone_constraints, schema)
+        given = replace(given, monotone_constraints={schema.names[j]: sign for j, sign in signs.items()})
+    return replace(given, **{name: getattr(earlier, name) for name in names if getattr(given, name) is None})
+
+
+def check_constraints(params: Params, model: Model) -> None:
+    """New trees cannot mend what the earlier ones break."""
+    rules = read_rules(params, model.schema)
+    if rules.signs and (broken := broken_signs(model, rules.signs)):
+        raise ValueError(
+            f"The trees of init_model were not held to the monotone constraint on {model.schema.names[broken[0]]!r}, "
+            "so the continued model would break it. Set it to 0 in monotone_constraints, or fit a new model."
+        )
+    if rules.sets and not keeps_to_sets(model, rules.sets):
+        raise ValueError(
+            "The trees of init_model join columns that interaction_constraints keeps apart, so the continued model "
+            "would too. Set interaction_constraints=[], or fit a new model."
+        )
+
+
+def check_new_levels(params: Params, earlier: Schema, extended: Schema) -> None:
+    """The earlier trees score a new level as an unseen one, wherever it stands in its column's order."""
+    for j in read_rules(params, earlier).signs:
+        if j in earlier.categorical and len(extended.column(j).levels) > len(earlier.column(j).levels):
+            raise ValueError(
+                f"Column {earlier.names[j]!r} has new levels, at which the trees of init_model would break its "
+                "monotone constraint. Set it to 0 in monotone_constraints, or fit a new model."
+            )
+
+
+def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
+    model = earlier.model
+    if (model.link, len(model.start)) != (loss.link, loss.n_outputs):
+        raise ValueError(
+            f"init_model has {len(model.start)} output(s) and the link {model.link}, "
+            f"but the loss {loss.name} has {loss.n_outputs} and {loss.link}. Use the loss that it was fitted with."
+        )
+    model.checked(dataset.examples.offset)
+    labels = dataset.examples.labels
+    if model.classes is not None and len(new := labels[class_numbers(labels, model.classes) < 0]):
+        raise ValueError(
+            f"The classes {distinct(new)[:5].tolist()} are not among init_model's. Drop those rows, or fit a new model."
+        )
+
+
+def joined_history(earlier: Fit, history: dict[str, list[float]]) -> dict[str, list[float]]:
+    n_rounds = earlier.model.forest.n_rounds
+    return {
+        name: (earlier.history.get(name, []) + [np.nan] * n_rounds)[:n_rounds] + scores
+        for name, scores in history.items()
+    }

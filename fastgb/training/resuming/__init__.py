@@ -1,0 +1,1 @@
+"""Going on after a crash: the trees so far are kept, and replayed."""

@@ -1,0 +1,171 @@
+"""A fit's journal in a file, beside the model so far."""
+
+import errno
+import hashlib
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fastgb.data.examples import Examples
+from fastgb.errors import CheckpointWarning, ModelFileError
+from fastgb.formats import container, model_file
+from fastgb.kernels.tree import NODE
+from fastgb.model.model import Fit
+from fastgb.params import Params
+from fastgb.runtime.structs import Array
+from fastgb.tables import Matrix, Schema, Sparse, Table, values_to_parts
+from fastgb.training.problem import Problem
+from fastgb.training.resuming.journal import Journal, Record, describe
+
+_CELLS_AT_ONCE = 2**20
+RETRY_SECONDS = 5.0  # a reader has let go of the file by then, and a full disk is not tried at every round
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A callback that saves a fit every so often. If the file is there when the same fit starts, it goes on from it."""
+
+    path: str | os.PathLike[str]
+    every_seconds: float = 60.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise TypeError(f"A Checkpoint needs the path of a file, but was given {self.path!r}.")
+        if not isinstance(self.every_seconds, Real) or not self.every_seconds >= 0:
+            raise ValueError(f"every_seconds must be a number from 0 up, but is {self.every_seconds!r}.")
+
+
+def _cells(table: Table) -> Iterator[Array]:
+    for _, piece in table.pieces():
+        if isinstance(piece, Sparse):
+            yield from (piece.matrix.indptr, piece.matrix.indices, piece.matrix.data)
+        elif isinstance(piece, Matrix):
+            yield from np.array_split(piece.values, piece.values.size // _CELLS_AT_ONCE + 1)
+        else:
+            yield from piece.columns(range(piece.n_columns))
+
+
+def _beside(examples: Examples) -> list[Array | None]:
+    return [examples.labels, examples.weights, examples.offset, examples.groups, examples.time]
+
+
+def _inputs(problem: Problem) -> Iterator[Any]:
+    named = [problem.dataset.schema.to_parts()]
+    named += [] if problem.loss.classes is None else [values_to_parts(problem.loss.classes, "classes")]
+    for header, arrays in named:
+        yield from (header, *arrays.values())
+    yield problem.dataset.is_member
+    yield problem.dataset.clues.date_order is None
+    for table, examples in (problem.dataset.whole_table(), problem.examples), *problem.eval_sets:
+        yield from _beside(examples)
+        yield from _cells(table)
+    if problem.earlier:
+        yield from (problem.earlier.start, *problem.earlier.forest.arrays().values())
+        yield from (each.values for each in problem.earlier.derived.features)
+
+
+def _digest(problem: Problem) -> str:
+    digest = hashlib.sha256()
+    for each in _inputs(problem):
+        digest.update(np.ascontiguousarray(each).data if isinstance(each, np.ndarray) else repr(each).encode())
+    return digest.hexdigest()
+
+
+def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record]:
+    name = repr(os.fspath(path))
+    try:
+        header, arrays = container.read(path)
+        if "runs" not in header:
+            raise ModelFileError(f"{name} is a saved model, not a checkpoint. Give the checkpoint another path.")
+        others = [what for what, own in identity.items() if header[what] != own]
+        records = []
+        for number, (signature, stop_reason) in enumerate(header["runs"]):
+            trees = np.split(arrays[f"nodes_{number}"].view(NODE), arrays[f"ends_{number}"])[:-1]
+            records.append(Record(signature, [each.tobytes() for each in trees], stop_reason))
+    except FileNotFoundError:
+        return []
+    except ModelFileError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelFileError(f"The checkpoint {name} is damaged: {error}. Remove it to start afresh.") from error
+    if others:
+        raise ValueError(
+            f"The checkpoint {name} is of a fit with other {' and '.join(others)}. Remove it, or give another path."
+        )
+    return records
+
+
+def _check_folder(path: str | os.PathLike[str]) -> None:
+    """A mistyped path is refused at the start, since failed writes will not stop the fit."""
+    folder = os.path.dirname(os.path.realpath(path))
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(errno.ENOENT, "The checkpoint's folder does not exist", folder)
+
+
+class SavedJournal(Journal):
+    def __init__(
+        self, checkpoint: Checkpoint, params: Params, problem: Problem, complete: Callable[[Fit], Fit]
+    ) -> None:
+        """`complete` makes a run's outcome into what a user would get."""
+        _check_folder(checkpoint.path)
+        self._identity = {"settings": describe(params) + repr(problem.loss.fingerprint), "data": _digest(problem)}
+        super().__init__(_read(checkpoint.path, self._identity))
+        self._checkpoint, self._complete, self._due = checkpoint, complete, -math.inf
+        self._schema: Schema = problem.dataset.schema
+        self._longest: list[Fit] = []
+        self._is_failing = False
+
+    def _longest_with(self, outcome: Fit) -> Fit:
+        """The model so far is that of the longest run, among those on the user's columns."""
+        fits = [outcome, *self._longest]
+        return max(fits, key=lambda each: (each.model.schema is self._schema, each.model.forest.n_rounds))
+
+    def add_round(self, trees: list[bytes], so_far: Callable[[], Fit]) -> None:
+        super().add_round(trees, so_far)
+        if time.monotonic() >= self._due:
+            longest = self._longest_with(so_far())
+            self._save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+            wait = self._checkpoint.every_seconds
+            if self._is_failing:
+                wait = min(wait, RETRY_SECONDS)
+            self._due = time.monotonic() + wait
+
+    def close(self, n_trees: int, outcome: Fit) -> None:
+        super().close(n_trees, outcome)
+        self._longest = [self._longest_with(outcome)]
+
+    def finish(self, fit: Fit) -> None:
+        """Save the whole fit."""
+        if error := self._try_writing(fit):
+            message = f"The fit has ended, but its checkpoint is out of date: {error}. Save the model itself."
+            warnings.warn(message, CheckpointWarning, stacklevel=2)
+
+    def _save(self, fit: Fit) -> None:
+        error = self._try_writing(fit)
+        if error and not self._is_failing:
+            message = f"The checkpoint could not be written: {error}. The fit goes on, and will try again."
+            warnings.warn(message, CheckpointWarning, stacklevel=2)
+        self._is_failing = error is not None
+
+    def _try_writing(self, fit: Fit) -> str | None:
+        """Why it failed, if it did: a full disk, say, or on Windows a reader that has the file open."""
+        try:
+            self._write(fit)
+        except (OSError, MemoryError) as error:
+            return f"{type(error).__name__}: {error}"
+        return None
+
+    def _write(self, fit: Fit) -> None:
+        header, arrays = model_file.to_parts(fit)
+        for number, (_, trees, _) in enumerate(self.records):
+            arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
+            arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize
+        runs = [[each.signature, each.stop_reason] for each in self.records]
+        container.write(self._checkpoint.path, header | self._identity | {"runs": runs}, arrays)
