@@ -21,7 +21,7 @@ FIT_STAGES = {
     "binning": {"fill_tile"},
     "gradients": {"gradients"},
     "adding": {"gather", "sweep"},
-    "scan": {"scan_nodes", "scan_level", "best_of_level"},
+    "scan": {"scan_nodes", "scan_depth", "best_of_depth"},
     "route": {"route"},
     "leaf_sums": {"sum_leaves"},
 }

@@ -28,9 +28,12 @@ class Internals:
         return binned.edges_of(column)[:-1], binned.column(column)[: len(dataset)]
 
     def record(self, grower):
-        rows, scales = grower.rows, grower.scales
-        width = 2 if scales.count_bits else 1
-        step, stored = grower.steps[width], rows.gradients.derivatives[grower.tree.output][: 2 * rows.n_rows]
+        rows = grower.rows
+        scales = grower.settings.scales
+        width = scales.width
+        work = grower.workspaces[width]
+        layout = work.layout
+        stored = rows.gradients.derivatives[grower.tree.output][: 2 * rows.n_rows]
         units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit
         slots = grower.tree.nodes["slot"][: grower.tree.n_nodes].copy()
 
@@ -38,27 +41,27 @@ class Internals:
             """[code][hessian, gradient], or None if the node kept none. Only the last tree's are still there."""
             if slots[node] == NO_SLOT:
                 return None
-            (lane,) = np.flatnonzero(np.append(rows.bins.features, -1)[step.lanes.columns] == feature)
-            group = step.lanes.groups[lane // LANES]
-            sums = step.histograms.pool[slots[node], group["start"] * width :][: group["size"] * width]
-            return sums.view(np.int64 if width == 2 else np.int32).reshape(-1, 2, LANES)[:, :, lane % LANES]
+            (place,) = np.flatnonzero(np.append(rows.bins.features, -1)[layout.columns] == feature)
+            group = layout.groups[place // LANES]
+            sums = work.histograms.kept[slots[node], group["start"] * width :][: group["size"] * width]
+            return sums.view(np.int64 if width == 2 else np.int32).reshape(-1, 2, LANES)[:, :, place % LANES]
 
         self.trees.append(
             SimpleNamespace(
                 stored=stored.reshape(-1, 2).copy(),  # [row][hessian, gradient], in the engine's units
-                pairs=stored.reshape(-1, 2) * units,
+                derivatives=stored.reshape(-1, 2) * units,
                 is_drawn=np.unpackbits(rows.drawn.members, count=rows.n_rows, bitorder="little").astype(bool),
                 is_wide=width == 2,
-                steps=(scales.hessian, scales.gradient),
+                scales=(scales.hessian, scales.gradient),
                 count_bits=scales.count_bits,
                 key=scales.key,
                 running_sums=running_sums,
-                can_sweep=len(step.swept) > 0,
-                n_bundles=step.lanes.units["n_bundles"].sum(),
-                n_bands=np.count_nonzero(step.lanes.units["row_starts"]),
-                features=np.sort(rows.bins.features[step.lanes.is_drawn != 0]),
-                features_key=step.lanes.key,
-                n_slots=len(step.histograms.pool),
+                can_sweep=len(work.swept_builds) > 0,
+                n_bundles=layout.panels["n_bundles"].sum(),
+                n_sparse_panels=np.count_nonzero(layout.panels["row_starts"]),
+                features=np.sort(rows.bins.features[layout.is_drawn != 0]),
+                features_key=layout.key,
+                n_slots=len(work.histograms.kept),
                 n_threads=rows.threads.n_threads,
             )
         )

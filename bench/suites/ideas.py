@@ -22,7 +22,6 @@ def _changes(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     single = params | {"variants": None, "n_models": 1}
     stopped = {"early_stopping_rounds": params["n_estimators"], "validation_fraction": 0.1}
     return SWITCHES | {
-        "tempering": params | {"leaf_scale": 1.0},
         "mixing": params | {"variants": None},
         "averaging": single,
         "averaging and refit": single | stopped,

@@ -1,1 +1,1 @@
-"""The three orders of growth, and the step that they share."""
+"""Growing one tree at a time from the kernels: depthwise, symmetric or leafwise. Start at `grower.py`."""

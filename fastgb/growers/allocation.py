@@ -1,134 +1,118 @@
-"""The memory in which trees grow, allocated once for a fit. Most of it is never touched, and then costs nothing."""
+"""Allocate a run's workspace, and decide how its work is shared among threads. That never changes the model.
+
+Most of the memory is never touched, and then costs nothing.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.growers.leafwise import SPLITS_PER_LEAF
-from fastgb.growers.panels import Arrangement
+from fastgb.growers.exchange import room_to_combine
+from fastgb.growers.panels import Panels
 from fastgb.growers.rows import TrainingRows
-from fastgb.growers.scales import Scaler
 from fastgb.kernels.bins import LANES, MAX_CODES
 from fastgb.kernels.histograms import CACHED_ROWS
-from fastgb.kernels.huber import FEWEST_DELTAS, FEWEST_ROWS
-from fastgb.kernels.leaves import SUMS, LeafSums
 from fastgb.kernels.partition import SLACK
-from fastgb.kernels.tree import NODE, Tree
-from fastgb.kernels.workspace import CANDIDATE, JOB, MAX_RUN, MAX_SWEPT, Histograms, Scales, Step
-from fastgb.params import MAX_DEPTH, MAX_LEAVES, Params
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.kernels.workspace import BUILD, CANDIDATE, MAX_BLOCKS_AT_ONCE, MAX_SWEPT, Histograms, Scales, Workspace
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import aligned, scratch
 
-POOL_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
-PARTIAL_BYTES = 256 * 2**20
-CACHED_BYTES = 12 * 2**20  # below this, asking for bins ahead of time costs more than it saves
-LEAST_PIECES = 4  # of a shard, for idle threads to take over
-ROWS_A_SHARD, MOST_SHARDS = 2**13, 16  # past these, clearing and merging partial histograms outweighs the adds
+KEPT_BYTES = 512 * 2**20  # past this, histograms are not kept, and both children are built from their rows
+PARTIAL_BYTES = 256 * 2**20  # past this, fewer nodes are swept
+CACHED_BYTES = 12 * 2**20  # of bins and derivatives: below this, prefetching them costs more than it saves
+# Threads that add to the same panel each need partial histograms. Past these, clearing and merging outweighs the adds.
+LEAST_ROWS_PER_ADDER = 2**13
+MOST_ADDERS = 16
+TASKS_PER_ADDER = 4  # at least, for idle threads to take over
+SCAN_TASKS_TIMES_COLUMNS = 64  # a symmetric tree of fewer columns gets subtotals, so that threads have tasks
 
 
-def make_tree(params: Params, n_rows: int) -> Tree:
-    max_depth, is_symmetric = params.max_depth or MAX_DEPTH, params.grow_policy == "symmetric"
-    max_leaves = min(MAX_LEAVES if is_symmetric else params.max_leaves or MAX_LEAVES, 2**max_depth, max(2, n_rows))
-    max_splits = max_leaves * (SPLITS_PER_LEAF if params.grow_policy == "leafwise" else 1)
-    splits, opened, queue, leaves = aligned((4, max_splits + 1), np.int32)
-    return Tree(
-        nodes=aligned(2 * max_splits + 1, NODE),
-        splits=splits,
-        opened=opened,
-        queue=queue,
-        leaves=leaves,
-        max_depth=max_depth,
-        max_leaves=max_leaves,
-        is_symmetric=is_symmetric,
-    )
+class _Sweeping(NamedTuple):
+    """How the sweep is done. See `Workspace` for the first three."""
+
+    n_panel_shares: int
+    n_block_shares: int
+    most_blocks_at_once: int
+    least_rows: int  # of a node that is swept
+    most_nodes: int  # in an expansion
 
 
-def make_scaler(params: Params, rows: TrainingRows) -> Scaler:
-    tree, loss = rows.tree, rows.loss
-    is_reweighted = rows.examples.weights is not None or (rows.undrawn is not None and params.sampling == "gradient")
-    # The stored gradients and hessians are in units that keep them within float32.
-    hessian_unit, gradient_unit = loss.hessian_unit * rows.weight_unit, loss.gradient_unit * rows.weight_unit
-    sums = LeafSums(
-        sums=aligned((rows.threads.n_threads, SUMS * (tree.max_leaves + tree.max_leaves % 2)), np.int64),
-        lean=aligned(tree.max_depth * tree.is_symmetric, np.float64),
-        own_steps=aligned(tree.max_leaves * loss.leaves_are_quantiles, np.float64),
-        l1=params.reg_alpha / gradient_unit,
-        l2=params.reg_lambda / hessian_unit,
-        max_step=loss.max_step * min(max(0.3 / params.learning_rate, 1), 3),  # a low rate is a brake of its own
-        step_unit=gradient_unit / hessian_unit,
-        learning_rate=params.learning_rate,
-    )
-    scaler = Scaler(
-        scales=Scales(),
-        sums=sums,
-        least_count=params.min_samples_leaf,
-        least_hessian=params.min_child_weight / hessian_unit,
-        least_gain=params.min_split_gain / (gradient_unit * sums.step_unit),
-        gain_unit=gradient_unit * sums.step_unit,
-        hessians_count_rows=loss.has_equal_hessians and not is_reweighted,
-    )
-    if loss.name == "huber":
-        _let_huber_reach_groups(scaler, params, rows)
-    return scaler
+def _mean_codes(panels: Panels) -> int:
+    """Of a column, with the padding of its group."""
+    return int(panels.largest["size"].sum()) // (LANES * int(panels.largest["end_group"][-1]))
 
 
-def _let_huber_reach_groups(scaler: Scaler, params: Params, rows: TrainingRows) -> None:
-    """Set what kernels/huber.py describes."""
-    delta = rows.loss.settings[0] / rows.loss.gradient_unit
-    weights = rows.examples.weights
-    mean_weight = 1.0 if weights is None else exact_mean(weights, None, rows.all_rows)
-    n_rows = FEWEST_ROWS - 0.5  # so that rounding does not decide
-    default_minimum = min(params.min_child_weight, 1e-3 * min(mean_weight, 1))
-    scaler.hessian_bonus = default_minimum / n_rows / rows.weight_unit
-    if rows.undrawn is not None and params.sampling == "gradient":  # a drawn row is weighted to stand for several
-        n_rows /= params.subsample
-    scaler.group_gradient = n_rows * delta * mean_weight / rows.weight_unit
-    scaler.group_step = FEWEST_DELTAS * delta
-    scaler.sums.huber_delta = delta
-    scaler.sums.group_rows = n_rows
+def _plan_sweeps(rows: TrainingRows, panels: Panels, width: int) -> _Sweeping:
+    n_threads = rows.threads.n_threads
+    layout = panels.layout
+    n_drawn_panels = max(1, len(panels.largest) * layout.n_drawn // max(len(layout.usable_columns), 1))
+    # Threads share out the rows while those are many, and then the panels too.
+    most_adders = min(MOST_ADDERS, max(1, rows.n_rows // LEAST_ROWS_PER_ADDER))
+    n_panel_shares = min(n_drawn_panels, ceil_div(n_threads, most_adders))
+    n_adders = min(rows.n_blocks, ceil_div(n_threads, n_panel_shares))
+    blocks_at_once = min(MAX_BLOCKS_AT_ONCE, CACHED_ROWS // rows.block_size)
+    tasks_per_adder = max(ceil_div(rows.n_blocks, n_adders * blocks_at_once), TASKS_PER_ADDER)
+
+    # A node repays its partial histograms if each adder fills them, and several times over if the table is cached.
+    # It also needs a few rows in every block.
+    n_fillings = 1 if rows.n_rows > 4 * CACHED_ROWS else 4
+    least_rows = max(n_fillings * _mean_codes(panels) * n_adders, rows.n_rows // 1024, 1024)
+    # A cached table gains nothing by one pass. It is swept only if it has too few panels to keep the threads busy.
+    most_nodes = 0
+    if rows.n_rows > CACHED_ROWS or (n_adders > 1 and n_drawn_panels < 4 * n_threads):
+        bytes_per_node = 8 * int(panels.largest["partial_size"].sum()) * width * n_threads
+        most_nodes = min(MAX_SWEPT, rows.tree.max_leaves, rows.n_members // least_rows, PARTIAL_BYTES // bytes_per_node)
+    n_block_shares = min(rows.n_blocks, n_adders * tasks_per_adder)
+    return _Sweeping(n_panel_shares, n_block_shares, blocks_at_once, least_rows, most_nodes)
 
 
-def make_step(rows: TrainingRows, arrangement: Arrangement, scales: Scales, width: int) -> Step:
-    tree, n_threads, n_blocks = rows.tree, rows.threads.n_threads, rows.n_blocks
-    lanes, units = arrangement.lanes, arrangement.units
-    n_cells, n_raw_words, max_jobs = int(units["size"].sum()), int(units["raw_size"].sum()) * width, tree.max_leaves
-    mean_codes, n_units = n_cells // (LANES * int(units["end"][-1])), len(units)
-    # Threads share out the rows while those are many, and then the units too.
-    n_drawn_units = max(1, n_units * lanes.n_drawn // max(len(lanes.usable), 1))
-    n_spans = min(n_drawn_units, -(-n_threads // min(MOST_SHARDS, max(1, rows.n_rows // ROWS_A_SHARD))))
-    n_shards = min(n_blocks, -(-n_threads // n_spans))
-    # Sweeping pays for nodes that fill their histograms several times over in a shard, and to some degree in a block.
-    least_swept = max((1 if rows.n_rows > 4 * CACHED_ROWS else 4) * mean_codes * n_shards, rows.n_rows // 1024, 1024)
-    max_swept = min(MAX_SWEPT, max_jobs, rows.n_members // least_swept, PARTIAL_BYTES // (8 * n_raw_words * n_threads))
-    max_swept *= rows.n_rows > CACHED_ROWS or (n_shards > 1 and n_drawn_units < 4 * n_threads)
-    n_slots = min(len(tree.splits), POOL_BYTES // (8 * n_cells * width))
-    run = min(MAX_RUN, CACHED_ROWS // rows.block_size)
-    histograms = Histograms(
-        pool=scratch((n_slots, n_cells * width), np.int64),
-        partials=scratch((n_threads, max_swept, n_raw_words), np.int64),
-        stamps=aligned((n_threads, n_units + 8), np.int64),
-        spare=scratch((n_threads, int(units["size"].max()) * width), np.int64),
+def _make_histograms(rows: TrainingRows, panels: Panels, sweeping: _Sweeping, width: int) -> Histograms:
+    tree = rows.tree
+    n_threads = rows.threads.n_threads
+    n_words = int(panels.largest["size"].sum()) * width
+    n_partial_words = int(panels.largest["partial_size"].sum()) * width
+    n_slots = min(len(tree.splits), KEPT_BYTES // (8 * n_words))
+    combined = room_to_combine(rows.all_rows, tree.max_leaves * n_words)
+    keeps_all = tree.is_symmetric or len(combined) > 0  # the plan for distributed rows cannot go by local counts
+    return Histograms(
+        kept=scratch((n_slots, n_words), np.int64),
+        partials=scratch((n_threads, sweeping.most_nodes, n_partial_words), np.int64),
+        cleared_in=aligned((n_threads, len(panels.largest) + 8), np.int64),  # threads must not share a cache line
+        current=scratch((n_threads, int(panels.largest["size"].max()) * width), np.int64),
         bundled=scratch((n_threads, MAX_CODES * LANES * width), np.int64),
-        pooled=aligned(max_jobs * n_cells * width if rows.all_rows.is_distributed else 0, np.int64),
-        free=aligned(n_slots, np.int32),
-        least_rows_to_keep=0 if tree.is_symmetric or rows.all_rows.is_distributed else mean_codes // 2,
-        least_rows_to_sweep=least_swept,
+        combined=combined,
+        free_slots=aligned(n_slots, np.int32),
+        least_rows_to_keep=0 if keeps_all else _mean_codes(panels) // 2,
+        least_rows_to_sweep=sweeping.least_rows,
     )
-    return Step(
+
+
+def make_workspace(rows: TrainingRows, panels: Panels, scales: Scales, width: int) -> Workspace:
+    """For all the trees of a run that have this width."""
+    tree = rows.tree
+    n_threads = rows.threads.n_threads
+    n_drawn = panels.layout.n_drawn
+    sweeping = _plan_sweeps(rows, panels, width)
+    n_rows_at_once = sweeping.most_blocks_at_once * rows.block_size + SLACK
+    n_candidates = 2 if tree.is_symmetric else 2 * tree.max_leaves
+    n_subtotals = ceil_div(SCAN_TASKS_TIMES_COLUMNS, max(LANES, n_drawn)) if tree.is_symmetric else 0
+    return Workspace(
         scales=scales,
-        lanes=lanes,
+        layout=panels.layout,
         partition=rows.drawn,
-        histograms=histograms,
-        jobs=aligned(max_jobs, JOB),
-        swept=aligned(max_swept, np.int32),
-        own_rows=scratch((n_threads, run * rows.block_size + SLACK), np.uint32),
-        own_amounts=scratch((n_threads, (run * rows.block_size + SLACK) * width), np.int64),
-        offsets=aligned((n_blocks + 1, max_jobs), np.uint32),
-        rows=scratch(rows.n_members, np.uint32),
-        amounts=scratch(rows.n_members * width, np.int64),
-        candidates=aligned((n_units, 2 if tree.is_symmetric else 2 * max_jobs), CANDIDATE),
-        level_gains=scratch((-(-64 // max(8, lanes.n_drawn)) * tree.is_symmetric, 2, n_cells), np.float32),
+        histograms=_make_histograms(rows, panels, sweeping, width),
+        builds=aligned(tree.max_leaves, BUILD),
         block_size=rows.block_size,
-        looks_ahead=rows.n_rows * (lanes.n_drawn + 8) > CACHED_BYTES,
-        n_spans=n_spans,
-        n_pieces=min(n_blocks, n_shards * max(-(-n_blocks // (n_shards * run)), LEAST_PIECES)),
-        longest_run=run,
+        swept_builds=aligned(sweeping.most_nodes, np.int32),
+        thread_rows=scratch((n_threads, n_rows_at_once), np.uint32),
+        thread_quantised=scratch((n_threads, n_rows_at_once * width), np.int64),
+        n_panel_shares=sweeping.n_panel_shares,
+        n_block_shares=sweeping.n_block_shares,
+        most_blocks_at_once=sweeping.most_blocks_at_once,
+        prefetches=rows.n_rows * (n_drawn + 8) > CACHED_BYTES,  # a row's derivatives take eight bytes
+        gather_offsets=aligned((rows.n_blocks + 1, tree.max_leaves), np.uint32),
+        gathered_rows=scratch(rows.n_members, np.uint32),
+        gathered_quantised=scratch(rows.n_members * width, np.int64),
+        candidates=aligned((len(panels.largest), n_candidates), CANDIDATE),
+        depth_gains=scratch((n_subtotals, 2, int(panels.largest["size"].sum())), np.float32),
     )

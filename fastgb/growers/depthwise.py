@@ -1,19 +1,20 @@
-"""CART: split every node of a level, each in its own way."""
+"""Depthwise growth, as in CART and XGBoost: split every node of a depth, each in its own way."""
 
-from fastgb.growers.planning import enqueue, keep_split, split, take_scanned
+from fastgb.growers.splitting import enqueue, keep_split, split, take_candidates
 from fastgb.kernels.tree import Tree
-from fastgb.kernels.workspace import Step
+from fastgb.kernels.workspace import Workspace
 from fastgb.runtime.compiler import kernel
 
 
 @kernel
-def choose_depthwise(tree: Tree, step: Step) -> None:
-    """If the level would pass `max_leaves`, its best splits are made."""
+def choose_depthwise(tree: Tree, work: Workspace) -> None:
+    """Split each scanned node that gains by it, or the best ones if all would pass `max_leaves`."""
+    take_candidates(tree, work)
     room = tree.max_leaves - tree.n_leaves
-    take_scanned(tree, step)
-    for index in range(tree.first_new, tree.n_nodes):
-        if tree.nodes[index].gain > 0:
-            enqueue(tree, index, tree.n_nodes - tree.first_new > room)
+    lacks_room = tree.n_nodes - tree.first_new > room
+    for number in range(tree.first_new, tree.n_nodes):
+        if tree.nodes[number].gain > 0:
+            enqueue(tree, number, lacks_room)
     for position in range(max(0, tree.n_queued - room), tree.n_queued):
         split(tree, tree.queue[position])
         keep_split(tree, tree.queue[position])

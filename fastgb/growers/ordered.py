@@ -1,4 +1,4 @@
-"""Ordered boosting.
+"""Ordered boosting, after CatBoost.
 
 The scores that choose splits move each row by the Newton step of the rows that reached its leaf *before* it. A second
 set of scores, updated in the ordinary way, gives the stored leaves; the first would refit the same noise every round.
@@ -11,7 +11,7 @@ import numpy as np
 from fastgb.data.related.turns import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.leaves import LeafSums, Scores, newton_step
+from fastgb.kernels.leaves import Leaves, Scores, newton_step
 from fastgb.kernels.partition import RowPartition, rows_of
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import kernel
@@ -21,56 +21,70 @@ from fastgb.runtime.structs import Bytes, Doubles, Ints, Struct
 
 
 class Ordering(NamedTuple):
+    """What a run needs for ordered boosting."""
+
     order: Order
-    valued: TrainingRows  # the same rows, with the second scores
+    leaf_rows: TrainingRows  # the same rows, with the second scores
 
 
-class History(Struct):
+class _OrderedUpdate(Struct):
     order: Order
     gradients: Gradients
-    drawn: Bytes
+    drawn: Bytes  # a bit for each row
     scores: Scores
-    leaves: Ints  # [row]
-    sums: Doubles  # [leaf][hessian, gradient]
+    leaf_of_row: Ints
+    hessian_sums: Doubles  # [leaf]: of the rows so far
+    gradient_sums: Doubles
 
 
 @kernel
-def label_rows(tree: Tree, partition: RowPartition, history: History, block: int) -> int:
+def note_leaves(tree: Tree, partition: RowPartition, update: _OrderedUpdate, block: int) -> int:
+    """Set `leaf_of_row` for a block. Return the number of rows."""
     for leaf in range(tree.n_leaves):
-        order, count = rows_of(partition, block, tree.leaves[leaf])
-        for at in range(count):
-            history.leaves[block * partition.block_size + order[at]] = leaf
-    return partition.stretches[block][0].count
+        rows, count = rows_of(partition, block, tree.leaves[leaf])
+        for position in range(count):
+            update.leaf_of_row[block * partition.block_size + rows[position]] = leaf
+    return partition.ranges[block][0].count
 
 
 @kernel
-def update_in_order(tree: Tree, history: History, settings: LeafSums) -> int:
-    pairs, scores = history.gradients.derivatives[tree.output], history.scores.values[tree.output]
-    rows, ends, sums, start = history.order.rows, history.order.ends, history.sums, 0
-    clear(sums, 2 * tree.n_leaves)
-    for run in range(len(ends)):
-        for at in range(start, ends[run]):
-            leaf = history.leaves[rows[at]]
-            step = newton_step(sums[2 * leaf + 1], sums[2 * leaf], settings.l2, settings)
-            scores[rows[at]] += settings.learning_rate * step
-        for at in range(start, ends[run]):
-            row = rows[at]
-            leaf, is_drawn = history.leaves[row], history.drawn[row >> 3] >> (row & 7) & 1
-            sums[2 * leaf] += pairs[2 * row] * is_drawn
-            sums[2 * leaf + 1] += pairs[2 * row + 1] * is_drawn
-        start = ends[run]
-    return start
+def update_in_order(tree: Tree, update: _OrderedUpdate, leaves: Leaves) -> int:
+    """Stage by stage, move the rows' scores, and only then add them to their leaves. Return the number of rows."""
+    derivatives = update.gradients.derivatives[tree.output]
+    scores = update.scores.values[tree.output]
+    rows = update.order.rows
+    clear(update.hessian_sums, tree.n_leaves)
+    clear(update.gradient_sums, tree.n_leaves)
+    first = 0
+    for stage in range(len(update.order.ends)):
+        end = update.order.ends[stage]
+        for position in range(first, end):
+            row = rows[position]
+            leaf = update.leaf_of_row[row]
+            step = newton_step(update.gradient_sums[leaf], update.hessian_sums[leaf], leaves.l2, leaves)
+            scores[row] += leaves.learning_rate * step
+        for position in range(first, end):
+            row = rows[position]
+            leaf = update.leaf_of_row[row]
+            is_drawn = update.drawn[row >> 3] >> (row & 7) & 1  # as a factor, since a branch would be mispredicted
+            update.hessian_sums[leaf] += derivatives[2 * row] * is_drawn
+            update.gradient_sums[leaf] += derivatives[2 * row + 1] * is_drawn
+        first = end
+    return first
 
 
-def ordered_update(rows: TrainingRows, ordering: Ordering, settings: LeafSums) -> list[Stage]:
-    """Update `rows`, once the second scores' rows have passed through the tree."""
-    history = History(
+def ordered_update_stages(rows: TrainingRows, ordering: Ordering, leaves: Leaves) -> list[Stage]:
+    """Update the scores of `rows`, once `ordering.leaf_rows` have passed through the tree."""
+    update = _OrderedUpdate(
         order=ordering.order,
         gradients=rows.gradients,
         drawn=rows.drawn.members,
         scores=rows.scores,
-        leaves=np.zeros(rows.n_rows, np.int32),
-        sums=np.zeros(2 * rows.tree.max_leaves),
+        leaf_of_row=np.zeros(rows.n_rows, np.int32),
+        hessian_sums=np.zeros(rows.tree.max_leaves),
+        gradient_sums=np.zeros(rows.tree.max_leaves),
     )
-    labelling = rows.each_block((label_rows, rows.tree, ordering.valued.drawn, history))
-    return [labelling, Stage(1, (update_in_order, rows.tree, history, settings))]
+    return [
+        rows.each_block((note_leaves, rows.tree, ordering.leaf_rows.drawn, update)),
+        Stage(1, (update_in_order, rows.tree, update, leaves)),
+    ]

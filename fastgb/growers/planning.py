@@ -1,225 +1,133 @@
-"""The serial part of the step that all growers share: split these nodes, and add up their lighter children."""
+"""Plan an expansion, on one thread: which histograms to build from rows, which to derive, and how.
 
-import math
+Of two siblings the lighter is built, and the other is its parent's histogram less that. If the parent's was not kept,
+both are built. A large node's rows are added up by the sweep, and a small one's are gathered first.
+"""
+
 from typing import Any
 
-from fastgb.kernels.split_search import beats, can_split, scanned_node
-from fastgb.kernels.tree import NO_SLOT, Tree, bound_children
-from fastgb.kernels.workspace import NOBODY, Histograms, Step
+from fastgb.growers.splitting import free_slot
+from fastgb.kernels.split_search import can_split
+from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree
+from fastgb.kernels.workspace import NOT_SWEPT, Workspace
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import clear, copy, skip
 
-CACHED_WORDS = 2**14
-
-
-@inline
-def open_node(tree: Tree, index: int) -> None:
-    tree.opened[tree.n_opened] = index
-    tree.n_opened += 1
+CACHED_WORDS = 2**14  # of partial histograms: so many stay in the second-level cache beside a block's rows
 
 
 @inline
-def _add_node(tree: Tree, depth: int) -> None:
-    clear(skip(tree.nodes, tree.n_nodes), 1)
-    node = tree.nodes[tree.n_nodes]
-    node.depth, node.slot, node.lower, node.upper = depth, NO_SLOT, -math.inf, math.inf
-    tree.n_nodes += 1
-
-
-@kernel
-def plant(tree: Tree, histograms: Histograms) -> None:
-    tree.n_nodes = tree.n_splits = tree.n_routed = tree.n_opened = tree.n_queued = tree.level = 0
-    tree.n_leaves = 1
-    _add_node(tree, 0)
-    for word in range(len(tree.node_sets[0]) if len(tree.node_sets) else 0):
-        tree.node_sets[0][word] = -1
-    open_node(tree, 0)
-    histograms.n_free = len(histograms.pool)
-    for slot in range(histograms.n_free):
-        histograms.free[slot] = histograms.n_free - 1 - slot
+def _count_rows(tree: Tree, work: Workspace) -> None:
+    """Of the nodes that came with the splits that were just routed."""
+    ranges = work.partition.ranges
+    tree.first_new = tree.n_nodes - 2 * (tree.n_splits - tree.n_routed) if tree.n_splits else 0
+    for block in range(len(ranges)):
+        for number in range(tree.first_new, tree.n_nodes):
+            tree.nodes[number].local_count += ranges[block][number].count
+    for number in range(tree.first_new, tree.n_nodes):
+        tree.nodes[number].count = tree.nodes[number].local_count
 
 
 @inline
-def narrow_sets(tree: Tree, parent: int, column: int, child: int) -> None:
-    for word in range(len(tree.node_sets[0]) if len(tree.node_sets) else 0):
-        tree.node_sets[child][word] = tree.node_sets[parent][word] & tree.column_sets[column][word]
+def _add_build(tree: Tree, work: Workspace, built: int, derived: int, subtotal: int) -> None:
+    histograms = work.histograms
+    build = work.builds[work.n_builds]
+    build.built = built
+    build.derived = derived
+    build.partial = NOT_SWEPT
+    build.subtotal = subtotal
+    if built != NO_NODE:
+        node = tree.nodes[built]
+        is_needed_again = tree.is_symmetric or node.depth + 1 < tree.max_depth
+        if is_needed_again and histograms.n_free_slots and node.local_count >= histograms.least_rows_to_keep:
+            histograms.n_free_slots -= 1
+            node.slot = histograms.free_slots[histograms.n_free_slots]
+        if node.local_count >= histograms.least_rows_to_sweep and work.n_swept < len(work.swept_builds):
+            build.partial = work.n_swept
+            work.swept_builds[work.n_swept] = work.n_builds
+            work.n_swept += 1
+    work.n_builds += 1
 
 
 @inline
-def split(tree: Tree, index: int) -> None:
-    node = tree.nodes[index]
-    node.left = tree.n_nodes
-    for _ in range(2):
-        narrow_sets(tree, index, node.column, tree.n_nodes)
-        _add_node(tree, node.depth + 1)
-    if len(tree.signs):
-        bound_children(tree, node, node.middle)
-    tree.splits[tree.n_splits] = index
-    tree.n_splits += 1
-    if node.depth + 1 < tree.max_depth:
-        open_node(tree, index)
-
-
-@inline
-def keep_split(tree: Tree, index: int) -> None:
-    tree.nodes[index].is_kept = True
-    tree.n_leaves += 1
-
-
-@inline
-def release(node: Any, histograms: Histograms) -> None:
-    if node.slot != NO_SLOT:
-        histograms.free[histograms.n_free] = node.slot
-        histograms.n_free += 1
+def _plan_node(tree: Tree, work: Workspace, number: int, subtotal: int) -> None:
+    """Add the builds for an opened node: its two children if it is split, and otherwise itself."""
+    nodes = tree.nodes
+    node = nodes[number]
+    # Distributed rows are not counted yet, and the plan must be the same wherever they lie.
+    knows_counts = len(work.histograms.combined) == 0
+    lighter = NO_NODE
+    heavier = number
+    if node.left:
+        left = node.left
+        right = node.left + 1
+        is_left_heavier = nodes[left].count > nodes[right].count if knows_counts else node.leans_left != 0
+        lighter = right if is_left_heavier else left
+        heavier = left if is_left_heavier else right
+        nodes[heavier].slot = node.slot
         node.slot = NO_SLOT
 
-
-@inline
-def _add_job(tree: Tree, step: Step, built: int, derived: int, chunk: int) -> None:
-    histograms, job = step.histograms, step.jobs[step.n_jobs]
-    job.built, job.derived, job.partial, job.chunk = built, derived, NOBODY, chunk
-    if built != NOBODY:
-        node = tree.nodes[built]
-        is_useful = tree.is_symmetric or node.depth + 1 < tree.max_depth
-        if is_useful and histograms.n_free and node.own_count >= histograms.least_rows_to_keep:
-            histograms.n_free -= 1
-            node.slot = histograms.free[histograms.n_free]
-        if node.own_count >= histograms.least_rows_to_sweep and step.n_swept < len(step.swept):
-            job.partial, step.swept[step.n_swept] = step.n_swept, step.n_jobs
-            step.n_swept += 1
-    step.n_jobs += 1
+    if knows_counts and not can_split(nodes[heavier], tree, work):
+        free_slot(nodes[heavier], work.histograms)
+    elif nodes[heavier].slot != NO_SLOT:
+        _add_build(tree, work, lighter, heavier, subtotal)
+    else:
+        for built in (min(lighter, heavier), max(lighter, heavier)):
+            if built != NO_NODE and (not knows_counts or can_split(nodes[built], tree, work)):
+                _add_build(tree, work, built, NO_NODE, subtotal)
 
 
 @inline
-def _count_rows(tree: Tree, step: Step) -> None:
-    stretches = step.partition.stretches
-    tree.first_new = tree.n_nodes - 2 * (tree.n_splits - tree.n_routed) if tree.n_splits else 0
-    for block in range(len(stretches)):
-        for index in range(tree.first_new, tree.n_nodes):
-            tree.nodes[index].own_count += stretches[block][index].count
-    for index in range(tree.first_new, tree.n_nodes):
-        tree.nodes[index].count = tree.nodes[index].own_count
+def _is_gathered(build: Any) -> bool:
+    return build.built != NO_NODE and build.partial == NOT_SWEPT
 
 
 @inline
-def _is_gathered(job: Any) -> bool:
-    return job.built != NOBODY and job.partial == NOBODY
+def _place_gathered_rows(tree: Tree, work: Workspace) -> None:
+    """Set `gather_offsets`, so that the rows of each build that is not swept lie together, block after block."""
+    ranges = work.partition.ranges
+    n_blocks = len(ranges)
+    n_rows = 0
+    for number in range(work.n_builds):
+        work.gather_offsets[0][number] = work.gather_offsets[n_blocks][number] = n_rows
+        if _is_gathered(work.builds[number]):
+            n_rows += tree.nodes[work.builds[number].built].local_count
+    work.n_gather_tasks = n_blocks if n_rows else 0
+    for block in range(work.n_gather_tasks):
+        starts = work.gather_offsets[block]
+        ends = work.gather_offsets[block + 1]
+        for number in range(work.n_builds):
+            ends[number] = starts[number]
+            if _is_gathered(work.builds[number]):
+                ends[number] += ranges[block][work.builds[number].built].count
 
 
 @inline
-def _lay_out_rows(tree: Tree, step: Step) -> None:
-    """The rows of each job that is not swept lie together, block after block."""
-    jobs, stretches, offset = step.jobs, step.partition.stretches, 0
-    for job in range(step.n_jobs):
-        step.offsets[0][job] = step.offsets[len(stretches)][job] = offset
-        offset += tree.nodes[jobs[job].built].own_count if _is_gathered(jobs[job]) else 0
-    step.n_gathered, step.n_gathers = offset, len(stretches) if offset else 0
-    for block in range(step.n_gathers):
-        firsts, ends = step.offsets[block], step.offsets[block + 1]
-        for job in range(step.n_jobs):
-            ends[job] = firsts[job] + (stretches[block][jobs[job].built].count if _is_gathered(jobs[job]) else 0)
-
-
-@inline
-def _count_tasks(tree: Tree, step: Step) -> None:
-    n_units, last = step.lanes.n_units, step.lanes.units[step.lanes.n_units - 1]
-    # Unless all the partial histograms stay in the cache, each unit's should serve many blocks in a row.
-    is_cached = step.n_swept * (last.raw_start + last.raw_size) * step.scales.width <= CACHED_WORDS * step.n_spans
-    step.run, step.n_cells = 1 if is_cached or n_units <= step.n_spans else step.longest_run, last.start + last.size
-    step.n_sweeps = step.n_spans * step.n_pieces if step.n_swept else 0
-    step.n_parts = n_units * step.n_jobs
-    step.n_scans = n_units * (step.n_chunks if tree.is_symmetric else step.n_jobs)
-
-
-@inline
-def _may_split(node: Any, tree: Tree, step: Step) -> bool:
-    return len(step.histograms.pooled) > 0 or can_split(node, tree, step)
+def _count_tasks(tree: Tree, work: Workspace) -> None:
+    n_panels = work.layout.n_panels
+    last = work.layout.panels[n_panels - 1]
+    work.n_bins = last.start + last.size
+    # Unless all of a task's partial histograms stay in the cache, each panel's should serve several blocks in a row.
+    n_partial_words = work.n_swept * (last.partial_start + last.partial_size) * work.scales.width
+    if n_partial_words <= CACHED_WORDS * work.n_panel_shares or n_panels <= work.n_panel_shares:
+        work.blocks_at_once = 1
+    else:
+        work.blocks_at_once = work.most_blocks_at_once
+    work.n_sweep_tasks = work.n_panel_shares * work.n_block_shares if work.n_swept else 0
+    work.n_collect_tasks = n_panels * work.n_builds
+    work.n_scan_tasks = n_panels * (work.n_subtotals if tree.is_symmetric else work.n_builds)
 
 
 @kernel
-def plan(tree: Tree, step: Step) -> None:
-    """Turn the opened nodes into jobs. Where a parent's histogram was not kept, both children are built.
-
-    Processes that pool their histograms must plan alike, so they cannot go by their counts of rows.
-    """
-    _count_rows(tree, step)
-    nodes, step.n_jobs, step.n_swept, step.is_pooled = tree.nodes, 0, 0, False
-    step.n_chunks = max(1, min(len(step.level_gains), tree.n_opened))
+def plan(tree: Tree, work: Workspace) -> None:
+    """Once the rows are routed: turn `tree.opened` into `work.builds`, and set the later stages' numbers of tasks."""
+    _count_rows(tree, work)
+    work.expansion += 1
+    work.n_builds = work.n_swept = 0
+    work.is_combined = False
+    work.n_subtotals = max(1, min(len(work.depth_gains), tree.n_opened))
     for position in range(tree.n_opened):
-        index = tree.opened[position]
-        node, chunk = nodes[index], position % step.n_chunks
-        lighter, heavier = NOBODY, index
-        if node.left:
-            has_more_left = nodes[node.left + 1].count < nodes[node.left].count
-            lighter = node.left + (node.leans_left if len(step.histograms.pooled) else has_more_left)
-            heavier = 2 * node.left + 1 - lighter
-            nodes[heavier].slot, node.slot = node.slot, NO_SLOT
-        if not _may_split(nodes[heavier], tree, step):
-            release(nodes[heavier], step.histograms)
-        elif nodes[heavier].slot != NO_SLOT:
-            _add_job(tree, step, lighter, heavier, chunk)
-        else:
-            for built in (min(lighter, heavier), max(lighter, heavier)):
-                if built != NOBODY and _may_split(nodes[built], tree, step):
-                    _add_job(tree, step, built, NOBODY, chunk)
-    _lay_out_rows(tree, step)
-    _count_tasks(tree, step)
-    step.stamp += 1
-    tree.n_routed, tree.n_opened = tree.n_splits, 0
-
-
-@inline
-def best_candidate(step: Step, position: int) -> Any:
-    best = step.candidates[0][position]
-    for unit in range(1, step.lanes.n_units):
-        candidate = step.candidates[unit][position]
-        best = candidate if beats(candidate.gain, candidate.rank, best) else best
-    return best
-
-
-@inline
-def take_scanned(tree: Tree, step: Step) -> None:
-    """Give each scanned node its best split. One that has none needs its histogram no more."""
-    for position in range(2 * step.n_jobs):
-        if scanned_node(step, position) != NOBODY:
-            node = tree.nodes[scanned_node(step, position)]
-            best = best_candidate(step, position)
-            if best.gain > 0:
-                node.gain, node.middle, node.leans_left = best.gain, best.middle, best.leans_left
-                node.column, node.low, node.high = step.lanes.columns[best.lane], best.low, best.high
-            else:
-                release(node, step.histograms)
-
-
-@inline
-def enqueue(tree: Tree, index: int, by_gain: bool) -> None:
-    """Append a node to the queue, or keep the queue in order of gain, the best last."""
-    queue, gain = tree.queue, tree.nodes[index].gain
-    low, high = 0 if by_gain else tree.n_queued, tree.n_queued
-    while low < high:
-        middle = (low + high) >> 1
-        if tree.nodes[queue[middle]].gain < gain:
-            low = middle + 1
-        else:
-            high = middle
-    copy(skip(queue, low), skip(queue, low + 1), tree.n_queued - low)
-    queue[low] = index
-    tree.n_queued += 1
-
-
-@kernel
-def list_leaves(tree: Tree) -> None:
-    """Drop the splits that were only tried. Afterwards `is_kept` marks every node of the tree."""
-    tree.n_leaves = 0
-    tree.nodes[0].left *= tree.nodes[0].is_kept
-    tree.nodes[0].is_kept = True
-    for index in range(tree.n_nodes):
-        node = tree.nodes[index]
-        if not node.is_kept:
-            node.left = 0
-        elif node.left:
-            for child in (tree.nodes[node.left], tree.nodes[node.left + 1]):
-                child.left, child.is_kept = child.left * child.is_kept, True
-        else:
-            tree.leaves[tree.n_leaves] = index
-            tree.n_leaves += 1
+        _plan_node(tree, work, tree.opened[position], position % work.n_subtotals)
+    _place_gathered_rows(tree, work)
+    _count_tasks(tree, work)
+    tree.n_routed = tree.n_splits
+    tree.n_opened = 0

@@ -1,59 +1,73 @@
-"""The one object through which growers see rows. It hands out the stages that touch them."""
+"""Binned rows with their labels and running scores, and the stages of a program that touch them.
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+`Rows` are validation rows, which only pass through finished trees. `TrainingRows` also have derivatives.
+"""
 
 import numpy as np
 
 from fastgb.binning.binned import join
 from fastgb.data.examples import Examples
 from fastgb.encoding.encoder import BinnedFeatures
-from fastgb.growers.scales import check_ruler
+from fastgb.growers.exchange import combine_leaf_sums, combine_measurement
+from fastgb.growers.scales import check_measurement
 from fastgb.kernels.bins import BINNING_TILE, pad_rows, padded
-from fastgb.kernels.gradients import HESSIAN_STEPS, RULER, Gradients, measure, merge_bounds, weigh
-from fastgb.kernels.leaves import SUMS, LeafSums, Scores, sum_leaves, update_scores
-from fastgb.kernels.partition import MAX_BLOCK, MIN_BLOCK, SLACK, STRETCH, RowPartition, list_rows, route
-from fastgb.kernels.quantiles import BYTES, Selection, count_residuals, next_byte, pick_bytes
+from fastgb.kernels.gradients import (
+    MEASUREMENT_WORDS,
+    MEASURING_SCALE,
+    Gradients,
+    apply_weights,
+    measure,
+    merge_measurements,
+)
+from fastgb.kernels.leaves import SUMS_PER_LEAF, Leaves, Scores, sum_leaves, update_scores
+from fastgb.kernels.partition import MAX_BLOCK, MIN_BLOCK, NODE_RANGE, SLACK, RowPartition, list_rows, route
+from fastgb.kernels.quantiles import KEY_BYTES, QuantileSearch, count_residuals, next_byte, pick_byte
 from fastgb.kernels.tree import Tree
 from fastgb.losses.base import Loss
-from fastgb.runtime.all_rows import AllRows
 from fastgb.runtime.arithmetic import power_of_two_above
+from fastgb.runtime.integers import ceil_div, round_up
 from fastgb.runtime.program import Call, Part, Pause, Repeat, Stage
-from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.structs import CACHE_LINE, Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
 
+ROWS_PER_LEAF = 64  # in a block, if it may be that large: fewer leave a leaf's loop too short for its set-up
 MOST_SCORES = 2**22  # in a block, so that one task cannot keep Ctrl-C waiting
-NEAR_ROWS = 100_000  # for each thread: so many stay in a cache, and need no prefetching
+CACHED_ROWS_PER_THREAD = 100_000  # so many stay in a cache, and need no prefetching
 
 
-def pack_members(is_member: Array) -> Array:
+def _as_bits(is_member: Array) -> Array:
     return np.packbits(pad_rows(is_member, np.bool_), bitorder="little")
 
 
-class Rows:
-    """Binned rows with their labels and running scores. As they are, they only follow trees grown on others."""
+def _block_size(n_rows: int, max_leaves: int, n_outputs: int, n_threads: int) -> int:
+    """Small blocks stay in the cache, and large ones give each of many nodes enough rows. Threads get equally many."""
+    largest = min(MAX_BLOCK, max(BINNING_TILE, MOST_SCORES // n_outputs))
+    wanted = min(max(MIN_BLOCK, ROWS_PER_LEAF * max_leaves), largest)
+    n_padded = padded(max(n_rows, 1))  # a share of distributed validation rows may be empty
+    n_blocks = round_up(ceil_div(n_padded, wanted), n_threads)
+    return round_up(ceil_div(n_padded, n_blocks), BINNING_TILE)
 
-    def __init__(self, binned: BinnedFeatures, examples: Examples, loss: Loss, tree: Tree, threads: ThreadPool) -> None:
-        """`examples` has its labels as `loss` encodes them."""
-        self.features, self.examples, self.loss, self.threads = binned, examples, loss, threads
-        self.bins = join(binned.parts(0), len(examples))
-        choices = (join(binned.parts(target), len(examples)) for target in range(len(binned.by_target)))
-        self._choices = [(each.addresses, each.n_codes) for each in choices]
-        self.most_codes: Array = np.max([n_codes for _, n_codes in self._choices], axis=0)
-        self.n_shared_columns = sum(
-            len(part.features) for part in binned.parts(0)[: len(binned.fixed) if binned.by_target[1:] else None]
-        )
-        self.n_rows, n_tiles = len(examples), padded(len(examples) or 1) // BINNING_TILE  # a peer may have none
+
+class Rows:
+    """Rows that follow the trees grown on others. `examples` has their labels as `loss` encodes them."""
+
+    def __init__(
+        self, features: BinnedFeatures, examples: Examples, loss: Loss, tree: Tree, threads: ThreadPool
+    ) -> None:
+        self.features = features
+        self.examples = examples
+        self.loss = loss
         self.tree = tree
-        # Small blocks stay in cache, and large ones give each of many nodes enough rows.
-        wanted = min(max(MIN_BLOCK, 64 * tree.max_leaves), MAX_BLOCK, max(BINNING_TILE, MOST_SCORES // loss.n_outputs))
-        even_blocks = -(-n_tiles * BINNING_TILE // (wanted * threads.n_threads)) * threads.n_threads
-        self.block_size = -(-n_tiles // even_blocks) * BINNING_TILE
-        self.n_blocks = -(-self.n_rows // self.block_size)
+        self.threads = threads
+        self.n_rows = len(examples)
+        self.block_size = _block_size(self.n_rows, tree.max_leaves, loss.n_outputs, threads.n_threads)
+        self.n_blocks = ceil_div(self.n_rows, self.block_size)
+        self.members = _as_bits(np.ones(self.n_rows, bool))
         self.targets = loss.targets(examples, self.block_size)
         self.scores = Scores(values=self.targets.scores)
-        self.members = pack_members(np.ones(self.n_rows, bool))
+        self.bins = join(features.parts(0), self.n_rows)
+        self._bins_by_output = [join(features.parts(each), self.n_rows) for each in range(len(features.by_target))]
+        self.most_codes: Array = np.max([each.n_codes for each in self._bins_by_output], axis=0)  # [column]
 
     @property
     def raw(self) -> Array:
@@ -61,119 +75,154 @@ class Rows:
         return self.scores.values[:, : self.n_rows]
 
     def start_from(self, scores: Array) -> None:
+        """Set the scores to these, [output][row] or [output][1]."""
         for own, given in zip(self.raw, scores, strict=True):  # an output at a time, so that Ctrl-C is heard
             own[:] = given
 
-    def select(self, output: int) -> None:
-        """Show the kernels the statistics that this tree sees."""
-        self.bins.addresses[:], self.bins.n_codes[:] = self._choices[output]
+    def select_output(self, output: int) -> None:
+        """Point `bins` at this class's target statistics. It is needed only if classes have their own."""
+        self.bins.addresses[:] = self._bins_by_output[output].addresses
+        self.bins.n_codes[:] = self._bins_by_output[output].n_codes
 
     def each_block(self, *calls: Call) -> Stage:
+        """A stage that makes these calls on one block after another."""
         return Stage(self.n_blocks, *calls)
 
     def partition(self, members: Array, is_passive: bool) -> RowPartition:
+        """New lists for the rows whose bits are set in `members`."""
+        n_threads = self.threads.n_threads
+        n_ranges = round_up(len(self.tree.nodes), CACHE_LINE // NODE_RANGE.itemsize)  # no two blocks share a line
+        has_entries = len(self.bins.entry_starts) > 0
+        is_cached = self.n_rows <= CACHED_ROWS_PER_THREAD * n_threads
         return RowPartition(
             members=members,
             order=aligned((self.n_blocks, self.block_size + SLACK), np.uint16),
-            stretches=aligned((self.n_blocks, -(-len(self.tree.nodes) // 16) * 16), STRETCH),
-            spare=aligned((self.threads.n_threads, self.block_size + SLACK), np.uint16),
-            spare_codes=aligned(
-                (self.threads.n_threads, self.block_size * (len(self.bins.entry_starts) > 0)), np.uint8
-            ),
+            ranges=aligned((self.n_blocks, n_ranges), NODE_RANGE),
+            right_rows=aligned((n_threads, self.block_size + SLACK), np.uint16),
+            expanded_codes=aligned((n_threads, self.block_size if has_entries else 0), np.uint8),
             block_size=self.block_size,
-            ahead=self.block_size if self.n_rows > NEAR_ROWS * self.threads.n_threads else 0,
+            prefetch_distance=0 if is_cached else self.block_size,
             is_passive=is_passive,
         )
 
-    def follow(self) -> Stage:
-        """Add a finished tree to the scores."""
-        tree, rows = self.tree, self.partition(self.members, True)
+    def following_stage(self) -> Stage:
+        """Pass the rows through a finished tree, and add its values to their scores."""
+        partition = self.partition(self.members, is_passive=True)
         return self.each_block(
-            (list_rows, rows), (route, self.bins, tree, rows), (update_scores, tree, rows, self.scores)
+            (list_rows, partition),
+            (route, self.bins, self.tree, partition),
+            (update_scores, self.tree, partition, self.scores),
         )
 
 
 class TrainingRows(Rows):
-    """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part."""
+    """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part.
 
-    def __init__(self, *rows: Any, is_member: Array | None, is_sampled: bool = False, is_passive: bool = False) -> None:
-        super().__init__(*rows)
-        self.all_rows = all_rows = self.examples.all_rows
-        all_rows.combine(peaks=[self.bins.has_missing])
-        self.differentiate = self.loss.differentiator(self.targets, self.examples, is_member, self.threads)
+    If they are sampled, each tree divides the members into `drawn` and `undrawn` ones.
+    """
+
+    def __init__(
+        self,
+        features: BinnedFeatures,
+        examples: Examples,
+        loss: Loss,
+        tree: Tree,
+        threads: ThreadPool,
+        is_member: Array | None,
+        is_sampled: bool = False,
+        is_passive: bool = False,
+    ) -> None:
+        super().__init__(features, examples, loss, tree, threads)
+        self.all_rows = examples.all_rows
+        self.all_rows.combine(peaks=[self.bins.has_missing])
         self.n_members = self.n_rows
         if is_member is not None:
-            self.members, self.n_members = pack_members(is_member), int(np.count_nonzero(is_member))
-        weights = self.examples.weights
-        self.weight_unit = 1.0 if weights is None else power_of_two_above(all_rows.max(weights.max()))
+            self.members = _as_bits(is_member)
+            self.n_members = int(np.count_nonzero(is_member))
+        self.differentiate_in_python = loss.differentiator(self.targets, examples, is_member, threads)
+
+        self.weight_unit = 1.0  # weights are stored in this unit, so that they are at most 1
+        weights = np.empty(0)
+        if examples.weights is not None:
+            self.weight_unit = power_of_two_above(self.all_rows.max(examples.weights.max()))
+            weights = examples.weights / self.weight_unit
         self.gradients = Gradients(
             derivatives=self.targets.derivatives,
-            weights=pad_rows(np.empty(0) if weights is None else weights / self.weight_unit, np.float32),
-            rulers=np.ones(self.loss.n_outputs, RULER),
-            bounds=aligned((self.n_blocks, 8), np.int64),
-            merged=aligned(8, np.int64),
-            n_rows=all_rows.sum(self.n_members),
+            weights=pad_rows(weights, np.float32),
+            measuring_scales=np.ones(loss.n_outputs, MEASURING_SCALE),
+            block_measurements=aligned((self.n_blocks, MEASUREMENT_WORDS), np.int64),
+            measurement=aligned(MEASUREMENT_WORDS, np.int64),
+            n_rows=self.all_rows.sum(self.n_members),
         )
+
         self.drawn = self.partition(self.members.copy(), is_passive)
-        if self.examples.numbers is not None:
-            self.drawn.numbers = pad_rows(self.examples.numbers, np.uint32)
-        self.undrawn = self.partition(np.zeros_like(self.members), True) if is_sampled else None
-        if self.undrawn:
+        if examples.numbers is not None:
+            self.drawn.numbers = pad_rows(examples.numbers, np.uint32)
+        self.undrawn = None
+        self._partitions = [self.drawn]
+        if is_sampled:
+            self.undrawn = self.partition(np.zeros_like(self.members), is_passive=True)
             self.undrawn.is_undrawn = True
-        self.measuring: list[Call] = [(measure, self.gradients, self.tree, self.drawn), (list_rows, self.drawn)]
+            self._partitions.append(self.undrawn)
 
-    def check_ruler(self) -> list[Part]:
-        """After `measuring`: measure again until the ruler suits the gradients."""
-        peaks, sums = np.split(self.gradients.merged, [HESSIAN_STEPS])
-        checking = [
-            Stage(1, (merge_bounds, self.gradients)),
-            *self._with_peers(lambda all_rows: all_rows.combine([sums], [peaks])),
-            Stage(1, (check_ruler, self.gradients, self.tree)),
+    def gradient_calls(self, is_first_output: bool) -> list[Call]:
+        """For each block: give a tree its weighted derivatives. A round's first tree computes those of all outputs."""
+        calls: list[Call] = []
+        if is_first_output and self.loss.gradients:
+            calls.append((self.loss.gradients, self.targets))
+        if self.examples.weights is not None:
+            calls.append((apply_weights, self.gradients, self.tree, self.drawn))
+        return calls
+
+    def root_calls(self) -> list[Call]:
+        """For each block, once its rows are drawn: measure their derivatives, and put them in the root."""
+        return [(measure, self.gradients, self.tree, self.drawn), (list_rows, self.drawn)]
+
+    def measurement_stages(self) -> list[Part]:
+        """After `root_calls`: merge the blocks' measurements, and measure again until the scale suits them."""
+        checking: list[Stage | Pause] = [
+            Stage(1, (merge_measurements, self.gradients)),
+            *combine_measurement(self.all_rows, self.gradients),
+            Stage(1, (check_measurement, self.gradients, self.tree)),
         ]
-        return [*checking, Repeat((self.gradients, "is_stale"), self.each_block(self.measuring[0]), *checking)]
+        measuring = self.each_block((measure, self.gradients, self.tree, self.drawn))
+        return [*checking, Repeat((self.gradients, "is_stale"), measuring, *checking)]
 
-    def _with_peers(self, function: Callable[[AllRows], None]) -> list[Stage | Pause]:
-        return [Pause(partial(function, self.all_rows))] if self.all_rows.is_distributed else []
-
-    def weighing(self, output: int) -> list[Call]:
-        """The calls that give a tree its weighted gradients. A round's first tree computes those of all outputs."""
-        calls: list[Call] = [(self.loss.gradients, self.targets)] if self.loss.gradients and not output else []
-        return calls if self.examples.weights is None else [*calls, (weigh, self.gradients, self.tree, self.drawn)]
-
-    def route(self) -> Stage:
+    def routing_stage(self) -> Stage:
+        """Pass the drawn rows through the splits that they have yet to pass."""
         return self.each_block((route, self.bins, self.tree, self.drawn))
 
-    def sum_leaves(self, sums: LeafSums) -> list[Part]:
+    def leaf_sum_stages(self, leaves: Leaves) -> list[Part]:
+        """Bring all members to their leaves, and add them up into `leaves.sums`."""
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
-        for rows in filter(None, (self.drawn, self.undrawn)):
-            calls += [(route, self.bins, self.tree, rows), (sum_leaves, self.gradients, self.tree, rows, sums)]
-        pooling = self._with_peers(
-            lambda all_rows: combine_threads(all_rows, sums.sums[:, : SUMS * self.tree.n_leaves])
-        )
-        return [self.each_block(*calls), *pooling]
+        for partition in self._partitions:
+            calls.append((route, self.bins, self.tree, partition))
+            calls.append((sum_leaves, self.gradients, self.tree, partition, leaves))
+        by_leaf = leaves.sums.reshape(len(leaves.sums), -1, SUMS_PER_LEAF)
+        return [self.each_block(*calls), *combine_leaf_sums(self.all_rows, by_leaf, self.tree)]
 
-    def find_quantiles(self, sums: LeafSums) -> list[Part]:
-        tree, n_leaves = self.tree, self.tree.max_leaves
-        job = Selection(
+    def quantile_stages(self, leaves: Leaves) -> list[Part]:
+        """Set `leaves.quantile_steps`, from the undrawn rows too, since a drawn few would bias an outer quantile."""
+        tree = self.tree
+        largest_residual = self.all_rows.max(np.abs(self.examples.residuals()).max()) or 1.0
+        search = QuantileSearch(
             labels=self.targets.labels,
             scores=self.targets.scores,
-            levels=self.targets.settings,
-            unit=power_of_two_above(max(self.all_rows.max(np.abs(self.examples.residuals()).max()) or 1.0, 1e-100)),
+            alphas=self.targets.settings,
+            residual_unit=power_of_two_above(max(largest_residual, 1e-100)),
             keys=aligned(self.drawn.order.shape, np.int32),
-            counts=aligned((self.threads.n_threads, n_leaves, 256), np.int64),
-            prefixes=aligned(n_leaves, np.int64),
-            wanted=aligned(n_leaves, np.int64),
+            counts=aligned((self.threads.n_threads, tree.max_leaves, 256), np.int64),
+            prefixes=aligned(tree.max_leaves, np.int64),
+            weight_to_pass=aligned(tree.max_leaves, np.int64),
         )
-        partitions = filter(None, (self.drawn, self.undrawn))  # a drawn few would bias an outer quantile
-        counting = self.each_block(*[(count_residuals, self.gradients, tree, rows, job) for rows in partitions])
-        pooling = self._with_peers(lambda all_rows: combine_threads(all_rows, job.counts[:, : tree.n_leaves]))
-        picking = Stage((tree, "n_leaves"), (pick_bytes, tree, job, sums))
-        return [counting, *pooling, picking, Stage(1, (next_byte, job))] * BYTES
+        one_pass: list[Part] = [
+            self.each_block(*[(count_residuals, self.gradients, tree, each, search) for each in self._partitions]),
+            *combine_leaf_sums(self.all_rows, search.counts, tree),
+            Stage((tree, "n_leaves"), (pick_byte, tree, search, leaves)),
+            Stage(1, (next_byte, search)),
+        ]
+        return one_pass * KEY_BYTES
 
-    def update(self) -> Stage:
-        partitions = filter(None, (self.drawn, self.undrawn))
-        return self.each_block(*[(update_scores, self.tree, rows, self.scores) for rows in partitions])
-
-
-def combine_threads(all_rows: AllRows, by_thread: Array) -> None:
-    by_thread[0], by_thread[1:] = all_rows.sum(by_thread.sum(axis=0)), 0
+    def update_stage(self) -> Stage:
+        """Add the leaves' values to the scores of the members, which are in their leaves by now."""
+        return self.each_block(*[(update_scores, self.tree, each, self.scores) for each in self._partitions])

@@ -1,65 +1,74 @@
-"""Oblivious trees: all nodes of a level share one split.
+"""Symmetric growth, as in CatBoost's oblivious trees: all nodes of a depth share one split.
 
-A node that the split does not serve, because a child would break a minimum, stays whole and waits for the next level.
+A node that the split does not serve, because a child would break a minimum, stays whole and waits for the next depth.
 """
 
 import functools
 
-from fastgb.growers.planning import best_candidate, keep_split, narrow_sets, open_node, release, split
+from fastgb.growers.splitting import best_candidate, free_slot, keep_split, narrow_sets, open_node, split
 from fastgb.kernels.bins import Bins
 from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import add_up, kept_sums, running_sums, sum_type
+from fastgb.kernels.histograms import build_panel, kept_sums, running_sums, sum_type
 from fastgb.kernels.split_search import can_split, leans_left, scanned_node
-from fastgb.kernels.tree import NO_SLOT, Tree
-from fastgb.kernels.workspace import NOBODY, Step, Variant
+from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree
+from fastgb.kernels.workspace import Variant, Workspace
 from fastgb.runtime.compiler import Kernel, inline
 from fastgb.runtime.spans import as_span
 
 
 @functools.cache
 def choose_symmetric(variant: Variant) -> Kernel:
-    rebuild, (node_terms, worth, middle) = running_sums(variant.width), gain_functions(variant)
-    build = add_up(variant.width)
-    width, integer = variant.width, sum_type(variant.width)
+    """The kernel that makes the shared split under these options."""
+    width = variant.width
+    integer = sum_type(width)
+    build = build_panel(width)
+    sums_of = running_sums(width)
+    node_terms, worth, middle = gain_functions(variant)
 
     @inline
-    def own_gain(bins: Bins, tree: Tree, step: Step, position: int, index: int, lane: int) -> float:
-        node, group = tree.nodes[scanned_node(step, position)], step.lanes.groups[index]
-        if node.slot == NO_SLOT:
-            build(bins, step, position >> 1, group.unit, 0)
-            sums = rebuild(tree, step, position >> 1, group, 0, False)[0]
+    def rate_split(bins: Bins, tree: Tree, work: Workspace, position: int, place: int) -> None:
+        """Set a scanned node's own gain from the split that it was given, on the column at `place`."""
+        node = tree.nodes[scanned_node(work, position)]
+        group = work.layout.groups[place >> 3]
+        lane = place & 7
+        if node.slot == NO_SLOT:  # there was no room to keep its histogram
+            build(bins, work, position >> 1, group.panel, 0)
+            sums = sums_of(tree, work, position >> 1, group, 0, False)[0]
         else:
-            sums = as_span(kept_sums(step.histograms, node.slot, group, width), integer)
-        terms = node_terms(step, node, index, sums)
+            sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
+        terms = node_terms(work, node, place >> 3, sums)
         here = worth(sums, node.high, node.low, terms)
+        node.gain = ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
         node.middle = middle(sums, node.high, node.low, terms)[lane]
         node.leans_left = leans_left(sums, group.size, lane, node)
-        return ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
 
-    def choose_symmetric(bins: Bins, tree: Tree, step: Step) -> None:
-        if not step.n_jobs:
+    def choose_symmetric(bins: Bins, tree: Tree, work: Workspace) -> None:
+        """Make the depth's best split in each scanned node that gains by it, and open the others again."""
+        if not work.n_builds:
             return
-        shared = best_candidate(step, 0)
+        shared = best_candidate(work, 0)
         if shared.gain <= 0:
             return
-        column = step.lanes.columns[shared.lane]
-        for position in range(2 * step.n_jobs):
-            index = scanned_node(step, position)
-            if index == NOBODY:
+        column = work.layout.columns[shared.place]
+        for position in range(2 * work.n_builds):
+            number = scanned_node(work, position)
+            if number == NO_NODE:
                 continue
-            node = tree.nodes[index]
-            if not can_split(node, tree, step):
-                release(node, step.histograms)
+            node = tree.nodes[number]
+            if not can_split(node, tree, work):
+                free_slot(node, work.histograms)
                 continue
-            node.column, node.low, node.high = column, shared.low, shared.high
-            node.gain = own_gain(bins, tree, step, position, shared.lane >> 3, shared.lane & 7)
+            node.column = column
+            node.low = shared.low
+            node.high = shared.high
+            rate_split(bins, tree, work, position, shared.place)
             if node.gain > 0:
-                node.depth = tree.level
-                split(tree, index)
-                keep_split(tree, index)
-            elif tree.level + 1 < tree.max_depth:
-                open_node(tree, index)
+                node.depth = tree.depth
+                split(tree, number)
+                keep_split(tree, number)
+            elif tree.depth + 1 < tree.max_depth:
+                open_node(tree, number)
         narrow_sets(tree, 0, column, 0)  # the root's sets stand for the whole tree
-        tree.level += 1
+        tree.depth += 1
 
     return Kernel(choose_symmetric)

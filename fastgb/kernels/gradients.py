@@ -1,4 +1,8 @@
-"""Each row's hessian and gradient, and the bounds on their sums that set a tree's integer scales."""
+"""The rows' derivatives, and how large they are. `growers/scales.py` needs that to quantise them without overflow.
+
+A sum of reals would depend on the order of adding. So `measure` adds up integers, under a *measuring scale* of its own.
+That is only good if it suits the sizes that it finds, but the last tree's nearly always does, which saves a pass.
+"""
 
 from typing import Annotated
 
@@ -28,23 +32,32 @@ from fastgb.runtime.vectors import (
     where,
 )
 
-PEAK_HESSIAN, PEAK_GRADIENT, HESSIAN_STEPS, GRADIENT_STEPS, FAINT_STEPS = range(5)
-# `measure` counts in steps to a unit, and calls a gradient faint if it is under `faint`.
-RULER = np.dtype([("hessian", np.float64), ("gradient", np.float64), ("faint", np.float64)])
+# The words of a measurement. Peaks are the bits of a float32. Sums are scaled, with each row rounded down.
+PEAK_HESSIAN = 0
+PEAK_GRADIENT = 1
+HESSIAN_SUM = 2
+GRADIENT_SUM = 3  # of their sizes
+FAINT_HESSIAN_SUM = 4  # of the rows whose gradient is not 0, but too small for a narrow tree to see
+MEASUREMENT_WORDS = 8  # a vector, and a cache line
+
+MEASURING_SCALE = np.dtype([("hessian", np.float64), ("gradient", np.float64), ("faint_below", np.float64)])
 
 
 class Gradients(Struct):
+    """The training rows' derivatives, which the loss writes once a round."""
+
     derivatives: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
-    weights: Floats  # at most 1; empty without weights
-    rulers: Annotated[Array, RULER]  # [output]
-    bounds: Annotated[Array, np.int64, 2]  # [block]: the peaks' bits, and sums in steps, each row rounded down
-    merged: Longs  # the same for all blocks
+    weights: Floats  # [row]: at most 1; empty without weights
+    measuring_scales: Annotated[Array, MEASURING_SCALE]  # [output]
+    block_measurements: Annotated[Array, np.int64, 2]  # [block][word]
+    measurement: Longs  # [word]: of all rows
     n_rows: int
-    is_stale: bool = False  # the ruler has changed since the rows were measured
+    is_stale: bool = False  # the measuring scale has changed since the rows were measured
 
 
 @kernel
-def weigh(gradients: Gradients, tree: Tree, partition: RowPartition, block: int) -> int:
+def apply_weights(gradients: Gradients, tree: Tree, partition: RowPartition, block: int) -> int:
+    """Multiply a block's derivatives by its rows' weights. Return the number of rows."""
     derivatives = gradients.derivatives[tree.output]
     first, end = block_range(partition.block_size, block, len(gradients.weights))
     for row in range(first, end, 8):
@@ -55,35 +68,42 @@ def weigh(gradients: Gradients, tree: Tree, partition: RowPartition, block: int)
 
 @kernel
 def measure(gradients: Gradients, tree: Tree, partition: RowPartition, block: int) -> int:
-    """The sums count only if the ruler suits them. The last tree's nearly always does, which saves a pass."""
-    derivatives, ruler = gradients.derivatives[tree.output], gradients.rulers[tree.output]
-    steps = interleave(full(ruler.hessian, float32, 8), full(ruler.gradient, float32, 8))
-    under = interleave(full(0, uint32, 8), view(full(ruler.faint, float32, 8), uint32) - 1)
-    peaks, hessians, magnitudes, faint = full(0, int32, 16), full(0, int64, 8), full(0, int64, 8), full(0, int64, 8)
+    """Set the measurement of a block's members. Return the number of rows."""
+    derivatives = gradients.derivatives[tree.output]
+    scale = gradients.measuring_scales[tree.output]
+    # In vectors of 16 the even lanes are for hessians, and the odd ones for gradients.
+    factors = interleave(full(scale.hessian, float32, 8), full(scale.gradient, float32, 8))
+    faint_limit = interleave(full(0, uint32, 8), view(full(scale.faint_below, float32, 8), uint32) - 1)
+    peaks = full(0, int32, 16)
+    hessian_sums = gradient_sums = faint_sums = full(0, int64, 8)
     first, end = block_range(partition.block_size, block, len(derivatives) >> 1)
     for row in range(first, end, 8):
-        sizes, members = abs(load(derivatives, 2 * row, 16)), partition.members[row >> 3]
+        sizes = abs(load(derivatives, 2 * row, 16))
+        members = partition.members[row >> 3]
         if members != 255:
             sizes = view(where(to_mask(members, 8), view(sizes, int64), 0), float32)
         peaks = maximum(peaks, view(sizes, int32))  # as integers, so that NaN is the largest
-        counted = view(astype(minimum(sizes * steps, 2**30), int32), int64)
-        hessians += counted & 0xFFFFFFFF
-        magnitudes += counted >> 32
-        is_faint = view(sizes, uint32) - 1 < under
+        scaled = view(astype(minimum(sizes * factors, 2**30), int32), int64)
+        hessian_sums += scaled & 0xFFFFFFFF
+        gradient_sums += scaled >> 32
+        is_faint = view(sizes, uint32) - 1 < faint_limit  # 0 wraps around, and so is not faint
         if to_bits(is_faint):
-            faint += where(odds(is_faint), counted & 0xFFFFFFFF, 0)
-    bounds = gradients.bounds[block]
-    bounds[PEAK_HESSIAN], bounds[PEAK_GRADIENT] = largest(evens(peaks)), largest(odds(peaks))
-    bounds[HESSIAN_STEPS] = total(hessians)
-    bounds[GRADIENT_STEPS] = total(magnitudes)
-    bounds[FAINT_STEPS] = total(faint)
+            faint_sums += where(odds(is_faint), scaled & 0xFFFFFFFF, 0)
+    out = gradients.block_measurements[block]
+    out[PEAK_HESSIAN] = largest(evens(peaks))
+    out[PEAK_GRADIENT] = largest(odds(peaks))
+    out[HESSIAN_SUM] = total(hessian_sums)
+    out[GRADIENT_SUM] = total(gradient_sums)
+    out[FAINT_HESSIAN_SUM] = total(faint_sums)
     return end - first
 
 
 @kernel
-def merge_bounds(gradients: Gradients) -> None:
-    merged, is_peak = full(0, int64, 8), counting(int64, 8) < HESSIAN_STEPS
-    for block in range(len(gradients.bounds)):
-        bounds = load(gradients.bounds[block], 0, 8)
-        merged = where(is_peak, maximum(merged, bounds), merged + bounds)
-    store(gradients.merged, 0, merged)
+def merge_measurements(gradients: Gradients) -> None:
+    """Set `gradients.measurement` from those of the blocks."""
+    is_peak = counting(int64, MEASUREMENT_WORDS) < HESSIAN_SUM
+    merged = full(0, int64, MEASUREMENT_WORDS)
+    for block in range(len(gradients.block_measurements)):
+        own = load(gradients.block_measurements[block], 0, MEASUREMENT_WORDS)
+        merged = where(is_peak, maximum(merged, own), merged + own)
+    store(gradients.measurement, 0, merged)

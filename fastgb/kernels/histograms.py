@@ -1,7 +1,7 @@
-"""Build the histograms of a step's jobs.
+"""Finish a node's histogram, one panel at a time, and turn it into the running sums that the search for splits reads.
 
-A large node is *swept*: threads add shards of its rows into partial histograms, block by block, so that all such
-nodes share one pass over the bins. A small node is added up by the task that scans it, in the first-level cache.
+The task that scans a panel of a node calls `build_panel` first, so the histogram is still in the first-level cache. A
+small node's is added up from its gathered rows, and a large one's merged from what the sweep left.
 """
 
 import functools
@@ -10,202 +10,177 @@ from typing import Any
 
 from numba import int32, int64
 
-from fastgb.kernels.accumulation import WISHES, add_columns, band_functions, unbundle, wish
+from fastgb.kernels.accumulation import add_columns, add_entries, fill_default_bins, unbundle
 from fastgb.kernels.bins import LANES, Bins, RowNumbers
-from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.quantisation import round_rows
-from fastgb.kernels.tree import NO_SLOT, Tree
-from fastgb.kernels.workspace import MAX_RUN, MAX_SWEPT, NOBODY, Histograms, Step
+from fastgb.kernels.prefetching import PREFETCH_WORDS, PrefetchState
+from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree
+from fastgb.kernels.workspace import NOT_SWEPT, WIDE, Histograms, Workspace
 from fastgb.runtime.compiler import Kernel, inline
-from fastgb.runtime.spans import address, as_span, clear, copy, first_of, on_stack, skip
+from fastgb.runtime.spans import as_span, clear, copy, first_of, on_stack, skip
 from fastgb.runtime.structs import Array, Longs
 from fastgb.runtime.vectors import evens, full, load, odds, store
 
-ROW = 2 * LANES
-Sums = Array  # running sums over a group's codes: [code][8 hessians, 8 gradients]
-CACHED_ROWS = 2**16  # a group of so many stays in the second-level cache
-_RUN_ENDS = MAX_RUN * MAX_SWEPT + 1
+# A column group's sums over all codes up to each one: [code][8 hessians, then 8 gradients].
+# So they are what goes left in each split, and the last code's are the node's totals.
+RunningSums = Array
+SUMS_PER_CODE = 2 * LANES
+CACHED_ROWS = 2**16  # a column group of so many stays in the second-level cache
 
 
 def sum_type(width: int) -> Any:
-    return int64 if width == 2 else int32
+    """The integer type of one running sum."""
+    return int64 if width == WIDE else int32
 
 
 @inline
-def _sources(step: Step, number: int) -> tuple[Longs, int]:
-    """The addresses of the bytes that a unit adds, and how many there are."""
-    lanes, unit = step.lanes, step.lanes.units[number]
-    if unit.n_bundles:
-        return lanes.bundles[number], unit.n_bundles
-    return skip(lanes.addresses, unit.first * LANES), 0 if unit.row_starts else lanes.groups[unit.first].n_lanes
+def columns_of_panel(work: Workspace, number: int) -> tuple[Longs, int]:
+    """The addresses of the codes that a panel adds, and how many there are. A sparse panel has none."""
+    layout = work.layout
+    panel = layout.panels[number]
+    if panel.n_bundles:
+        return layout.bundle_addresses[number], panel.n_bundles
+    n_columns = 0 if panel.row_starts else layout.groups[panel.first_group].n_columns
+    return skip(layout.addresses, panel.first_group * LANES), n_columns
 
 
 @functools.cache
-def _add_unit(width: int) -> Callable[..., int]:
-    add_some, add_entries = add_columns(width), band_functions(width)[0]
+def add_to_panel(width: int) -> Callable[..., int]:
+    """The function that adds rows to a panel of any kind, and returns the number of adds."""
+    add_dense = add_columns(width)
+    add_sparse = add_entries(width)
 
-    def add_unit(bins: Bins, step: Step, unit: int, rows: RowNumbers, amounts: Longs, wishes: Longs, raw: Longs) -> int:
-        if step.lanes.units[unit].row_starts:
-            return add_entries(bins, step.lanes, step.lanes.units[unit], rows, amounts, raw)
-        sources, count = _sources(step, unit)
-        add_some(bins, sources, count, rows, amounts, wishes, raw)
-        return count * len(rows)
+    def add_to_panel(
+        bins: Bins, work: Workspace, panel: int, rows: RowNumbers, quantised: Longs, ahead: PrefetchState, out: Longs
+    ) -> int:
+        if work.layout.panels[panel].row_starts:
+            return add_sparse(bins, work.layout, work.layout.panels[panel], rows, quantised, out)
+        addresses, n_columns = columns_of_panel(work, panel)
+        add_dense(bins, addresses, n_columns, rows, quantised, ahead, out)
+        return n_columns * len(rows)
 
-    return inline(add_unit)
-
-
-@functools.cache
-def sweep(width: int) -> Kernel:
-    """Blocks are taken in runs. The first unit gathers a run's rows, and the others find them in the cache."""
-    add_unit, round_ = _add_unit(width), round_rows(width)
-
-    @inline
-    def begin(step: Step, unit: int, thread: int) -> None:
-        histograms, own = step.histograms, step.lanes.units[unit]
-        if histograms.stamps[thread][unit] != step.stamp:
-            histograms.stamps[thread][unit] = step.stamp
-            for partial in range(step.n_swept):
-                clear(skip(histograms.partials[thread][partial], own.raw_start * width), own.raw_size * width)
-
-    @inline
-    def look_ahead(step: Step, unit: int, block: int, pairs: int, n_rows: int, wishes: Longs) -> None:
-        """Wish for a block of a unit, and for its gradients if their address is given."""
-        size, (sources, count) = step.block_size, _sources(step, unit)
-        for lane in range(LANES):
-            wishes[lane] = sources[lane if lane < count else 0] + block * size
-            wishes[LANES + lane] = pairs + (LANES * block + lane) * size if pairs else wishes[lane] + (size >> 1)
-        wish(wishes, size if pairs else size >> 1, n_rows)
-
-    def sweep(bins: Bins, gradients: Gradients, tree: Tree, step: Step, task: int, thread: int) -> int:
-        partition, n_swept, n_units, n_adds = step.partition, step.n_swept, step.lanes.n_units, 0
-        n_blocks, n_pieces = len(partition.order), step.n_pieces
-        span, piece = task // n_pieces, task % n_pieces
-        first_unit, end_unit = span * n_units // step.n_spans, (span + 1) * n_units // step.n_spans
-        rows, amounts = step.own_rows[thread], step.own_amounts[thread]
-        ends, wishes, pairs = (
-            on_stack(int32, _RUN_ENDS),
-            on_stack(int64, WISHES),
-            address(gradients.derivatives[tree.output]),
-        )
-        end_block = (piece + 1) * n_blocks // n_pieces
-        for first in range(piece * n_blocks // n_pieces, end_block, step.run):
-            end = min(first + step.run, end_block)
-            for unit in range(first_unit, end_unit):
-                begin(step, unit, thread)
-                for block in range(first, end):
-                    own = skip(ends, (block - first) * n_swept)
-                    for partial in range(n_swept if unit == first_unit else 0):
-                        at, node = own[partial], step.jobs[step.swept[partial]].built
-                        into = skip(rows, at), skip(amounts, at * width)
-                        own[partial + 1] = at + round_(gradients, tree, step, block, node, into, False)
-                    if step.looks_ahead:
-                        following, next_block = unit, block + 1
-                        if next_block == end:
-                            following, next_block = (unit + 1, first) if unit + 1 < end_unit else (first_unit, end)
-                        wanted = pairs if following == first_unit else 0
-                        look_ahead(step, following, next_block, wanted, own[n_swept] - own[0], wishes)
-                    for partial in range(0 if step.lanes.units[unit].is_idle else n_swept):
-                        at, start = own[partial], step.lanes.units[unit].raw_start * width
-                        listed = skip(first_of(rows, own[partial + 1]), at)
-                        raw = step.histograms.partials[thread][partial]
-                        n_adds += add_unit(
-                            bins, step, unit, listed, skip(amounts, at * width), wishes, skip(raw, start)
-                        )
-        return n_adds
-
-    return Kernel(sweep)
-
-
-@inline
-def kept_sums(histograms: Histograms, slot: int, group: Any, width: int) -> Longs:
-    return skip(histograms.pool[slot], group.start * width)
+    return inline(add_to_panel)
 
 
 @functools.cache
-def add_up(width: int) -> Callable[..., int]:
-    add_unit, add_some, take_apart = _add_unit(width), add_columns(width), unbundle(width)
-    restore_defaults, words = band_functions(width)[1], LANES * width
+def build_panel(width: int) -> Callable[..., int]:
+    """The function that finishes one panel of one build."""
+    add = add_to_panel(width)
+    add_dense = add_columns(width)
+    take_apart = unbundle(width)
+    fill_defaults = fill_default_bins(width)
+    words_per_code = LANES * width
 
     @inline
-    def merge(step: Step, partial: int, number: int, raw: Longs) -> None:
-        histograms, unit = step.histograms, step.lanes.units[number]
-        for adder in range(len(histograms.partials)):
-            own = skip(histograms.partials[adder][partial], unit.raw_start * width)
-            for at in range(0, unit.raw_size * width if histograms.stamps[adder][number] == step.stamp else 0, words):
-                store(raw, at, load(raw, at, words) + load(own, at, words))
+    def merge_partials(work: Workspace, partial: int, panel_number: int, out: Longs) -> None:
+        histograms = work.histograms
+        panel = work.layout.panels[panel_number]
+        for thread in range(len(histograms.partials)):
+            if histograms.cleared_in[thread][panel_number] == work.expansion:
+                own = skip(histograms.partials[thread][partial], panel.partial_start * width)
+                for word in range(0, panel.partial_size * width, words_per_code):
+                    store(out, word, load(out, word, words_per_code) + load(own, word, words_per_code))
 
-    def add_up(bins: Bins, step: Step, job: int, number: int, thread: int) -> int:
-        """Leave a unit of the built node's histogram in the thread's spare. Return the number of adds."""
-        lanes, order, unit = step.lanes, step.jobs[job], step.lanes.units[number]
-        out, n_adds = step.histograms.spare[thread], 0
-        if order.built == NOBODY:
+    def build_panel(bins: Bins, work: Workspace, build_number: int, panel_number: int, thread: int) -> int:
+        """Leave the built node's histogram of a panel in `histograms.current[thread]`. Return the number of adds."""
+        layout = work.layout
+        build = work.builds[build_number]
+        panel = layout.panels[panel_number]
+        out = work.histograms.current[thread]
+        if build.built == NO_NODE:
             return 0
-        if step.is_pooled:
-            copy(skip(step.histograms.pooled, (job * step.n_cells + unit.start) * width), out, unit.size * width)
+        if work.is_combined:
+            first_word = (build_number * work.n_bins + panel.start) * width
+            copy(skip(work.histograms.combined, first_word), out, panel.size * width)
             return 0
-        clear(out, unit.size * width)
-        first, end = step.offsets[0][job], step.offsets[len(step.offsets) - 1][job]
-        rows, amounts = skip(first_of(step.rows, end), first), skip(step.amounts, first * width)
-        wishes = on_stack(int64, WISHES)
-        if unit.n_bundles and order.partial == NOBODY and end - first < unit.least_bundled:
-            for index in range(unit.first, unit.end):
-                group, sources = lanes.groups[index], skip(lanes.addresses, index * LANES)
-                own = skip(out, (group.start - unit.start) * width)
-                add_some(bins, sources, group.n_lanes, rows, amounts, wishes, own)
-                n_adds += group.n_lanes * len(rows)
+
+        clear(out, panel.size * width)
+        first = work.gather_offsets[0][build_number]
+        end = work.gather_offsets[len(work.gather_offsets) - 1][build_number]
+        rows = skip(first_of(work.gathered_rows, end), first)
+        quantised = skip(work.gathered_quantised, first * width)
+        no_prefetching = on_stack(int64, PREFETCH_WORDS)
+        n_adds = 0
+        if panel.n_bundles and build.partial == NOT_SWEPT and len(rows) < panel.least_rows_to_bundle:
+            for group_number in range(panel.first_group, panel.end_group):
+                group = layout.groups[group_number]
+                addresses = skip(layout.addresses, group_number * LANES)
+                own = skip(out, (group.start - panel.start) * width)
+                add_dense(bins, addresses, group.n_columns, rows, quantised, no_prefetching, own)
+                n_adds += group.n_columns * len(rows)
             return n_adds
-        raw = step.histograms.bundled[thread] if unit.n_bundles else out
-        clear(raw, unit.raw_size * width if unit.n_bundles else 0)
-        if order.partial == NOBODY:
-            n_adds = add_unit(bins, step, number, rows, amounts, wishes, raw)
+
+        added = out
+        if panel.n_bundles:
+            added = work.histograms.bundled[thread]
+            clear(added, panel.partial_size * width)
+        if build.partial == NOT_SWEPT:
+            n_adds = add(bins, work, panel_number, rows, quantised, no_prefetching, added)
         else:
-            merge(step, order.partial, number, raw)
-        if unit.n_bundles:
-            take_apart(lanes, unit, raw, out)
-        if unit.row_starts:
-            restore_defaults(bins, lanes, unit, out)
+            merge_partials(work, build.partial, panel_number, added)
+        if panel.n_bundles:
+            take_apart(layout, panel, added, out)
+        if panel.row_starts:
+            fill_defaults(bins, layout, panel, out)
         return n_adds
 
-    return inline(add_up)
+    return inline(build_panel)
 
 
 @functools.cache
 def collect(width: int) -> Kernel:
-    build = add_up(width)
+    """The kernel that readies histograms to be combined over distributed rows."""
+    build = build_panel(width)
 
-    def collect(bins: Bins, step: Step, task: int, thread: int) -> int:
-        """Put this process's histograms side by side, to be pooled with the others'."""
-        number, job, histograms = task // step.n_jobs, task % step.n_jobs, step.histograms
-        unit, n_adds = step.lanes.units[number], build(bins, step, job, number, thread)
-        out = skip(histograms.pooled, (job * step.n_cells + unit.start) * width)
-        copy(histograms.spare[thread], out, unit.size * width)
+    def collect(bins: Bins, work: Workspace, task: int, thread: int) -> int:
+        """Build one panel of one build from the local rows, into `histograms.combined`. Return the number of adds."""
+        panel_number = task // work.n_builds
+        build_number = task % work.n_builds
+        panel = work.layout.panels[panel_number]
+        n_adds = build(bins, work, build_number, panel_number, thread)
+        out = skip(work.histograms.combined, (build_number * work.n_bins + panel.start) * width)
+        copy(work.histograms.current[thread], out, panel.size * width)
         return n_adds
 
     return Kernel(collect)
 
 
+@inline
+def kept_sums(histograms: Histograms, slot: int, group: Any, width: int) -> Longs:
+    """The words of a column group's running sums in a slot."""
+    return skip(histograms.kept[slot], group.start * width)
+
+
 @functools.cache
-def running_sums(width: int) -> Callable[..., tuple[Sums, Sums]]:
+def running_sums(width: int) -> Callable[..., tuple[RunningSums, RunningSums]]:
+    """The function that follows `build_panel`, for each of the panel's column groups."""
     integer = sum_type(width)
 
-    def running_sums(tree: Tree, step: Step, job: int, group: Any, thread: int, derive: bool) -> Any:
-        """After `add_up`: the sums of a job's two nodes. With `derive`, the parent's become the derived node's."""
-        histograms, order = step.histograms, step.jobs[job]
-        offset = group.start - step.lanes.units[group.unit].start
-        cells = built = derived = as_span(skip(histograms.spare[thread], offset * width), integer)
-        if order.derived != NOBODY:
-            derived = as_span(kept_sums(histograms, tree.nodes[order.derived].slot, group, width), integer)
-        if order.built == NOBODY:
+    def running_sums(tree: Tree, work: Workspace, build_number: int, group: Any, thread: int, subtracts: bool) -> Any:
+        """The running sums of the built node, and those of the derived one.
+
+        The derived node has its parent's slot. With `subtracts`, the built node's sums are taken off those there.
+        The built node's go to its own slot, or if it has none take the place of its histogram.
+        """
+        histograms = work.histograms
+        build = work.builds[build_number]
+        first_bin = group.start - work.layout.panels[group.panel].start
+        histogram = as_span(skip(histograms.current[thread], first_bin * width), integer)
+        built = derived = histogram
+        if build.derived != NO_NODE:
+            derived = as_span(kept_sums(histograms, tree.nodes[build.derived].slot, group, width), integer)
+        if build.built == NO_NODE:
             return built, derived
-        if tree.nodes[order.built].slot != NO_SLOT:
-            built = as_span(kept_sums(histograms, tree.nodes[order.built].slot, group, width), integer)
-        running, derive = full(0, integer, ROW), derive and order.derived != NOBODY
-        for at in range(0, 2 * group.size, ROW):
-            running += load(cells, at, ROW)
-            hessians, gradients = evens(running), odds(running)
+        if tree.nodes[build.built].slot != NO_SLOT:
+            built = as_span(kept_sums(histograms, tree.nodes[build.built].slot, group, width), integer)
+        subtracts = subtracts and build.derived != NO_NODE
+        running = full(0, integer, SUMS_PER_CODE)
+        for at in range(0, 2 * group.size, SUMS_PER_CODE):
+            running += load(histogram, at, SUMS_PER_CODE)
+            hessians = evens(running)
+            gradients = odds(running)
             store(built, at, hessians)
             store(built, at + LANES, gradients)
-            if derive:
+            if subtracts:
                 store(derived, at, load(derived, at, LANES) - hessians)
                 store(derived, at + LANES, load(derived, at + LANES, LANES) - gradients)
         return built, derived

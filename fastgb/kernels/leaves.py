@@ -1,4 +1,7 @@
-"""Leaf values, from sums much finer than those that chose the splits, and the update of the scores."""
+"""Once a tree's splits stand: give its leaves their values, and add those to the rows' scores.
+
+The histograms' sums are too coarse for that. So each leaf's rows are added up again, in a much finer fixed point.
+"""
 
 from typing import Annotated, Any
 
@@ -9,6 +12,7 @@ from fastgb.kernels.bins import Bins
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.huber import huber_l2_share
 from fastgb.kernels.partition import RowPartition, rows_of
+from fastgb.kernels.split_search import MISSING_LEFT, MISSING_RIGHT
 from fastgb.kernels.tree import Tree, bound_children
 from fastgb.runtime.arithmetic import to_long
 from fastgb.runtime.compiler import inline, kernel
@@ -16,80 +20,82 @@ from fastgb.runtime.spans import as_span, clear, prefetch, skip
 from fastgb.runtime.structs import Array, Doubles, Floats, Struct
 from fastgb.runtime.vectors import astype, evens, full, interleave, load, odds, store, total, view
 
-HESSIAN, GRADIENT, COUNT, WEIGHT, SUMS = range(5)
-WEIGHT_STEPS = 2.0**33  # weights are at most 1, and rows fewer than 2**29
+HESSIAN, GRADIENT, COUNT, WEIGHT, SUMS_PER_LEAF = range(5)
+WEIGHT_SCALE = 2.0**33  # weights are at most 1, and rows fewer than 2**29
 
 
-class LeafSums(Struct):
-    sums: Annotated[Array, np.int64, 2]  # [thread][leaf][SUMS]; zero between trees
+class Leaves(Struct):
+    """The leaves' sums, and the settings that make values of them, in the units of the stored derivatives."""
+
+    sums: Annotated[Array, np.int64, 2]  # [thread][leaf][SUMS_PER_LEAF]; zero between trees
     lean: Doubles  # [depth]: how much more weight a symmetric tree sends left than right
-    own_steps: Doubles  # [leaf]: in place of the Newton steps, unless it is empty
-    l1: float  # these two in the units of the stored gradients and hessians
+    quantile_steps: Doubles  # [leaf]: in place of the Newton steps, unless it is empty
+    l1: float
     l2: float
     max_step: float
-    step_unit: float
+    step_unit: float  # from stored gradient over stored hessian to a score
     learning_rate: float
-    huber_delta: float = 0.0  # in the units of the stored gradients; 0 under other losses
-    group_rows: float = 0.0  # a distant group has more than these
-    hessian_steps: float = 0.0
-    gradient_steps: float = 0.0
-    gain_unit: float = 0.0
+    huber_delta: float = 0.0  # 0 under other losses
+    fewest_distant_rows: float = 0.0  # see huber.py
+    hessian_scale: float = 0.0  # of the present tree's `sums`
+    gradient_scale: float = 0.0
+    gain_unit: float = 0.0  # from the gains that the search for splits found to real ones
 
 
 class Scores(Struct):
+    """Rows' raw scores so far."""
+
     values: Annotated[Array, np.float64, 2]  # [output][row]
 
 
 @inline
-def weight_steps(weights: Floats, row: int) -> int:
-    return max(1, int64(weights[row] * WEIGHT_STEPS))
+def fixed_weight(weights: Floats, row: int) -> int:
+    """A row's weight in fixed point. No row counts for nothing."""
+    return max(1, int64(weights[row] * WEIGHT_SCALE))
 
 
 @kernel
-def sum_leaves(
-    gradients: Gradients, tree: Tree, partition: RowPartition, out: LeafSums, block: int, thread: int
-) -> int:
-    """Undrawn rows count towards a leaf's cover, but not its value."""
-    first, sums, ahead = block * partition.block_size, out.sums[thread], partition.ahead
-    pairs, weights = skip(gradients.derivatives[tree.output], 2 * first), gradients.weights
-    steps = interleave(full(out.hessian_steps, float64, 1), full(out.gradient_steps, float64, 1))
-    two_steps = interleave(full(out.hessian_steps, float64, 2), full(out.gradient_steps, float64, 2))
+def sum_leaves(gradients: Gradients, tree: Tree, partition: RowPartition, out: Leaves, block: int, thread: int) -> int:
+    """Add a block's rows to the thread's `out.sums`, and return their number. Undrawn rows add no derivatives."""
+    first_row = block * partition.block_size
+    derivatives = skip(gradients.derivatives[tree.output], 2 * first_row)
+    words = as_span(derivatives, int64)  # one a row
+    weights = gradients.weights
+    sums = out.sums[thread]
+    scales_for_one = interleave(full(out.hessian_scale, float64, 1), full(out.gradient_scale, float64, 1))
+    scales_for_two = interleave(full(out.hessian_scale, float64, 2), full(out.gradient_scale, float64, 2))
+    next_to_prefetch = partition.prefetch_distance
     for leaf in range(tree.n_leaves):
-        order, count = rows_of(partition, block, tree.leaves[leaf])
-        valued, two, weight = 0 if partition.is_undrawn else count, full(0, int64, 4), 0
-        for at in range(0, valued - 1, 2):
-            prefetch(pairs, 2 * ahead)
-            ahead += 2
-            one, other = load(as_span(pairs, int64), order[at], 1), load(as_span(pairs, int64), order[at + 1], 1)
-            two += to_long(astype(view(interleave(one, other), float32), float64) * two_steps)
-        pair = load(sums, SUMS * leaf, 2) + interleave(
-            full(total(evens(two)), int64, 1), full(total(odds(two)), int64, 1)
-        )
-        if valued & 1:
-            pair += to_long(astype(load(pairs, 2 * order[count - 1], 2), float64) * steps)
-        for at in range(count if len(weights) else 0):
-            weight += weight_steps(weights, first + order[at])
-        store(sums, SUMS * leaf, pair)
-        sums[SUMS * leaf + COUNT] += count
-        sums[SUMS * leaf + WEIGHT] += weight
-    return partition.stretches[block][0].count
+        rows, count = rows_of(partition, block, tree.leaves[leaf])
+        at = SUMS_PER_LEAF * leaf
+        sums[at + COUNT] += count
+        if len(weights):
+            weight = 0
+            for position in range(count):
+                weight += fixed_weight(weights, first_row + rows[position])
+            sums[at + WEIGHT] += weight
+        if partition.is_undrawn:
+            continue
+
+        two_sums = full(0, int64, 4)  # of the even rows, and of the odd ones
+        for position in range(0, count - 1, 2):
+            prefetch(derivatives, 2 * next_to_prefetch)
+            next_to_prefetch += 2
+            two_rows = interleave(load(words, rows[position], 1), load(words, rows[position + 1], 1))
+            two_sums += to_long(astype(view(two_rows, float32), float64) * scales_for_two)
+        both = interleave(full(total(evens(two_sums)), int64, 1), full(total(odds(two_sums)), int64, 1))
+        if count & 1:
+            both += to_long(astype(load(derivatives, 2 * rows[count - 1], 2), float64) * scales_for_one)
+        store(sums, at + HESSIAN, load(sums, at + HESSIAN, 2) + both)
+    return partition.ranges[block][0].count
 
 
 @inline
-def newton_step(gradient: float, hessian: float, l2: float, sums: LeafSums) -> float:
-    pull = min(max(gradient, -sums.l1), sums.l1) - gradient
-    step = pull / (hessian + l2) * sums.step_unit if hessian + l2 > 0 else 0.0
-    return min(max(step, -sums.max_step), sums.max_step)
-
-
-@inline
-def _node_step(node: Any, sums: LeafSums) -> float:
-    gradient = node.gradient / sums.gradient_steps
-    hessian = node.hessian / sums.hessian_steps
-    l2 = sums.l2
-    if sums.huber_delta > 0:
-        l2 *= huber_l2_share(gradient, hessian, node, sums.huber_delta, sums.group_rows)
-    return newton_step(gradient, hessian, l2, sums)
+def newton_step(gradient: float, hessian: float, l2: float, leaves: Leaves) -> float:
+    """The change of score for rows with these sums, before the learning rate."""
+    pull = min(max(gradient, -leaves.l1), leaves.l1) - gradient
+    step = pull / (hessian + l2) * leaves.step_unit if hessian + l2 > 0 else 0.0
+    return min(max(step, -leaves.max_step), leaves.max_step)
 
 
 @inline
@@ -97,54 +103,80 @@ def _bounded(step: float, node: Any) -> float:
     return min(max(step, node.lower), node.upper)
 
 
-@kernel
-def set_values(bins: Bins, gradients: Gradients, tree: Tree, sums: LeafSums) -> None:
-    """Give every node its count, cover and value, and send unforeseen missing values the heavier way."""
-    nodes = tree.nodes
+@inline
+def _merge_threads(tree: Tree, leaves: Leaves, has_weights: bool) -> None:
+    """Move the threads' sums to the leaves' nodes."""
     for leaf in range(tree.n_leaves):
-        node, merged = nodes[tree.leaves[leaf]], full(0, int64, SUMS)
-        for thread in range(len(sums.sums)):
-            merged += load(sums.sums[thread], SUMS * leaf, SUMS)
-            store(sums.sums[thread], SUMS * leaf, full(0, int64, SUMS))
-        node.hessian, node.gradient, node.count = merged[HESSIAN], merged[GRADIENT], merged[COUNT]
-        node.cover = merged[WEIGHT] / WEIGHT_STEPS if len(gradients.weights) else float(merged[COUNT])
-        node.value = sums.own_steps[leaf] if len(sums.own_steps) else 0.0
-    clear(sums.lean, len(sums.lean))
-    for index in range(tree.n_nodes - 1, -1, -1):
-        node = nodes[index]
+        merged = full(0, int64, SUMS_PER_LEAF)
+        for thread in range(len(leaves.sums)):
+            merged += load(leaves.sums[thread], SUMS_PER_LEAF * leaf, SUMS_PER_LEAF)
+            store(leaves.sums[thread], SUMS_PER_LEAF * leaf, full(0, int64, SUMS_PER_LEAF))
+        node = tree.nodes[tree.leaves[leaf]]
+        node.hessian = merged[HESSIAN]
+        node.gradient = merged[GRADIENT]
+        node.count = merged[COUNT]
+        node.cover = merged[WEIGHT] / WEIGHT_SCALE if has_weights else float(merged[COUNT])
+        node.value = leaves.quantile_steps[leaf] if len(leaves.quantile_steps) else 0.0
+
+
+@inline
+def _find_steps(tree: Tree, leaves: Leaves) -> None:
+    """From the leaves up: give each split node its sums, and every node its step as its value."""
+    clear(leaves.lean, len(leaves.lean))
+    for number in range(tree.n_nodes - 1, -1, -1):
+        node = tree.nodes[number]
         if node.left:
-            left, right = nodes[node.left], nodes[node.left + 1]
-            node.hessian, node.gradient = left.hessian + right.hessian, left.gradient + right.gradient
-            node.count, node.cover = left.count + right.count, left.cover + right.cover
+            left = tree.nodes[node.left]
+            right = tree.nodes[node.left + 1]
+            node.hessian = left.hessian + right.hessian
+            node.gradient = left.gradient + right.gradient
+            node.count = left.count + right.count
+            node.cover = left.cover + right.cover
             node.value = (left.value * left.cover + right.value * right.cover) / node.cover
-            node.gain *= sums.gain_unit
+            node.gain *= leaves.gain_unit
             if tree.is_symmetric:
-                sums.lean[node.depth] += left.cover - right.cover
-        if not len(sums.own_steps):
-            node.value = _node_step(node, sums)
-    for index in range(tree.n_nodes):
-        node = nodes[index]
-        node.value = sums.learning_rate * _bounded(node.value, node)
-        if node.left and len(tree.signs):  # the bounds are drawn again from the final steps, so they hold exactly
-            bound_children(
-                tree, node, _bounded(nodes[node.left].value, node) / 2 + _bounded(nodes[node.left + 1].value, node) / 2
-            )
-        if node.left and not bins.has_missing[node.column] and not bins.is_one_hot[node.column]:
-            lean = sums.lean[node.depth] if tree.is_symmetric else nodes[node.left].cover - nodes[node.left + 1].cover
-            node.low = lean < 0
+                leaves.lean[node.depth] += left.cover - right.cover
+        if not len(leaves.quantile_steps):
+            gradient = node.gradient / leaves.gradient_scale
+            hessian = node.hessian / leaves.hessian_scale
+            l2 = leaves.l2
+            if leaves.huber_delta > 0:
+                l2 *= huber_l2_share(gradient, hessian, node, leaves.huber_delta, leaves.fewest_distant_rows)
+            node.value = newton_step(gradient, hessian, l2, leaves)
+
+
+@kernel
+def set_values(bins: Bins, gradients: Gradients, tree: Tree, leaves: Leaves) -> None:
+    """Give every node its count, cover and value, and send missing values that training lacked the heavier way."""
+    _merge_threads(tree, leaves, len(gradients.weights) > 0)
+    _find_steps(tree, leaves)
+    for number in range(tree.n_nodes):
+        node = tree.nodes[number]
+        node.value = leaves.learning_rate * _bounded(node.value, node)
+        if not node.left:
+            continue
+        left = tree.nodes[node.left]
+        right = tree.nodes[node.left + 1]
+        if len(tree.signs):  # the bounds are drawn again from the final steps, so they hold exactly
+            bound_children(tree, node, _bounded(left.value, node) / 2 + _bounded(right.value, node) / 2)
+        if not bins.has_missing[node.column] and not bins.is_one_hot[node.column]:
+            lean = leaves.lean[node.depth] if tree.is_symmetric else left.cover - right.cover
+            node.low = MISSING_RIGHT if lean < 0 else MISSING_LEFT
 
 
 @kernel
 def update_scores(tree: Tree, partition: RowPartition, scores: Scores, block: int) -> int:
-    values, ahead = skip(scores.values[tree.output], block * partition.block_size), partition.ahead
+    """Add each leaf's value to the scores of its rows in a block. Return the number of rows."""
+    own_scores = skip(scores.values[tree.output], block * partition.block_size)
+    next_to_prefetch = partition.prefetch_distance
     for leaf in range(tree.n_leaves):
-        order, count = rows_of(partition, block, tree.leaves[leaf])
+        rows, count = rows_of(partition, block, tree.leaves[leaf])
         value = tree.nodes[tree.leaves[leaf]].value
-        for at in range(0, count - 3, 4):
-            prefetch(values, ahead)
-            ahead += 4
-            for next_ in range(4):
-                values[order[at + next_]] += value
-        for at in range(count & -4, count):
-            values[order[at]] += value
-    return partition.stretches[block][0].count
+        for first in range(0, count - 3, 4):
+            prefetch(own_scores, next_to_prefetch)
+            next_to_prefetch += 4
+            for offset in range(4):
+                own_scores[rows[first + offset]] += value
+        for position in range(count & -4, count):
+            own_scores[rows[position]] += value
+    return partition.ranges[block][0].count

@@ -1,7 +1,10 @@
-"""Which rows are in which node.
+"""Which rows are in which node: LightGBM's data partition, but kept for each block of rows apart.
 
-Rows are cut into blocks that threads handle apart. Each block lists its rows node by node, in rising order, and a
-split rearranges only the parent's stretch of that list.
+Threads then never share a list, and a row fits 16 bits. Each block lists its rows node by node, in rising order, and a
+split rearranges only the parent's range of that list:
+
+    order[block]   | 0 3 4 9 | 1 7 | 2 5 6 8 |
+    ranges[block]    node 3    node 4  node 2
 """
 
 from typing import Annotated
@@ -16,125 +19,157 @@ from fastgb.runtime.spans import copy, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Struct
 from fastgb.runtime.vectors import Vector, compress, count_ones, counting, full, load, store, to_bits, with_lane
 
-MIN_BLOCK, MAX_BLOCK = 8192, 32768
-SLACK = 16  # lists are this much longer than their rows, for vectors that run past the end
-STRETCH = np.dtype([("start", np.uint16), ("count", np.uint16)])
-Listed = Annotated[Array, np.uint16]  # rows, counted from the start of their block
+MIN_BLOCK = 8192  # rows: a block's derivatives and lists then stay in the cache from one kernel to the next
+MAX_BLOCK = 32768  # its count of rows must fit 16 bits
+SLACK = 16  # lists are this much longer than their rows, for vectors that reach past the end
+
+NODE_RANGE = np.dtype([("start", np.uint16), ("count", np.uint16)])
+BlockRows = Annotated[Array, np.uint16]  # rows, counted from the start of their block
 
 
 class RowPartition(Struct):
-    members: Bytes  # a bit a row
+    """Some of a table's rows, divided among the nodes of the present tree."""
+
+    members: Bytes  # a bit for each row: whether it takes part
     order: Annotated[Array, np.uint16, 2]  # [block][position]
-    stretches: Annotated[Array, STRETCH, 2]  # [block][node]
-    spare: Annotated[Array, np.uint16, 2]  # [thread][position]
-    spare_codes: Annotated[Array, np.uint8, 2]  # [thread]: a block of a column that has only entries
+    ranges: Annotated[Array, NODE_RANGE, 2]  # [block][node]: its part of `order`
+    right_rows: Annotated[Array, np.uint16, 2]  # [thread][position]: while a split is made
+    expanded_codes: Annotated[Array, np.uint8, 2]  # [thread][row]: a block of a column that has only entries
     block_size: int
-    ahead: int  # how many rows on to prefetch: a block, or none if the rows stay in cache anyway
+    prefetch_distance: int  # in rows: a block, or 0 if the rows stay in the cache anyway
     is_passive: bool  # these rows do not shape the tree, and pass through all of it once it stands
-    is_undrawn: bool = False  # nor do they shape its values
-    numbers: RowNumbers = np.empty(0, np.uint32)  # [row]: its number among all workers' rows; empty if those are all
+    is_undrawn: bool = False  # nor do they shape its values, since sampling left them out
+    numbers: RowNumbers = np.empty(0, np.uint32)  # [row]: its number among all rows; empty if that is its own
 
 
 @inline
-def rows_of(partition: RowPartition, block: int, node: int) -> tuple[Listed, int]:
-    stretch = partition.stretches[block][node]
-    return skip(partition.order[block], stretch.start), 0 + stretch.count
+def block_range(block_size: int, block: int, n_rows: int) -> tuple[int, int]:
+    """A block's first row, and the one after its last."""
+    return block * block_size, min((block + 1) * block_size, n_rows)
 
 
 @inline
-def is_unbroken(order: Listed, count: int) -> bool:
-    return count > 0 and order[count - 1] - order[0] == count - 1
+def rows_of(partition: RowPartition, block: int, node: int) -> tuple[BlockRows, int]:
+    """A list that starts with a node's rows in a block, and how many those are."""
+    own = partition.ranges[block][node]
+    return skip(partition.order[block], own.start), 0 + own.count  # the sum is an int64
+
+
+@inline
+def are_consecutive(rows: BlockRows, count: int) -> bool:
+    """Whether the first `count` rows have no gaps, so that vectors can be loaded where they lie."""
+    return count > 0 and rows[count - 1] - rows[0] == count - 1
 
 
 @inline
 def row_numbers(partition: RowPartition, rows: Vector) -> Vector:
     """What random draws hash, for eight rows."""
-    for lane in range(8 if len(partition.numbers) else 0):
-        rows = with_lane(rows, lane, partition.numbers[rows[lane]])
+    if len(partition.numbers):
+        for lane in range(8):
+            rows = with_lane(rows, lane, partition.numbers[rows[lane]])
     return rows
-
-
-@inline
-def block_range(block_size: int, block: int, n_rows: int) -> tuple[int, int]:
-    return block * block_size, min((block + 1) * block_size, n_rows)
 
 
 @kernel
 def list_rows(partition: RowPartition, block: int) -> int:
-    """Put a block's members in the root."""
-    order, count = partition.order[block], 0
+    """Put a block's members in the root, and return their number."""
+    order = partition.order[block]
     first, end = block_range(partition.block_size, block, 8 * len(partition.members))
+    count = 0
     for byte in range(first >> 3, end >> 3):
-        chosen = partition.members[byte]
-        store(order, count, compress(counting(uint16, 8) + (8 * byte - first), chosen))
-        count += count_ones(chosen)
-    root = partition.stretches[block][0]
-    root.start, root.count = 0, count
+        members = partition.members[byte]
+        store(order, count, compress(counting(uint16, 8) + (8 * byte - first), members))
+        count += count_ones(members)
+    root = partition.ranges[block][0]
+    root.start = 0
+    root.count = count
     return count
 
 
 @inline
-def _share_out(order: Listed, at: int, goes_left: int, n_left: int, spare: Listed) -> int:
-    rows = load(order, at, 8)
-    store(order, n_left, compress(rows, goes_left))
-    store(spare, at - n_left, compress(rows, goes_left ^ 255))
+def _split_eight(rows: BlockRows, position: int, goes_left: int, n_left: int, right_rows: BlockRows) -> int:
+    """Append eight rows to the left and right lists by the bits of `goes_left`. Return the new `n_left`."""
+    eight = load(rows, position, 8)
+    store(rows, n_left, compress(eight, goes_left))
+    store(right_rows, position - n_left, compress(eight, goes_left ^ 255))
     return n_left + count_ones(goes_left)
 
 
 @inline
-def _split_rows(codes: Bytes, low: int, high: int, order: Listed, count: int, ahead: int, spare: Listed) -> int:
-    """Move the rows that go left to the front, and return their number. Prefetch the next block's codes."""
+def _split_rows(
+    codes: Bytes, low: int, high: int, rows: BlockRows, count: int, prefetch_distance: int, right_rows: BlockRows
+) -> int:
+    """Move the rows that go left to the front, and return their number.
+
+    Bytes wrap around, so `code - low <= high - low` tests both ends at once.
+    """
     n_left = 0
-    if is_unbroken(order, count):
-        run = skip(codes, order[0])
-        for at in range(0, count - 7, 8):
-            n_left = _share_out(order, at, to_bits(load(run, at, 8) - low <= high - low), n_left, spare)
+    if are_consecutive(rows, count):
+        own_codes = skip(codes, rows[0])
+        for position in range(0, count - 7, 8):
+            goes_left = to_bits(load(own_codes, position, 8) - low <= high - low)
+            n_left = _split_eight(rows, position, goes_left, n_left, right_rows)
     else:
-        for at in range(0, count - 7, 8):
+        for position in range(0, count - 7, 8):
             for lane in range(0, 8, 4):
-                prefetch(codes, order[at + lane] + ahead)
-            found = full(0, uint8, 8)
+                prefetch(codes, rows[position + lane] + prefetch_distance)
+            eight_codes = full(0, uint8, 8)
             for lane in range(8):
-                found = with_lane(found, lane, codes[order[at + lane]])
-            n_left = _share_out(order, at, to_bits(found - low <= high - low), n_left, spare)
-    for at in range(count & -8, count):
-        row = order[at]
-        order[n_left] = spare[at - n_left] = row
+                eight_codes = with_lane(eight_codes, lane, codes[rows[position + lane]])
+            goes_left = to_bits(eight_codes - low <= high - low)
+            n_left = _split_eight(rows, position, goes_left, n_left, right_rows)
+    for position in range(count & -8, count):
+        # A branch would be mispredicted half the time. So the row goes in both lists, and one of them grows.
+        row = rows[position]
+        rows[n_left] = right_rows[position - n_left] = row
         n_left += (codes[row] - low) & 255 <= high - low
-    copy(spare, skip(order, n_left), count - n_left)
+    copy(right_rows, skip(rows, n_left), count - n_left)
     return n_left
 
 
 @inline
-def _spread_entries(bins: Bins, column: int, first: int, out: Bytes) -> Bytes:
-    """Write out a block of a column."""
+def _expand_entries(bins: Bins, column: int, first_row: int, out: Bytes) -> Bytes:
+    """Write out the codes of a column that has only entries, from `first_row` on."""
     for row in range(0, len(out), 64):
         store(out, row, full(bins.defaults[column], uint8, 64))
-    entry, end = bins.entry_starts[column], bins.entry_starts[column + 1]
-    high = end
-    while entry < high:
-        middle = (entry + high) >> 1
-        entry, high = (middle + 1, high) if bins.entry_rows[middle] < first else (entry, middle)
-    while entry < end and bins.entry_rows[entry] < first + len(out):
-        out[bins.entry_rows[entry] - first] = bins.entry_codes[entry]
+    entry = bins.entry_starts[column]
+    end = bins.entry_starts[column + 1]
+    limit = end
+    while entry < limit:  # a binary search for the block's first entry
+        middle = (entry + limit) >> 1
+        if bins.entry_rows[middle] < first_row:
+            entry = middle + 1
+        else:
+            limit = middle
+    while entry < end and bins.entry_rows[entry] < first_row + len(out):
+        out[bins.entry_rows[entry] - first_row] = bins.entry_codes[entry]
         entry += 1
     return out
 
 
 @kernel
 def route(bins: Bins, tree: Tree, partition: RowPartition, block: int, thread: int) -> int:
-    """Pass a block's rows through the splits that they have yet to pass."""
-    stretches, first, n_rows = partition.stretches[block], block * partition.block_size, 0
-    for index in range(0 if partition.is_passive else tree.n_routed, tree.n_splits):
-        parent = tree.splits[index]
+    """Pass a block's rows through the splits that they have yet to pass. Return the rows moved."""
+    ranges = partition.ranges[block]
+    first_row = block * partition.block_size
+    first_split = 0 if partition.is_passive else tree.n_routed
+    n_moved = 0
+    for position in range(first_split, tree.n_splits):
+        parent = tree.splits[position]
         node = tree.nodes[parent]
-        if node.left:
-            order, count = rows_of(partition, block, parent)
-            codes = skip(codes_at(bins, bins.addresses[node.column]), first)
-            if count and not bins.addresses[node.column]:
-                codes = _spread_entries(bins, node.column, first, partition.spare_codes[thread])
-            n_left = _split_rows(codes, node.low, node.high, order, count, partition.ahead, partition.spare[thread])
-            left, right, n_rows = stretches[node.left], stretches[node.left + 1], n_rows + count
-            left.start, left.count = stretches[parent].start, n_left
-            right.start, right.count = left.start + n_left, count - n_left
-    return n_rows
+        if not node.left:  # a split that was tried and dropped
+            continue
+        rows, count = rows_of(partition, block, parent)
+        codes = skip(codes_at(bins, bins.addresses[node.column]), first_row)
+        if count and not bins.addresses[node.column]:
+            codes = _expand_entries(bins, node.column, first_row, partition.expanded_codes[thread])
+        right_rows = partition.right_rows[thread]
+        n_left = _split_rows(codes, node.low, node.high, rows, count, partition.prefetch_distance, right_rows)
+        left = ranges[node.left]
+        left.start = ranges[parent].start
+        left.count = n_left
+        right = ranges[node.left + 1]
+        right.start = left.start + n_left
+        right.count = count - n_left
+        n_moved += count
+    return n_moved

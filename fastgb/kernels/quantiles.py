@@ -1,4 +1,9 @@
-"""Each leaf's weighted quantile of residuals, found a byte at a time from integer histograms."""
+"""Each leaf's weighted quantile of residuals, which is its step under the quantile and absolute losses.
+
+It is a radix selection. A residual becomes a 32-bit key in the same order. Each of four passes counts, in every leaf,
+the next byte of the keys that match what has been found so far, and picks the byte in which the quantile lies. Only
+integer counts are shared, so the result depends on neither the threads nor where the rows lie.
+"""
 
 from typing import Annotated
 
@@ -6,7 +11,7 @@ import numpy as np
 from numba import float32, int32
 
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.leaves import LeafSums, weight_steps
+from fastgb.kernels.leaves import Leaves, fixed_weight
 from fastgb.kernels.partition import RowPartition, rows_of
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import inline, kernel
@@ -14,19 +19,22 @@ from fastgb.runtime.spans import skip
 from fastgb.runtime.structs import Array, Doubles, Longs, Struct
 from fastgb.runtime.vectors import full, view
 
-BYTES = 4
+KEY_BYTES = 4
+_JUST_UNDER_ONE = 1 - 1e-15  # a quantile that falls exactly between two rows takes the lower one
 
 
-class Selection(Struct):
-    labels: Doubles
-    scores: Annotated[Array, np.float64, 2]
-    levels: Doubles  # [output]
-    unit: float  # brings residuals into the range of float32
-    keys: Annotated[Array, np.int32, 2]  # [block]: ordered as the residuals; drawn rows first, others last
-    counts: Annotated[Array, np.int64, 3]  # [thread][leaf][byte]; zero between passes
+class QuantileSearch(Struct):
+    """The state of the selection, for all leaves at once."""
+
+    labels: Doubles  # [row]
+    scores: Annotated[Array, np.float64, 2]  # [output][row]
+    alphas: Doubles  # [output]: the share of the weight that lies below its quantile
+    residual_unit: float  # brings residuals into the range of float32
+    keys: Annotated[Array, np.int32, 2]  # [block][position]: drawn rows from the start, undrawn ones from the end
+    counts: Annotated[Array, np.int64, 3]  # [thread][leaf][value of the byte]; zero between passes
     prefixes: Longs  # [leaf]: the bytes found so far
-    wanted: Longs  # [leaf]: the weight still to pass
-    byte: int = 0
+    weight_to_pass: Longs  # [leaf]: of the rows with that prefix, so much lies below the quantile
+    byte: int = 0  # which one this pass finds, from the top
 
 
 @inline
@@ -37,46 +45,60 @@ def _reflect(word: int) -> int:
 
 @kernel
 def count_residuals(
-    gradients: Gradients, tree: Tree, partition: RowPartition, job: Selection, block: int, thread: int
+    gradients: Gradients, tree: Tree, partition: RowPartition, search: QuantileSearch, block: int, thread: int
 ) -> int:
-    scores, weights, factor, shift = job.scores[tree.output], gradients.weights, 1 / job.unit, 24 - 8 * job.byte
-    first = block * partition.block_size
+    """Add a block's rows to the thread's `search.counts`, and return their number. The first pass makes their keys."""
+    first_row = block * partition.block_size
+    scores = search.scores[tree.output]
+    weights = gradients.weights
+    factor = 1 / search.residual_unit
+    shift = 24 - 8 * search.byte
     for leaf in range(tree.n_leaves):
-        order, count = rows_of(partition, block, tree.leaves[leaf])
-        start = partition.stretches[block][tree.leaves[leaf]].start
-        keys = skip(job.keys[block], partition.block_size - start - count if partition.is_undrawn else start)
-        for at in range(0 if job.byte else count):
-            residual = (job.labels[first + order[at]] - scores[first + order[at]]) * factor
-            keys[at] = _reflect(view(full(residual, float32, 1), int32)[0])
-        counts, prefix = job.counts[thread][leaf], job.prefixes[leaf] if job.byte else 0
-        for at in range(count):
-            key = (keys[at] + 2**31) >> shift
-            if key >> 8 == prefix:
-                counts[key & 255] += weight_steps(weights, first + order[at]) if len(weights) else 1
-    return partition.stretches[block][0].count
+        rows, count = rows_of(partition, block, tree.leaves[leaf])
+        start = partition.ranges[block][tree.leaves[leaf]].start
+        keys = skip(search.keys[block], partition.block_size - start - count if partition.is_undrawn else start)
+        prefix = search.prefixes[leaf]
+        if search.byte == 0:
+            prefix = 0
+            for position in range(count):
+                row = first_row + rows[position]
+                residual = (search.labels[row] - scores[row]) * factor
+                keys[position] = _reflect(view(full(residual, float32, 1), int32)[0])
+        counts = search.counts[thread][leaf]
+        for position in range(count):
+            top_bytes = (keys[position] + 2**31) >> shift
+            if top_bytes >> 8 == prefix:
+                counts[top_bytes & 255] += fixed_weight(weights, first_row + rows[position]) if len(weights) else 1
+    return partition.ranges[block][0].count
 
 
 @kernel
-def pick_bytes(tree: Tree, job: Selection, sums: LeafSums, leaf: int) -> None:
-    counts, total = job.counts[0][leaf], 0
-    for byte in range(256):
-        for thread in range(1, len(job.counts)):
-            counts[byte] += job.counts[thread][leaf][byte]
-            job.counts[thread][leaf][byte] = 0
-        total += counts[byte]
-    if not job.byte:
-        job.prefixes[leaf], job.wanted[leaf] = 0, min(total - 1, int(total * job.levels[tree.output] * (1 - 1e-15)))
-    found = -1
-    for byte in range(256):
-        if found < 0 and counts[byte] > job.wanted[leaf]:
-            found = byte
-        job.wanted[leaf] -= counts[byte] if found < 0 else 0
-        counts[byte] = 0
-    job.prefixes[leaf] = job.prefixes[leaf] << 8 | found
-    if job.byte == BYTES - 1:
-        sums.own_steps[leaf] = view(full(_reflect(job.prefixes[leaf] - 2**31), int32, 1), float32)[0] * job.unit
+def pick_byte(tree: Tree, search: QuantileSearch, leaves: Leaves, leaf: int) -> None:
+    """Lengthen a leaf's prefix by a byte, and clear its counts. After the last byte, set its `quantile_steps`."""
+    counts = search.counts[0][leaf]
+    total = 0
+    for value in range(256):
+        for thread in range(1, len(search.counts)):
+            counts[value] += search.counts[thread][leaf][value]
+            search.counts[thread][leaf][value] = 0
+        total += counts[value]
+    if search.byte == 0:
+        search.prefixes[leaf] = 0
+        search.weight_to_pass[leaf] = min(total - 1, int(total * search.alphas[tree.output] * _JUST_UNDER_ONE))
+    picked = -1
+    for value in range(256):
+        if picked < 0 and counts[value] > search.weight_to_pass[leaf]:
+            picked = value
+        if picked < 0:
+            search.weight_to_pass[leaf] -= counts[value]
+        counts[value] = 0
+    search.prefixes[leaf] = search.prefixes[leaf] << 8 | picked
+    if search.byte == KEY_BYTES - 1:
+        bits = full(_reflect(search.prefixes[leaf] - 2**31), int32, 1)
+        leaves.quantile_steps[leaf] = view(bits, float32)[0] * search.residual_unit
 
 
 @kernel
-def next_byte(job: Selection) -> None:
-    job.byte = (job.byte + 1) % BYTES
+def next_byte(search: QuantileSearch) -> None:
+    """End a pass. After the last, the search is ready for the next tree."""
+    search.byte = (search.byte + 1) % KEY_BYTES

@@ -1,4 +1,7 @@
-"""The tree while it grows."""
+"""The tree while it grows: an array of nodes, the root first, and lists of the nodes that need work.
+
+`growers/splitting.py` edits it, and `growers/to_forest.py` turns the finished nodes into a model's tree.
+"""
 
 from typing import Annotated, Any
 
@@ -8,66 +11,77 @@ from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array, Floats, Ints, Struct
 
 NO_SLOT = -1
+NO_NODE = -1
+
 NODE = np.dtype(
     [
         ("left", np.int32),  # 0 in a leaf; the right child follows the left one
         ("depth", np.int32),
-        ("slot", np.int32),  # where its histogram is kept
+        ("slot", np.int32),  # where its histogram is kept, or NO_SLOT
         ("column", np.int32),  # its best split: rows with low <= code <= high go left
         ("low", np.int16),  # 0 sends missing values left, 1 right; in a one-hot split it equals high
         ("high", np.int16),
         ("is_kept", np.int32),  # a grower may try splits that it then drops
-        ("count", np.int64),
-        ("own_count", np.int32),  # of the rows in this process
+        ("count", np.int64),  # of its rows
+        ("local_count", np.int32),  # of those in this process
         ("leans_left", np.int32),  # its best split sends most of the hessian left
         ("gain", np.float64),
-        ("gradient", np.int64),
+        ("gradient", np.int64),  # these two sums are in fixed point, and set only once the tree stands
         ("hessian", np.int64),
-        ("cover", np.float64),
+        ("cover", np.float64),  # the weight of its rows
         ("value", np.float64),
         ("lower", np.float64),  # monotone constraints keep its step between these
         ("upper", np.float64),
         ("middle", np.float64),  # between the steps of its best split's children
     ]
 )
-Sets = Annotated[Array, np.int64, 2]  # a bit for each set
+
 Nodes = Annotated[Array, NODE]
+SetBits = Annotated[Array, np.int64, 2]  # [...][word]: a bit for each set of `interaction_constraints`
 
 
 class Tree(Struct):
+    """One tree at a time. Each list of node numbers is filled up to its count below."""
+
     nodes: Nodes
     splits: Ints  # the split nodes, parents first
-    opened: Ints  # what the next step scans: a split node stands for its children, any other for itself
-    queue: Ints  # for the grower's own use
-    leaves: Ints
+    opened: Ints  # what the next expansion scans: a split node stands for its children, any other for itself
+    queue: Ints  # leaves that wait to be split
+    leaves: Ints  # listed once the tree stands
     max_depth: int
     max_leaves: int
     is_symmetric: bool
     signs: Floats = np.empty(0, np.float32)  # [column]: its monotone constraint; empty if none has one
-    column_sets: Sets = np.empty((0, 0), np.int64)  # [column]: the interaction sets that hold it; likewise
-    node_sets: Sets = np.empty((0, 0), np.int64)  # [node]: those that hold its whole path
+    column_sets: SetBits = np.empty((0, 0), np.int64)  # [column]: the interaction sets that hold it; likewise
+    node_sets: SetBits = np.empty((0, 0), np.int64)  # [node]: those that hold its whole path
     n_nodes: int = 0
-    first_new: int = 0  # the nodes from here on came with this step
+    first_new: int = 0  # the nodes from here on came with this expansion
     n_splits: int = 0
     n_routed: int = 0  # the rows have already passed this many of `splits`
     n_opened: int = 0
     n_queued: int = 0
     n_leaves: int = 0
-    level: int = 0
-    output: int = 0
+    depth: int = 0  # that a symmetric tree has reached
+    output: int = 0  # the class or quantile that this tree is for
 
 
 @inline
 def bound_children(tree: Tree, node: Any, middle: float) -> None:
-    """Past a monotone split, all of one side's steps lie below `middle` and all of the other's above."""
-    left, right, sign = tree.nodes[node.left], tree.nodes[node.left + 1], tree.signs[node.column]
-    left.lower, left.upper = middle if sign < 0 else node.lower, middle if sign > 0 else node.upper
-    right.lower, right.upper = middle if sign > 0 else node.lower, middle if sign < 0 else node.upper
+    """Pass a node's bounds on. Past a monotone split, one side's steps lie below `middle` and the other's above."""
+    left = tree.nodes[node.left]
+    right = tree.nodes[node.left + 1]
+    left.lower = right.lower = node.lower
+    left.upper = right.upper = node.upper
+    sign = tree.signs[node.column]
+    if sign > 0:
+        left.upper = right.lower = middle
+    if sign < 0:
+        left.lower = right.upper = middle
 
 
 @inline
-def may_follow(tree: Tree, node: int, column: int) -> bool:
-    """Whether some interaction set holds both the node's path and the column."""
+def may_split_on(tree: Tree, node: int, column: int) -> bool:
+    """Whether some interaction set holds both the node's path and the column, or there are no such sets."""
     if not len(tree.node_sets):
         return True
     shared = 0

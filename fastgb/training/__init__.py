@@ -1,1 +1,1 @@
-"""The round loop, and what surrounds it: settings, sampling, validation and progress."""
+"""From a Dataset to a model. A *fit* (`fitting.py`) is one or more *runs* (`run.py`) of the boosting loop."""

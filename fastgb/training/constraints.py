@@ -1,4 +1,4 @@
-"""From the user's columns to the columns of bins that a constraint binds."""
+"""Read the monotone and interaction constraints, and carry them from the user's columns to a run's columns of bins."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.binning.binned import PADDING
 from fastgb.encoding.encoder import BinnedFeatures
 from fastgb.kernels.tree import Tree
 from fastgb.model.derived import Derived, Rules
 from fastgb.params import Params
+from fastgb.runtime.integers import round_up
 from fastgb.tables import Schema
 
 
@@ -21,7 +23,7 @@ def _positions(keys: Iterable[Any], schema: Schema, parameter: str) -> list[int]
 
 
 def read_signs(given: Any, schema: Schema) -> dict[int, int]:
-    """By position, also those that are given as 0."""
+    """`monotone_constraints` by position, also those that are given as 0."""
     if isinstance(given, list):
         if len(given) != schema.n_columns:
             raise ValueError(f"monotone_constraints has {len(given)} entries, but X has {schema.n_columns} columns.")
@@ -41,46 +43,49 @@ def read_signs(given: Any, schema: Schema) -> dict[int, int]:
 
 
 def read_rules(params: Params, schema: Schema) -> Rules:
-    sets = [
-        frozenset(_positions(each, schema, "interaction_constraints")) for each in params.interaction_constraints or ()
-    ]
-    rest = [frozenset(range(schema.n_columns)).difference(*sets)] if sets else []
+    """Both kinds, by position. Columns that are in no interaction set form one more."""
+    given_sets = params.interaction_constraints or ()
+    sets = [frozenset(_positions(each, schema, "interaction_constraints")) for each in given_sets]
+    if sets:
+        sets.append(frozenset(range(schema.n_columns)).difference(*sets))
     signs = read_signs({} if params.monotone_constraints is None else params.monotone_constraints, schema)
-    return Rules({j: sign for j, sign in signs.items() if sign}, sets + rest)
+    return Rules({j: sign for j, sign in signs.items() if sign}, sets)
 
 
 def by_name(params: Params, schema: Schema) -> Params:
     """The same settings, with names for positions."""
-    signs, sets = params.monotone_constraints, params.interaction_constraints
 
     def names(keys: Iterable[Any]) -> list[Any]:
         return [schema.names[schema.position(key)] for key in keys]
 
-    def named(pairs: Any) -> Any:
-        return pairs and [(kind, *names(columns), factor) for kind, *columns, factor in pairs]
+    def with_named_pairs(settings: dict[str, Any]) -> dict[str, Any]:
+        if not settings.get("pair_features"):
+            return settings
+        pairs = [(kind, *names(columns), factor) for kind, *columns, factor in settings["pair_features"]]
+        return settings | {"pair_features": pairs}
 
-    variants = [
-        {name: named(value) if name == "pair_features" else value for name, value in each.items()}
-        for each in params.variants or ()
-    ]
-    return replace(
-        params,
-        pair_features=named(params.pair_features),
-        variants=variants or params.variants,
-        monotone_constraints=signs and {schema.names[j]: sign for j, sign in read_signs(signs, schema).items()},
-        interaction_constraints=sets and list(map(names, sets)),
-    )
+    changes = with_named_pairs({"pair_features": params.pair_features})
+    if params.variants:
+        changes["variants"] = list(map(with_named_pairs, params.variants))
+    if params.monotone_constraints:
+        signs = read_signs(params.monotone_constraints, schema)
+        changes["monotone_constraints"] = {schema.names[j]: sign for j, sign in signs.items()}
+    if params.interaction_constraints:
+        changes["interaction_constraints"] = list(map(names, params.interaction_constraints))
+    return replace(params, **changes)
 
 
 def constrain(tree: Tree, rules: Rules, binned: BinnedFeatures, derived: Derived) -> None:
-    features = np.concatenate([part.features for part in binned.parts(0)]).tolist()
+    """Set the tree's `signs` and sets. A derived feature is bound by the constraints of the columns behind it."""
     if not (rules.signs or rules.sets):
         return
-    behind = [derived.columns_behind(feature) if feature >= 0 else () for feature in features]
+    features = np.concatenate([part.features for part in binned.parts(0)]).tolist()
+    behind = [() if feature == PADDING else derived.columns_behind(feature) for feature in features]
     if rules.signs:
-        tree.signs = np.array([rules.signs.get(each[0], 0) if len(each) == 1 else 0 for each in behind], np.float32)
+        signs = [rules.signs.get(columns[0], 0) if len(columns) == 1 else 0 for columns in behind]
+        tree.signs = np.array(signs, np.float32)
     if rules.sets:
-        is_within = np.zeros((len(features), -(-len(rules.sets) // 64) * 64), bool)
+        is_within = np.zeros((len(features), round_up(len(rules.sets), 64)), bool)
         is_within[:, : len(rules.sets)] = [[each.issuperset(columns) for each in rules.sets] for columns in behind]
         tree.column_sets = np.packbits(is_within, axis=1).view(np.int64)
         tree.node_sets = np.full((len(tree.nodes), tree.column_sets.shape[1]), -1)

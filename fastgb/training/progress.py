@@ -10,20 +10,27 @@ REFRESH_SECONDS = 0.5
 
 
 def is_shown(verbose: bool | None) -> bool:
+    """As the user says, or else in a terminal or a notebook."""
     has_audience = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return has_audience if verbose is None else verbose
 
 
 def make_bar(*arguments: Any, **options: Any) -> Any:
+    """A tqdm bar without its monitoring thread, which would outlive the bar."""
     from tqdm import tqdm
 
-    return type("Bar", (tqdm,), {"monitor_interval": 0})(*arguments, **options)  # that thread would outlive the bar
+    return type("Bar", (tqdm,), {"monitor_interval": 0})(*arguments, **options)
 
 
 class Progress:
+    """A context manager for one run. `losses` is called only when the bar is drawn."""
+
     def __init__(self, total: int | None, verbose: bool | None, losses: Callable[[], dict[str, float]]) -> None:
-        self.total, self.losses = total, losses
-        self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS) if is_shown(verbose) else float("inf")
+        self.total = total
+        self.losses = losses
+        self._due = float("inf")
+        if is_shown(verbose):
+            self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS)
         self._bar: Any = None
         self._n_rounds = 0
 

@@ -1,4 +1,4 @@
-"""One run: set up the rows, go round the loop, and hand back a model."""
+"""One run of boosting, under parameters that are all set. `Run.boost` is the round loop."""
 
 import math
 import time
@@ -6,12 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastgb.data.examples import Examples
 from fastgb.encoding.encoder import Encoder
-from fastgb.growers.allocation import make_tree
 from fastgb.growers.grower import Grower
-from fastgb.growers.ordered import Ordering
-from fastgb.growers.rows import Rows, TrainingRows
+from fastgb.growers.settings import make_tree
 from fastgb.growers.to_forest import to_forest
 from fastgb.kernels.tree import Tree
 from fastgb.model.model import Fit, Model
@@ -19,24 +16,28 @@ from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.runtime.structs import Array
 from fastgb.training.constraints import constrain, read_rules
-from fastgb.training.continuing.first_scores import earlier_scores, find_stand_ins
 from fastgb.training.problem import Problem, Round
 from fastgb.training.progress import Progress
-from fastgb.training.resuming.journal import Record, Replayer, sign
+from fastgb.training.resuming.replay import Replayer
+from fastgb.training.run_rows import RunRows
 from fastgb.training.sampling import Sampler
 from fastgb.training.stopping import Monitor
-
-MOST_POOLED_BYTES = 2**30
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """What a run gives, or several that were averaged."""
+
     model: Model  # with only the new trees, and all the features that were derived
     params: Params
     history: dict[str, list[float]]
     stop_reason: str
-    best_score: float  # lower is better
+    best_cost: float  # the deciding metric at the round that was kept, signed so that lower is better
     problem: Problem  # that the model was fitted to
+
+    @property
+    def n_rounds(self) -> int:
+        return self.model.forest.n_rounds
 
     @property
     def fit(self) -> Fit:
@@ -44,156 +45,134 @@ class RunResult:
 
     @property
     def was_cut_short(self) -> bool:
+        """Whether the whole fit should end."""
         return self.stop_reason in ("callback", "time_limit")
 
 
+def _encode(params: Params, problem: Problem) -> tuple[Encoder, Tree]:
+    """The features that the run's trees may split on, and an empty tree that knows the constraints on them."""
+    rules = read_rules(params, problem.dataset.schema)
+    encoder = Encoder(problem.dataset, problem.is_member, params, rules, problem.threads)
+    encoder.derive(problem.loss.statistic_targets(problem.examples), problem.examples.weights)
+    tree = make_tree(params, problem.examples.count())
+    constrain(tree, rules, encoder.features, encoder.derived)
+    return encoder, tree
+
+
+def _start_scores(problem: Problem) -> Array:
+    """[output]: the best constant, or that of the model to go on from."""
+    if problem.earlier:
+        return problem.earlier.start
+    return np.array(problem.loss.start(problem.examples.take(problem.is_member)))
+
+
 class Run:
+    """Making one sets up its rows. Rounds are numbered on from those of an earlier model."""
+
     def __init__(self, params: Params, problem: Problem) -> None:
-        self.params = params
-        self.problem = problem
-        self.is_member = problem.is_member
-        examples, loss = problem.examples, problem.loss
-        rules = read_rules(params, problem.dataset.schema)
-        self.encoding = Encoder(problem.dataset, self.is_member, params, rules, problem.threads)
-        self.encoding.derive(loss.statistic_targets(examples), examples.weights)
-        tree = make_tree(params, examples.count())
-        constrain(tree, rules, self.encoding.features, self.encoding.derived)
-        self.start = problem.earlier.start if problem.earlier else np.array(loss.start(examples.take(self.is_member)))
-        self.first_round = problem.earlier.forest.n_rounds if problem.earlier else 0
-        first_scores = self._first_scores()
-        rows, ordering = self._training_rows(tree, first_scores)
-        sets = self._validation_rows(tree, first_scores)
-        self.monitor = Monitor(sets, self._deciding_name(), params, self.first_round)
-        self.grower = Grower(params, rows, list(sets.values()), ordering)
-        if (
-            examples.all_rows.is_distributed
-            and (size := 8 * tree.max_leaves * int(rows.most_codes.sum())) > MOST_POOLED_BYTES
-        ):
-            raise ValueError(
-                f"Workers would exchange up to {size / 1e9:.1f} GB of histograms a level, but the limit is "
-                f"{MOST_POOLED_BYTES / 1e9:.1f}. Lower max_depth, max_leaves or max_bins."
-            )
-        self.trees: list[bytes] = []
-        self._stored = Record("", [])
-        if problem.journal:
-            self._stored = problem.journal.open(sign(params, self.encoding.features, self.start))
-        self._replayer = Replayer(self.grower, ordering) if self._stored.trees else None
+        self._params = params
+        self._problem = problem
+        self._encoder, tree = _encode(params, problem)
+        self._start = _start_scores(problem)
+        self._first_round = problem.earlier.forest.n_rounds if problem.earlier else 0
+        self._n_rounds = self._first_round
+        self._trees: list[bytes] = []  # round by round, and output by output
 
-    def _first_scores(self) -> Array:
-        """[output][row] for all of the Dataset's rows, or a shape that broadcasts to that."""
-        problem, learner = self.problem, self.encoding.learner
-        if problem.earlier is None:
-            return self._start_scores(problem.examples)
-        stand_ins = find_stand_ins(problem.earlier, problem.dataset.levels, learner) if learner else {}
-        table = problem.dataset.whole_table()
-        return earlier_scores(problem.earlier, table, stand_ins, problem.examples.offset, problem.threads.n_threads).T
-
-    def _start_scores(self, examples: Examples) -> Array:
-        return self.start[:, None] + (0 if examples.offset is None else examples.offset)
-
-    def _training_rows(self, tree: Tree, first_scores: Array) -> tuple[TrainingRows, Ordering | None]:
-        problem, params = self.problem, self.params
-        shared = self.encoding.features, problem.examples, problem.loss, tree, problem.threads
-        rows = TrainingRows(*shared, is_member=self.is_member, is_sampled=params.subsample < 1)
-        rows.start_from(first_scores)
-        if params.boosting != "ordered":
-            return rows, None
-        order = problem.dataset.turns.order(problem.examples.members(self.is_member), params.random_state)
-        valued = TrainingRows(*shared, is_member=self.is_member, is_passive=True)
-        valued.start_from(first_scores)
-        return rows, Ordering(order, valued)
-
-    def _deciding_name(self) -> str | None:
-        if self.problem.deciding_set is not None:
-            return list(self.problem.named_eval_sets())[self.problem.deciding_set]
-        return "holdout" if self.problem.holdout else None
-
-    def _validation_rows(self, tree: Tree, first_scores: Array) -> dict[str, Rows]:
-        problem, sets = self.problem, {}
-        for name, (table, examples) in problem.named_eval_sets().items():
-            rows = sets[name] = Rows(self.encoding.of_table(table), examples, problem.loss, tree, problem.threads)
-            if problem.earlier:
-                rows.start_from(
-                    earlier_scores(problem.earlier, table, {}, examples.offset, problem.threads.n_threads).T
-                )
-            else:
-                rows.start_from(self._start_scores(examples))
-        if problem.holdout:
-            held = problem.holdout.rows
-            sets["holdout"] = Rows(
-                self.encoding.of_own_rows(held), problem.examples.take(held), problem.loss, tree, problem.threads
-            )
-            sets["holdout"].start_from(np.broadcast_to(first_scores, (len(self.start), len(problem.examples)))[:, held])
-        return sets
+        self.rows = RunRows(params, problem, self._encoder, tree, self._start)
+        self._monitor = Monitor(self.rows.validation, problem.deciding_name(), params, self._first_round)
+        self._grower = Grower(params, self.rows.training, list(self.rows.validation.values()), self.rows.ordering)
+        self._sampler = Sampler(params, self._grower)
+        self._recorded = problem.journal.open(params, self._encoder.features, self._start)
 
     def boost(self) -> RunResult:
-        params, monitor, sampler = self.params, self.monitor, Sampler(self.params, self.grower)
-        journal, n_outputs = self.problem.journal, self.problem.loss.n_outputs
+        """Add rounds until there is a reason to stop."""
+        params = self._params
+        journal = self._problem.journal
+        n_outputs = self._problem.loss.n_outputs
         total = None if params.early_stopping_rounds else params.n_estimators
-        with Progress(total, params.verbose, self._latest_scores) as progress:
-            for round_ in range(self.first_round, self.first_round + params.n_estimators):
-                is_new = len(self.trees) >= len(self._stored.trees)
+        with Progress(total, params.verbose, self._scores_to_show) as progress:
+            stop_reason = self._replay_recorded_rounds(progress)
+            while stop_reason is None:
                 for output in range(n_outputs):
-                    self.trees.append((self._grow if is_new else self._replay)(sampler, round_, output))
-                monitor.evaluate(round_ + 1)
-                if journal and is_new:
-                    journal.add_round(self.trees[-n_outputs:], lambda: self._outcome().fit)
-                progress.update(round_ + 1 - self.first_round)
-                if stop_reason := self._reason_to_stop(round_ + 1):
-                    break
-        outcome = self._outcome(stop_reason)
-        if journal:
-            journal.close(len(self.trees), outcome.fit)
-        return outcome
+                    # Each of these two lines is one pass of the thread pool, in compiled code.
+                    self._sampler.compute_gradients_and_sample(self._n_rounds, output)
+                    self._trees.append(self._grower.grow(self._tree_key(output)))  # and update the scores
+                self._evaluate(progress)
+                journal.add_round(self._trees[-n_outputs:], self._fit_so_far)
+                stop_reason = self._reason_to_stop()
+        result = self._result(stop_reason)
+        journal.close(len(self._trees), result.fit)
+        return result
 
-    def _grow(self, sampler: Sampler, round_: int, output: int) -> bytes:
-        sampler.prepare(round_, output)
-        return self.grower.grow(random_key(self.params.random_state, Purpose.ROUNDING, round_, output))
+    def _tree_key(self, output: int) -> int:
+        return random_key(self._params.random_state, Purpose.ROUNDING, self._n_rounds, output)
 
-    def _replay(self, sampler: Sampler, round_: int, output: int) -> bytes:
-        assert self._replayer
-        if self.params.boosting == "ordered":
-            sampler.prepare(round_, output)
-        return self._replayer.replay(self._stored.trees[len(self.trees)], output)
+    def _evaluate(self, progress: Progress) -> None:
+        self._n_rounds += 1
+        self._monitor.evaluate(self._n_rounds)
+        progress.update(self._n_rounds - self._first_round)
 
-    def _latest_scores(self) -> dict[str, float]:
-        """Without validation, the bar shows the training loss, which is too dear to compute every round."""
-        rows = self.grower.valued
-        if (
-            self.monitor.history
-            or self.is_member is not None
-            or rows.all_rows.is_distributed
-            or not isinstance(self.params.loss, str)
-        ):
-            return self.monitor.latest()
-        return {rows.loss.name: rows.loss.evaluator(rows.targets, rows.examples, rows.threads)()}
+    def _replay_recorded_rounds(self, progress: Progress) -> str | None:
+        """After a crash, catch up with the trees in the journal. Return the reason to stop, if one comes."""
+        recorded = self._recorded.trees
+        if not recorded:
+            return None
+        replayer = Replayer(self._grower)
+        stop_reason = None
+        while stop_reason is None and len(self._trees) < len(recorded):
+            for output in range(self._problem.loss.n_outputs):
+                if self.rows.ordering:  # its update of the scores depends on the gradients
+                    self._sampler.compute_gradients_and_sample(self._n_rounds, output)
+                tree = recorded[len(self._trees)]
+                replayer.replay(tree, output)
+                self._trees.append(tree)
+            self._evaluate(progress)
+            stop_reason = self._reason_to_stop()
+        return stop_reason
 
-    def _reason_to_stop(self, n_rounds: int) -> str | None:
-        wishes = [
-            each(Round(n_rounds, self.monitor.latest(), self.monitor.best_rounds)) for each in self.problem.callbacks
+    def _reason_to_stop(self) -> str | None:
+        monitor = self._monitor
+        answers = [
+            each(Round(self._n_rounds, monitor.latest(), monitor.best_rounds)) for each in self._problem.callbacks
         ]
-        if any(isinstance(wish, bool | np.bool_) and wish for wish in wishes):
+        if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
             return "callback"
-        if self.monitor.has_stalled(n_rounds):
+        if monitor.has_stalled(self._n_rounds):
             return "early_stopping"
-        is_last = n_rounds == self.first_round + self.params.n_estimators
-        return "time_limit" if not is_last and self._is_out_of_time() else None
+        if self._n_rounds == self._first_round + self._params.n_estimators:
+            return "n_estimators"
+        return "time_limit" if self._is_out_of_time() else None
 
     def _is_out_of_time(self) -> bool:
-        """A run that is replayed ends where it did before."""
-        problem, stored = self.problem, self._stored
-        if problem.deadline == math.inf or len(self.trees) < len(stored.trees):
+        """A run that is replayed ends where it did before, whatever the clock says now."""
+        problem = self._problem
+        n_recorded = len(self._recorded.trees)
+        if problem.deadline == math.inf or len(self._trees) < n_recorded:
             return False
-        was_stopped = stored.stop_reason == "time_limit" and len(self.trees) == len(stored.trees)
-        return was_stopped or problem.examples.all_rows.max(time.monotonic() > problem.deadline)
+        if self._recorded.stop_reason == "time_limit" and len(self._trees) == n_recorded:
+            return True
+        return problem.examples.all_rows.any(time.monotonic() > problem.deadline)
 
-    def _outcome(self, stop_reason: str | None = None) -> RunResult:
-        problem, loss, monitor = self.problem, self.problem.loss, self.monitor
-        forest = to_forest(self.trees[: (monitor.best_rounds - self.first_round) * loss.n_outputs], self.grower.rows)
+    def _scores_to_show(self) -> dict[str, float]:
+        """Without validation, the bar shows the training loss, which is too dear to compute every round."""
+        rows = self._grower.leaf_rows
+        # The bar asks at its own times, so it must not ask other processes, nor call a user's loss.
+        is_plain = isinstance(self._params.loss, str) and not rows.all_rows.is_distributed
+        if self._monitor.history or self._problem.is_member is not None or not is_plain:
+            return self._monitor.latest()
+        return {rows.loss.name: rows.loss.evaluator(rows.targets, rows.examples, rows.threads)()}
+
+    def _fit_so_far(self) -> Fit:
+        return self._result("checkpoint").fit
+
+    def _result(self, stop_reason: str) -> RunResult:
+        """With the trees up to the best round."""
+        problem = self._problem
+        loss = problem.loss
+        n_trees = (self._monitor.best_rounds - self._first_round) * loss.n_outputs
+        forest = to_forest(self._trees[:n_trees], self.rows.training)
         has_offset = problem.examples.offset is not None
         model = Model(
-            problem.dataset.schema, self.encoding.derived, forest, self.start, loss.link, loss.classes, has_offset
+            problem.dataset.schema, self._encoder.derived, forest, self._start, loss.link, loss.classes, has_offset
         )
-        return RunResult(
-            model, self.params, monitor.history, stop_reason or "n_estimators", monitor.best_score, problem
-        )
+        return RunResult(model, self._params, self._monitor.history, stop_reason, self._monitor.best_cost, problem)

@@ -1,112 +1,93 @@
-"""Which rows and columns shape each tree."""
+"""Ready the rows for each tree: compute their gradients, weight them, draw rows and columns, and measure them.
 
-from typing import Annotated
+Those are separate kernels, but a task calls them all on one block while that is in the cache.
+"""
 
 import numpy as np
-from numba import float32, int32, uint32
 
 from fastgb.growers.grower import Grower
-from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.partition import RowPartition, block_range, row_numbers
-from fastgb.kernels.tree import Tree
+from fastgb.kernels.sampling import BUCKET_SHIFT, N_BUCKETS, Draw, count_sizes, draw_rows
 from fastgb.params import Params
-from fastgb.runtime.compiler import kernel
-from fastgb.runtime.hashing import Purpose, random_key, scramble
-from fastgb.runtime.program import Program, Stage
-from fastgb.runtime.spans import as_span
-from fastgb.runtime.structs import Array, Bytes, Struct, aligned
-from fastgb.runtime.vectors import astype, counting, full, interleave, load, minimum, odds, sqrt, store, to_bits, view
+from fastgb.runtime.hashing import Purpose, random_key
+from fastgb.runtime.program import Call, Part, Program
+from fastgb.runtime.structs import Array, aligned
 
-_BUCKET_SHIFT = 21  # a float32's top bits: four buckets to an octave
-_BUCKET_SIZES = ((np.arange(1020, dtype=np.int32) << _BUCKET_SHIFT) + 2**20).view(np.float32).astype(np.float64)
-
-
-class Draw(Struct):
-    """A row is drawn with the chance `base`, or by gradient with min(1, sqrt((slope * gradient)^2 + base^2))."""
-
-    members: Bytes
-    undrawn: Bytes
-    counts: Annotated[Array, np.int64, 2]  # [thread][size of gradient]
-    base: float
-    slope: float = 0.0
-    key: int = 0
-
-
-@kernel
-def count_sizes(gradients: Gradients, tree: Tree, partition: RowPartition, draw: Draw, block: int, thread: int) -> int:
-    words, counts = as_span(gradients.derivatives[tree.output], int32), draw.counts[thread]
-    first, end = block_range(partition.block_size, block, len(words) >> 1)
-    for row in range(first, end):
-        counts[words[2 * row + 1] >> _BUCKET_SHIFT & 1023] += draw.members[row >> 3] >> (row & 7) & 1
-    return end - first
-
-
-@kernel
-def draw_rows(gradients: Gradients, tree: Tree, partition: RowPartition, draw: Draw, block: int) -> int:
-    pairs, base, slope, key = gradients.derivatives[tree.output], draw.base, draw.slope, draw.key
-    first, end = block_range(partition.block_size, block, len(pairs) >> 1)
-    for row in range(first, end, 8):
-        chance = full(base, float32, 8)
-        if slope:
-            scaled = odds(load(pairs, 2 * row, 16)) * slope
-            chance = minimum(sqrt(scaled * scaled + chance * chance), 1)
-            store(pairs, 2 * row, load(pairs, 2 * row, 16) / interleave(chance, chance))
-        luck = (
-            astype(view(scramble(row_numbers(partition, counting(uint32, 8) + row), key) >> 8, int32), float32) * 2**-24
-        )
-        is_drawn, members = to_bits(luck < chance), draw.members[row >> 3]
-        partition.members[row >> 3], draw.undrawn[row >> 3] = members & is_drawn, members & ~is_drawn
-    return end - first
+_N_FINITE_BUCKETS = 1020
+_MIDDLE_BITS = (np.arange(_N_FINITE_BUCKETS, dtype=np.int32) << BUCKET_SHIFT) + (1 << BUCKET_SHIFT - 1)
+_BUCKET_SIZES = _MIDDLE_BITS.view(np.float32).astype(np.float64)
+FLOOR_SHARE = 1 / 4  # of the mean gradient: no row counts as calmer, which keeps the weights of drawn rows bounded
 
 
 def _gradient_chances(counts: Array, share: float) -> tuple[float, float]:
-    """The base and slope at which the expected share of rows is drawn."""
-    sizes, counts = _BUCKET_SIZES[np.flatnonzero(counts[:1020])][::-1], counts[np.flatnonzero(counts[:1020])][::-1]
-    n_rows = np.cumsum(counts)
-    floor = max(np.cumsum(sizes * counts)[-1] / n_rows[-1] / 4, 1e-30)  # keeps the weights of calm rows bounded
+    """The base and slope of a `Draw` that takes this share of the rows, from their counts by bucket."""
+    buckets = np.flatnonzero(counts[:_N_FINITE_BUCKETS])[::-1]  # the largest gradients first
+    sizes = _BUCKET_SIZES[buckets]
+    counts = counts[buckets]
+    n_rows = counts.sum()
+    floor = max(np.cumsum(sizes * counts)[-1] / n_rows * FLOOR_SHARE, 1e-30)
     sizes = np.sqrt(sizes * sizes + floor * floor)
-    # If the buckets before this one are drawn for certain, this slope spends the rest. The right one is the steepest.
-    slope = ((share * n_rows[-1] - (n_rows - counts)) / np.cumsum((sizes * counts)[::-1])[::-1]).max()
+    # If the buckets before one are drawn for certain, one slope spends the rest. The right one is the steepest.
+    n_before = np.cumsum(counts) - counts
+    size_from_here = np.cumsum((sizes * counts)[::-1])[::-1]
+    slope = ((share * n_rows - n_before) / size_from_here).max()
     return floor * slope, slope
 
 
 class Sampler:
-    """Readies the rows for each tree: their gradients, weighted, drawn and measured in as few passes as can be."""
+    """For the trees of one grower."""
 
     def __init__(self, params: Params, grower: Grower) -> None:
-        self.params, self.grower = params, grower
+        self._params = params
+        self._grower = grower
         rows = grower.rows
-        shared = rows.gradients, grower.tree, rows.drawn
-        after, last = list(rows.measuring), grower.scaling()
-        self._draw, self._after_counting = None, None
+        self._draw = None
+        drawing: list[Call] = []
+        counting: list[Call] = []
         if rows.undrawn:
-            counts = aligned((rows.threads.n_threads, 1024), np.int64)
+            counts = aligned((rows.threads.n_threads, N_BUCKETS), np.int64)
             self._draw = Draw(members=rows.members, undrawn=rows.undrawn.members, counts=counts, base=params.subsample)
-            after.insert(0, (draw_rows, *shared, self._draw))
+            arguments = rows.gradients, grower.tree, rows.drawn, self._draw
+            drawing = [(draw_rows, *arguments)]
             if params.sampling == "gradient":
-                self._after_counting = Program(rows.each_block(*after), *last)
-                after, last = [(count_sizes, *shared, self._draw)], []
-        self._programs = [
-            Program(rows.each_block(*rows.weighing(output), *after), *self._second(output), *last) for output in (0, 1)
-        ]
+                counting = [(count_sizes, *arguments)]
 
-    def _second(self, output: int) -> list[Stage]:
-        """Ordered boosting has a second set of scores, whose rows are not sampled."""
-        valued = self.grower.valued
-        return [] if valued is self.grower.rows else [valued.each_block(*valued.weighing(output), *valued.measuring)]
+        # Drawing by gradient must wait until all sizes are counted, so it takes a second program.
+        calls = [*drawing, *rows.root_calls()]
+        stages = grower.setup_stages()
+        self._after_counting = None
+        if counting:
+            self._after_counting = Program(rows.each_block(*calls), *stages)
+            calls = counting
+            stages = []
+        self._for_first_output = self._program(True, calls, stages)
+        self._for_other_outputs = self._program(False, calls, stages)
 
-    def prepare(self, round_: int, output: int) -> None:
-        params, threads, draw = self.params, self.grower.rows.threads, self._draw
-        self.grower.select(output)
-        for rows in () if output else {self.grower.rows, self.grower.valued}:
-            rows.differentiate()
-        if draw:
-            draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
+    def _program(self, is_first_output: bool, calls: list[Call], stages: list[Part]) -> Program:
+        """The gradients, then `calls` on each block, and then `stages`."""
+        rows = self._grower.rows
+        parts = [rows.each_block(*rows.gradient_calls(is_first_output), *calls)]
+        if self._grower.ordering:  # its second scores have gradients too, and their rows are not sampled
+            second = self._grower.leaf_rows
+            parts.append(second.each_block(*second.gradient_calls(is_first_output), *second.root_calls()))
+        return Program(*parts, *stages)
+
+    def compute_gradients_and_sample(self, round_: int, output: int) -> None:
+        """Do all that must precede `Grower.grow` for this tree."""
+        params = self._params
+        grower = self._grower
+        threads = grower.rows.threads
+        grower.select_output(output)
+        if output == 0:
+            grower.rows.differentiate_in_python()
+            if grower.ordering:
+                grower.leaf_rows.differentiate_in_python()
+        if self._draw:
+            self._draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
         if params.colsample < 1:
-            self.grower.lanes.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
-        threads.run(self._programs[output > 0])
-        if draw and self._after_counting:
-            counts = self.grower.rows.all_rows.sum(draw.counts.sum(axis=0))
-            draw.base, draw.slope = _gradient_chances(counts, params.subsample)
-            draw.counts[:] = 0
+            grower.panels.layout.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
+        threads.run(self._for_first_output if output == 0 else self._for_other_outputs)
+        if self._draw and self._after_counting:
+            counts = grower.rows.all_rows.sum(self._draw.counts.sum(axis=0))
+            self._draw.base, self._draw.slope = _gradient_chances(counts, params.subsample)
+            self._draw.counts[:] = 0
             threads.run(self._after_counting)

@@ -1,4 +1,4 @@
-"""Score rows by the chosen metrics."""
+"""Read labelled rows, and score them by the chosen metrics: during a run, and for `Booster.evaluate`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,12 +15,14 @@ from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.losses.links import apply_link
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
+from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Table
 
 
 def read_labelled(schema: Schema, X: Any, y: Any = None, **row_arguments: Any) -> tuple[Table, Examples]:
+    """A user's table and labels, or a Dataset, under a model's schema."""
     if isinstance(X, Dataset):
         Dataset.refuse_beside(y=y, **row_arguments)
         return X.read_as(schema), X.examples.take(X.is_member)
@@ -31,63 +33,88 @@ def read_labelled(schema: Schema, X: Any, y: Any = None, **row_arguments: Any) -
 
 
 def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]]:
-    sets = [] if eval_set is None else eval_set if _is_several(eval_set) else [eval_set]
-    for each in sets:
-        if not isinstance(each, Dataset) and not (isinstance(each, tuple | list) and len(each) == 2):
-            raise TypeError(
-                f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(each).__name__} "
-                "that is neither. To give a set weights, an offset or groups, make it a Dataset."
-            )
-    return [read_labelled(schema, *([each] if isinstance(each, Dataset) else each)) for each in sets]
+    """From the argument of `fit`: None, one set or several."""
+    if eval_set is None:
+        return []
+    is_several = isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
+    return [_read_eval_set(each, schema) for each in (eval_set if is_several else [eval_set])]
 
 
-def _is_several(eval_set: Any) -> bool:
-    return isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
+def _read_eval_set(given: Any, schema: Schema) -> tuple[Table, Examples]:
+    if isinstance(given, Dataset):
+        return read_labelled(schema, given)
+    if isinstance(given, tuple | list) and len(given) == 2:
+        return read_labelled(schema, *given)
+    raise TypeError(
+        f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(given).__name__} "
+        "that is neither. To give a set weights, an offset or groups, make it a Dataset."
+    )
 
 
-def judge(
+def cost_sign(params: Params) -> int:
+    """The deciding metric times this is a cost: lower is better."""
+    return -1 if catalogue.is_higher_better(params.eval_metric) else 1
+
+
+def _by_name(eval_metric: Any, loss: Loss) -> dict[str, Any]:
+    metrics: dict[str, Any] = {}
+    for number, metric in enumerate(catalogue.listed(eval_metric)):
+        name = loss.name if metric == "loss" else catalogue.name_of(metric)
+        if name in metrics:  # all lambdas have one name
+            name = f"{name}_{number}"
+        metrics[name] = metric
+    return metrics
+
+
+def metrics_of(
     eval_metric: Any, loss: Loss, targets: Targets, examples: Examples, threads: ThreadPool
 ) -> Callable[[], dict[str, float]]:
-    """A function that gives each metric of the present scores, the deciding one first."""
-    metrics: dict[str, Any] = {}
-    for number, each in enumerate(catalogue.listed(eval_metric)):
-        name = loss.name if each == "loss" else catalogue.name_of(each)
-        metrics[f"{name}_{number}" if name in metrics else name] = each  # all lambdas have one name
-    is_loss = {name: each in ("loss", loss.name) for name, each in metrics.items()}
-    own = loss.evaluator(targets, examples, threads) if any(is_loss.values()) else float
-    others = {
-        name: catalogue.scorer(each, examples, loss.classes, loss.n_outputs)
-        for name, each in metrics.items()
-        if not is_loss[name]
+    """A function that gives each metric of the scores that `targets` then holds, the deciding one first."""
+    metrics = _by_name(eval_metric, loss)
+    of_predictions = {
+        name: catalogue.scorer(metric, examples, loss.classes, loss.n_outputs)
+        for name, metric in metrics.items()
+        if metric not in ("loss", loss.name)
     }
+    of_scores = {name: loss.evaluator(targets, examples, threads) for name in metrics if name not in of_predictions}
 
-    def scores() -> dict[str, float]:
-        predicted = apply_link(loss.link, targets.scores[:, : len(examples)]) if others else targets.scores
-        return {name: own() if is_loss[name] else others[name](predicted) for name in metrics}
+    def measure() -> dict[str, float]:
+        values = {name: mean_loss() for name, mean_loss in of_scores.items()}
+        if of_predictions:
+            predictions = apply_link(loss.link, targets.scores[:, : len(examples)])
+            values |= {name: scorer(predictions) for name, scorer in of_predictions.items()}
+        return {name: values[name] for name in metrics}
 
-    return scores
+    return measure
+
+
+class Scorer:
+    """The metrics of any raw scores for some examples, whose labels are as the loss encodes them."""
+
+    def __init__(self, eval_metric: Any, loss: Loss, examples: Examples) -> None:
+        self._n_rows = len(examples)
+        self._targets = loss.targets(examples, padded(max(self._n_rows, 1)))  # as one block
+        self._metrics = metrics_of(eval_metric, loss, self._targets, examples, ThreadPool(1))
+
+    def __call__(self, raw: Array) -> dict[str, float]:
+        """`raw` is [output][row], with the offset."""
+        self._targets.scores[:, : self._n_rows] = raw
+        return self._metrics()
+
+
+def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> Array:
+    """A model's, as [output][row], with the offset."""
+    if not len(examples):  # a share of distributed rows may be empty
+        return np.empty((len(predictor.model.start), 0))
+    return table.map(partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked(examples.offset)).T
 
 
 def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> dict[str, float]:
+    """Each metric of a fitted model, on examples whose labels are as the user gave them."""
     params = fit.params
     if params.loss is None:
         raise ValueError("The model was fitted with a user's loss, which a file does not hold. Score its predictions.")
     loss = make_loss(params, examples, classes=fit.model.classes)
     examples = encode_examples(examples, loss, params.class_weight)
-    return score_encoded(params.eval_metric, loss, predictor, table, examples, n_jobs)
-
-
-def score_encoded(
-    eval_metric: Any, loss: Loss, predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None
-) -> dict[str, float]:
-    """Each metric of a model, on examples whose labels are as the loss encodes them."""
-    targets = loss.targets(examples, padded(len(examples) or 1))
-    targets.scores[:, : len(examples)] = raw_scores(predictor, table, examples, n_jobs)
-    return judge(eval_metric, loss, targets, examples, ThreadPool(1))()
-
-
-def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> Array:
-    """[output][row], with the offset."""
-    if not len(examples):  # a worker may have none of the rows
-        return np.empty((len(predictor.model.start), 0))
-    return table.map(partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked(examples.offset)).T
+    raw = raw_scores(predictor, table, examples, n_jobs)
+    return Scorer(params.eval_metric, loss, examples)(raw)

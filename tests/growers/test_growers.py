@@ -132,6 +132,6 @@ def test_a_tiny_histogram_pool_gives_the_same_trees(internals, monkeypatch, poli
     X, y = make_table(12_000, 10, "two classes", missing=0.05)
     params = {"grow_policy": policy, "n_estimators": 3, "max_depth": 8, "min_samples_leaf": least_rows, "n_jobs": 2}
     expected = Booster(**params).fit(X, y)
-    monkeypatch.setattr(allocation, "POOL_BYTES", pool_bytes)
+    monkeypatch.setattr(allocation, "KEPT_BYTES", pool_bytes)
     assert_frame_equal(nodes_by_path(Booster(**params).fit(X, y)), nodes_by_path(expected), check_exact=True)
     assert internals.trees[-1].n_slots <= 12 < internals.trees[0].n_slots

@@ -9,25 +9,25 @@ from fastgb import Booster, Dataset
 from tests.support import POLICIES, assert_same_model
 
 PLAIN = {
-    "growers.arranging.FEWEST_ROWS_TO_BUNDLE": np.inf,
-    "features.storage.FEWEST_ROWS_FOR_BANDS": np.inf,
-    "growers.workspace.PARTIAL_BYTES": 0,
+    "growers.panels.FEWEST_ROWS_TO_BUNDLE": np.inf,
+    "binning.table.FEWEST_ROWS_FOR_BANDS": np.inf,
+    "growers.allocation.PARTIAL_BYTES": 0,
 }
 # With these, a few thousand rows take the paths of millions.
 LAYOUTS = {
-    "growers.arranging.FEWEST_ROWS_TO_BUNDLE": [0, 0, np.inf],
-    "growers.arranging.UNBUNDLING_COST": [0, 700],
-    "growers.arranging.PASS_COST": [0, 3],
-    "features.storage.FEWEST_ROWS_FOR_BANDS": [0, np.inf],
-    "features.storage.ROW_COST": [0],
-    "features.storage.ENTRY_COST": [0, 3],
-    "features.bands.CELLS_A_BAND": [300, 2**16],
+    "growers.panels.FEWEST_ROWS_TO_BUNDLE": [0, 0, np.inf],
+    "growers.panels.UNBUNDLING_COST": [0, 700],
+    "growers.panels.PASS_COST": [0, 3],
+    "binning.table.FEWEST_ROWS_FOR_BANDS": [0, np.inf],
+    "binning.table.ROW_COST": [0],
+    "binning.table.ENTRY_COST": [0, 3],
+    "binning.sparse_panels.CELLS_A_BAND": [300, 2**16],
     "growers.rows.MAX_BLOCK": [1024, 2048],
-    "growers.rows.NEAR_ROWS": [0, 10**5],
-    "growers.workspace.CACHED_ROWS": [2048, 4096, 2**16],
-    "growers.workspace.CACHED_BYTES": [0, 2**18],
-    "growers.workspace.ROWS_A_SHARD": [2**9, 2**15],
-    "growers.workspace.POOL_BYTES": [0, 2**18, 2**29, 2**29],
+    "growers.rows.CACHED_ROWS_PER_THREAD": [0, 10**5],
+    "growers.allocation.CACHED_ROWS": [2048, 4096, 2**16],
+    "growers.allocation.CACHED_BYTES": [0, 2**18],
+    "growers.allocation.LEAST_ROWS_PER_ADDER": [2**9, 2**15],
+    "growers.allocation.KEPT_BYTES": [0, 2**18, 2**29, 2**29],
 }
 SETTINGS = {
     "max_depth": [2, 5, 8],
@@ -86,5 +86,5 @@ def compare_layouts(generator, policy, has_levels):
 def test_every_layout_gives_the_bits_of_the_plainest(internals, policy):
     for seed in range(12):
         compare_layouts(np.random.default_rng([seed, POLICIES.index(policy)]), policy, has_levels=seed % 2)
-    taken = {(each.is_wide, each.can_sweep, each.n_bundles > 0, each.n_bands > 0) for each in internals.trees}
+    taken = {(each.is_wide, each.can_sweep, each.n_bundles > 0, each.n_sparse_panels > 0) for each in internals.trees}
     assert len(taken) >= 10  # of the 16 combinations

@@ -30,7 +30,7 @@ def test_ordered_boosting_equals_a_row_by_row_reference(internals, policy, task,
         )
         for (number, output), tree in trees.groupby(["tree", "output"]):
             seen = internals.trees[number]
-            assert_allclose(seen.pairs[:, ::-1], choosing[:, output], atol=1e-5)  # stored as float32
+            assert_allclose(seen.derivatives[:, ::-1], choosing[:, output], atol=1e-5)  # stored as float32
             for leaf, rows in (each for each in route(tree, X) if each[0].is_leaf):
                 assert_allclose(leaf.value, step(valuing[rows, output]), atol=1e-5)
                 plain[rows, output] += leaf.value

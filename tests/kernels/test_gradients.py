@@ -12,7 +12,7 @@ def assert_derivatives_equal_the_twin(trees, model, X, y, weights):
     gradients, hessians = losses.derivatives(model.params_["loss"], scores, y)
     for output, tree in enumerate(trees[-scores.shape[1] :]):
         expected = np.column_stack([hessians[:, output], gradients[:, output]]) * weights[:, None]
-        assert_allclose(tree.pairs, expected, rtol=1e-5, atol=1e-12)  # a float32 score, in an exponent
+        assert_allclose(tree.derivatives, expected, rtol=1e-5, atol=1e-12)  # a float32 score, in an exponent
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -18,7 +18,9 @@ def check_histograms(internals, n_rows, n_columns, is_wide, depth, sizes=(255, 4
     frame = Booster(loss="squared_error", n_estimators=1, **params).fit(dataset).trees_to_frame()
     tree = internals.trees[-1]
     assert tree.is_wide == is_wide
-    amounts = histograms.round_at_random(tree.stored * np.array(tree.steps, float if is_wide else np.float32), tree.key)
+    amounts = histograms.round_at_random(
+        tree.stored * np.array(tree.scales, float if is_wide else np.float32), tree.key
+    )
     assert (np.abs(amounts[tree.is_drawn]).sum(axis=0) < (2**51 if is_wide else 2**31)).all()
     if is_wide:
         amounts[:, 0] = (amounts[:, 0] << tree.count_bits) + 1
@@ -64,7 +66,7 @@ def test_bundled_sums_equal_the_twin(internals, n_rows, n_columns, n_jobs, is_wi
 @pytest.mark.parametrize("is_wide", [False, True])
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_banded_sums_equal_the_twin(internals, n_jobs, is_wide):
-    assert check_histograms(internals, 20_001, 21, is_wide, 3, (255, 40), density=0.03, n_jobs=n_jobs).n_bands
+    assert check_histograms(internals, 20_001, 21, is_wide, 3, (255, 40), density=0.03, n_jobs=n_jobs).n_sparse_panels
 
 
 @pytest.mark.parametrize(("n_columns", "colsample"), [(3, 0.01), (9, 0.5), (40, 0.8)])

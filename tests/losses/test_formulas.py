@@ -55,7 +55,7 @@ def test_derivatives_value_and_start(internals, loss, offset):
     gradients, hessians = derivatives(y, model.predict_raw(X, n_rounds=2) + shift)
     is_clear = np.abs(model.predict_raw(X, n_rounds=2) + shift - y) > 1e-9  # rounding decides a sign at the kink
     expected = np.c_[hessians, gradients] * weights[:, None]
-    assert_allclose(internals.trees[2].pairs[is_clear], expected[is_clear], rtol=1e-5, atol=1e-6)
+    assert_allclose(internals.trees[2].derivatives[is_clear], expected[is_clear], rtol=1e-5, atol=1e-6)
 
     expected = value(y, answers(model, X, offset=offset), sample_weight=weights)
     assert_allclose([model.history_.iloc[-1, 0], model.evaluate(data)[loss]], expected, rtol=1e-9)

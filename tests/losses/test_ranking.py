@@ -36,7 +36,9 @@ def test_derivatives_equal_a_double_loop(internals, spread):
     for round_, tree in enumerate(internals.trees):
         scores = model.predict_raw(X, n_rounds=round_) + offset
         for rows in (groups == group for group in range(9)):
-            assert_allclose(tree.pairs[rows], lambdas(y[rows], scores[rows]), rtol=1e-3, atol=1e-6)  # float32 leads
+            assert_allclose(
+                tree.derivatives[rows], lambdas(y[rows], scores[rows]), rtol=1e-3, atol=1e-6
+            )  # float32 leads
 
 
 def test_a_ranker_learns_from_text_columns_and_named_groups(tmp_path):

@@ -1,5 +1,4 @@
 import itertools
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,10 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster, Dataset
 from fastgb.errors import NoEffectWarning
-from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
 from fastgb.training.automatic import fit as automatic
-from fastgb.training.automatic.fit import _leaf_scale
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.normal(size=(1500, 6))
@@ -119,19 +116,6 @@ def test_leaf_scale_scales_the_trees_but_not_the_start():
     whole, halved = (Booster(**given, leaf_scale=scale).fit(points, y) for scale in (1, 0.5))
     start = whole.predict_raw(points, n_rounds=0)
     assert_allclose(halved.predict_raw(points) - start, (whole.predict_raw(points) - start) / 2)
-
-
-@pytest.mark.parametrize(("sharpness", "expected"), [(1.0, 1.0), (1 / 0.85, 0.85)])
-def test_the_scale_follows_the_held_rows(sharpness, expected):
-    odds = np.linspace(-4, 4, 2000)
-    chances = 1 / (1 + np.exp(-odds))
-
-    def cost_of(mix, scale=1.0):
-        scores = scale * sharpness * odds
-        return np.mean(np.logaddexp(0, scores) - chances * scores)
-
-    race = SimpleNamespace(winner=SimpleNamespace(params=Params(loss="log_loss")), cost_of=cost_of)
-    assert (_leaf_scale(race, (), len(odds)), _leaf_scale(race, (), 100)) == (expected, 1.0)
 
 
 @pytest.mark.parametrize("n_rows", [2, 5, 30])

@@ -200,7 +200,7 @@ def test_the_earlier_statistics_stand_aside_only_for_rows_whose_labels_they_hold
     first = Booster(n_estimators=40, max_depth=3).fit(table[:3000], y[:3000])
     rows = slice(*rows)
     Booster(n_estimators=1).fit(table[rows], y[rows], init_model=first)
-    residuals, predicted = internals.trees[-1].pairs[:, 1], first.predict(table[rows]) - y[rows]
+    residuals, predicted = internals.trees[-1].derivatives[:, 1], first.predict(table[rows]) - y[rows]
     if is_shared:
         assert np.mean(residuals**2) > 1.3 > 1 > np.mean(predicted**2)  # the noise alone is 1
     else:

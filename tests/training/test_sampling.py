@@ -24,7 +24,7 @@ def test_a_sampled_tree_is_the_twins_tree_on_the_drawn_rows(internals, policy):
     X, y = make_table(2000, n_values=20)
     model = Booster(grow_policy=policy, n_estimators=2, max_depth=3, subsample=0.5).fit(X, y)
     drawn, before = internals.trees[1].is_drawn, model.predict_raw(X, n_rounds=1)
-    assert_allclose(internals.trees[1].pairs[:, 1], before - y, atol=1e-6)  # undrawn rows were updated too
+    assert_allclose(internals.trees[1].derivatives[:, 1], before - y, atol=1e-6)  # undrawn rows were updated too
     (problem,) = trees.problems(ranks(X[drawn]), y[drawn], None, before[drawn], model.params_)
     for rows in trees.grow(problem):
         assert_allclose((model.predict(X) - before)[drawn][rows], problem.value(rows), atol=1e-6)
@@ -38,7 +38,7 @@ def test_gradient_sampling_prefers_large_gradients_and_stays_unbiased(internals)
     Booster(n_estimators=1, subsample=0.3, sampling="gradient").fit(X, y)
     tree, gradients = internals.trees[0], y.mean() - y
     assert tree.is_drawn[np.abs(gradients) > np.quantile(np.abs(gradients), 0.98)].all()
-    hessian, gradient = tree.pairs[tree.is_drawn].sum(axis=0)
+    hessian, gradient = tree.derivatives[tree.is_drawn].sum(axis=0)
     assert_allclose(hessian, len(y), rtol=0.04)
     assert abs(gradient) < 0.03 * np.abs(gradients).sum()
 

@@ -1,19 +1,26 @@
-"""The kinds of tree that an automatic fit tries, and the settings that follow from the size of the table."""
+"""The kinds of tree that an automatic fit tries, and the settings that follow from the size of the table.
 
-import math
+The values trade accuracy against time over many tables. docs/benchmarks.md has what each part of the fit is worth.
+"""
+
 from typing import Any, NamedTuple
 
 from fastgb.params import Params
 from fastgb.training.problem import Problem
-from fastgb.training.settings import fill, mean_weight
+from fastgb.training.round_limits import patience, round_limit
+from fastgb.training.settings import fill, regularisation_unit
 
-MOST_ROUNDS, FEWEST_ROUNDS, MOST_SCORES = 3000, 200, 1e9  # a run's limit follows rows times outputs times rounds
-FIRST_RATE, MOST_RATE = 0.04, 0.3  # the first at a thousand rows
-ROWS_FOR_A_UNIT_OF_L2 = 40
+RATE_AT_1000_ROWS = 0.04
+RATE_POWER = 0.22  # of the rows: a larger table overfits later, and a low rate costs it more time
+LEAST_LEARNING = 150  # rounds times rate: the round limit must leave room for so much
+MOST_RATE = 0.3
+ROWS_PER_L2 = 40  # a tiny table would otherwise hardly move
+HELD_ROWS = 4000  # enough to stop by, if that is a tenth to a fifth of the table
+DRAWN_COLUMNS = 7  # a tree of a narrow table should see about so many
 
 
 class Preset(NamedTuple):
-    """If the user fixes the order of growth, a style keeps its size."""
+    """If the user fixes the order of growth, a preset keeps its size: `depth` or `leaves`, whichever applies."""
 
     policy: str
     depth: int
@@ -23,58 +30,83 @@ class Preset(NamedTuple):
 
 
 class Family(NamedTuple):
+    """The presets for one kind of table."""
+
     plain: Preset
     paired: Preset  # also tries features of pairs of columns
     leafwise: Preset
     n_columns: int  # that may be paired
     n_pairs: int
     most_models: int
-    most_pace: float  # a factor on the learning rate, for a fit that would be long
+    most_speed_up: float  # a factor on the learning rate, for a fit that would be long
 
 
 NOISY = Family(
-    Preset("symmetric", 6, 16, 5, 0.5),
-    Preset("symmetric", 7, 32, 10, 0.5),
-    Preset("leafwise", 5, 24, 20, 0.3),
+    plain=Preset("symmetric", depth=6, leaves=16, l2=5, colsample=0.5),
+    paired=Preset("symmetric", depth=7, leaves=32, l2=10, colsample=0.5),
+    leafwise=Preset("leafwise", depth=5, leaves=24, l2=20, colsample=0.3),
     n_columns=12,
     n_pairs=16,
     most_models=3,
-    most_pace=1.0,
+    most_speed_up=1.0,
 )
 # On clean tables runs differ more, so more of them at a higher rate are the better use of time.
 CLEAN = Family(
-    Preset("symmetric", 8, 64, 1, 0.8),
-    Preset("symmetric", 9, 128, 0.5, 0.5),
-    Preset("leafwise", 8, 64, 1, 1.0),
+    plain=Preset("symmetric", depth=8, leaves=64, l2=1, colsample=0.8),
+    paired=Preset("symmetric", depth=9, leaves=128, l2=0.5, colsample=0.5),
+    leafwise=Preset("leafwise", depth=8, leaves=64, l2=1, colsample=1.0),
     n_columns=8,
     n_pairs=24,
     most_models=5,
-    most_pace=1.6,
+    most_speed_up=1.6,
 )
 
 
-def from_preset(given: Params, problem: Problem, style: Preset, pairs: list[tuple[Any, ...]] | None = None) -> Params:
-    """The settings of a run that stops early."""
-    n_rows, n_columns = len(problem.dataset), problem.dataset.schema.n_columns
-    n_rounds = int(min(max(MOST_SCORES / (n_rows * problem.loss.n_outputs), FEWEST_ROUNDS), MOST_ROUNDS))
-    rate = given.learning_rate or round(min(max(FIRST_RATE * (n_rows / 1000) ** 0.22, 150 / n_rounds), MOST_RATE), 3)
-    policy = given.grow_policy or ("depthwise" if given.max_depth else "leafwise" if given.max_leaves else style.policy)
-    n_features = n_columns + len(pairs or ())
-    l2 = min(style.l2, max(n_rows // ROWS_FOR_A_UNIT_OF_L2, 1))
-    if problem.loss.link == "softmax":  # many classes share the hessian
-        l2 = round(l2 * 3 / problem.loss.n_outputs, 4)
+def from_preset(given: Params, problem: Problem, preset: Preset, pairs: list[tuple[Any, ...]] | None = None) -> Params:
+    """All the settings of a run that stops early. What the user has `given` stays."""
+    n_rows = len(problem.dataset)
+    n_outputs = problem.loss.n_outputs
+    rate = given.learning_rate or _learning_rate(n_rows, n_outputs)
+    policy = _policy(given, preset)
     chosen: dict[str, Any] = {
         "grow_policy": policy,
-        "n_estimators": 4 * n_rounds if given.learning_rate else n_rounds,
-        "early_stopping_rounds": min(max(math.ceil(6 / rate), 20), 300),
+        "n_estimators": round_limit(n_rows, n_outputs, has_given_rate=bool(given.learning_rate)),
+        "early_stopping_rounds": patience(rate),
         "learning_rate": rate,
-        "validation_fraction": None
-        if problem.deciding_set is not None
-        else round(min(max(4000 / n_rows, 0.1), 0.2), 3),
-        "max_depth": None if policy == "leafwise" else style.depth,
-        "max_leaves": style.leaves if policy == "leafwise" else None,
-        "reg_lambda": l2 * mean_weight(problem.dataset, problem.loss),
-        "colsample": 1.0 if n_features < 6 else max(style.colsample, min(round(7 / n_features, 2), 0.85)),
+        "reg_lambda": _l2(preset, problem) * regularisation_unit(problem.dataset, problem.loss),
+        "colsample": _colsample(preset, problem.dataset.schema.n_columns + len(pairs or ())),
         "pair_features": pairs,
     }
+    if policy == "leafwise":
+        chosen["max_leaves"] = preset.leaves
+    else:
+        chosen["max_depth"] = preset.depth
+    if problem.deciding_set is None:
+        chosen["validation_fraction"] = round(min(max(HELD_ROWS / n_rows, 0.1), 0.2), 3)
     return fill(given, problem.dataset, problem.loss, chosen)
+
+
+def _learning_rate(n_rows: int, n_outputs: int) -> float:
+    by_size = RATE_AT_1000_ROWS * (n_rows / 1000) ** RATE_POWER
+    return round(min(max(by_size, LEAST_LEARNING / round_limit(n_rows, n_outputs)), MOST_RATE), 3)
+
+
+def _policy(given: Params, preset: Preset) -> str:
+    if given.grow_policy:
+        return given.grow_policy
+    if given.max_depth:
+        return "depthwise"
+    return "leafwise" if given.max_leaves else preset.policy
+
+
+def _l2(preset: Preset, problem: Problem) -> float:
+    l2 = min(preset.l2, max(len(problem.dataset) // ROWS_PER_L2, 1))
+    if problem.loss.link == "softmax":  # many classes share the hessian
+        return round(l2 * 3 / problem.loss.n_outputs, 4)
+    return l2
+
+
+def _colsample(preset: Preset, n_features: int) -> float:
+    if n_features < DRAWN_COLUMNS - 1:
+        return 1.0
+    return max(preset.colsample, min(round(DRAWN_COLUMNS / n_features, 2), 0.85))

@@ -32,20 +32,31 @@ class StandIn(NamedTuple):
 
 def _shares_rows(old: Feature, new: Statistic, source: Source, target: int, learner: LevelLearner) -> bool:
     """Whether two statistics are closer than those of separate rows could be, given the noise of the new one alone."""
-    old_values = np.append(old.values, old.values[-1])
-    if np.abs(new.by_level - old_values)[:-2].max(initial=0) <= 1e-9 * np.ptp(old_values):
+    prior = old.values[-1]
+    old_values = np.append(old.values, prior)  # `source` has one more level, for those that `old` has not seen
+    differences = new.by_level - old_values
+    if np.abs(differences)[:-2].max(initial=0) <= 1e-9 * np.ptp(old_values):
         return True
+    rows = learner.order.rows
+    sizes = np.bincount(source.levels[rows], learner.targets[target].exposures[rows], len(old_values))
+    is_in_both = (sizes > 0) & (old_values != prior)
+    noise = _variance_within_levels(source, target, learner)
+    if not is_in_both.any():
+        return False
+    # Separate rows would put this at the noise of one label or above, give or take its standard error.
+    sizes = sizes[is_in_both]
+    distance = np.mean(differences[is_in_both] ** 2 * (sizes + source.prior_weight) ** 2 / sizes)
+    standard_error = np.sqrt(2 / len(sizes))
+    return bool(distance < noise * min(MOST_DISTANCE, 1 - 4 * standard_error))
+
+
+def _variance_within_levels(source: Source, target: int, learner: LevelLearner) -> float:
+    """Of the labels. If too few rows share a level to tell, it is their whole variance."""
     centred = learner.targets[target]
     (levels,) = learner.sample.levels([source.levels])
     surplus, exposures = learner.sample.sums([centred.surplus, centred.exposures])
-    within, _ = variances(levels, surplus, exposures) or (np.mean(surplus * surplus / exposures), 0)
-    sizes = np.bincount(source.levels[learner.order.rows], centred.exposures[learner.order.rows], len(old_values))
-    is_shared = (sizes > 0) & (old_values != old_values[-1])
-    if not is_shared.any():
-        return False
-    sizes = sizes[is_shared]
-    distance = np.mean((new.by_level - old_values)[is_shared] ** 2 * (sizes + source.prior_weight) ** 2 / sizes)
-    return bool(distance < within * min(MOST_DISTANCE, 1 - 4 * np.sqrt(2 / len(sizes))))
+    both = variances(levels, surplus, exposures)
+    return both[0] if both else float(np.mean(surplus * surplus / exposures))
 
 
 def _coded(values: Array, thresholds: Array) -> StandIn:
@@ -59,7 +70,9 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
     is_training = np.zeros(len(learner.turns.examples), bool)
     is_training[learner.order.rows] = True
     amounts_of = lru_cache(maxsize=1)(learner.amounts)  # a target's statistics follow each other
-    stand_ins, same_counts, shares_rows = {}, [], False
+    stand_ins = {}
+    unchanged_counts = []
+    shares_rows = False
     for number, old in enumerate(model.derived.features, model.schema.n_columns):
         if old.kind not in ("statistic", "count"):
             continue
@@ -71,47 +84,58 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
             shares_rows = shares_rows or _shares_rows(old, new, source, old.detail, learner)
         else:
             (new,) = learner.counts([source])
-        real, final = old.values[codes], new.by_level[source.levels]
-        is_same = (real == final) & (codes >= 0)
-        may_hold_label = is_same | (real != old.values[-1])  # a new level's does not
-        if old.kind == "count" and not learner.turns.is_for_other_rows:
-            may_hold_label = is_same
-        if old.kind == "count" and is_same[is_training].all():
-            same_counts.append(number)
-        values = np.where(may_hold_label, np.where(is_training, new.by_row, final), real)
+
+        # By row: what the model would look up, and what these rows would make of it.
+        stored = old.values[codes]
+        recomputed = new.by_level[source.levels]
+        is_unchanged = (stored == recomputed) & (codes >= 0)
+        may_hold_own_row = is_unchanged
+        if old.kind == "statistic" or learner.turns.is_for_other_rows:
+            may_hold_own_row = is_unchanged | (stored != old.values[-1])  # a new level's value does not
+        if old.kind == "count" and is_unchanged[is_training].all():
+            unchanged_counts.append(number)
+        values = np.where(may_hold_own_row, np.where(is_training, new.by_row, recomputed), stored)
         stand_ins[number] = _coded(values, model.forest.threshold[model.forest.feature == number])
-    return stand_ins if shares_rows else {number: stand_ins[number] for number in same_counts}
+    return stand_ins if shares_rows else {number: stand_ins[number] for number in unchanged_counts}
 
 
-def _chunks(table: Table) -> Iterator[tuple[slice, Table]]:
-    for rows, piece in table.pieces():
-        for first in range(0, piece.n_rows, _ROWS_AT_ONCE):
-            end = min(first + _ROWS_AT_ONCE, piece.n_rows)
-            yield slice(rows.start + first, rows.start + end), piece.take(slice(first, end))
+def _small_batches(table: Table) -> Iterator[tuple[slice, Table]]:
+    """With their rows. Derived features are worked out as whole columns, which would be too large for all rows."""
+    for rows, batch in table.pieces():
+        for first in range(0, batch.n_rows, _ROWS_AT_ONCE):
+            end = min(first + _ROWS_AT_ONCE, batch.n_rows)
+            yield slice(rows.start + first, rows.start + end), batch.take(slice(first, end))
+
+
+def _on_plain_columns(model: Model) -> tuple[Model, list[int]]:
+    """The same trees for a table with a numeric column for each feature that they use, and those features."""
+    forest = model.forest
+    used, columns = np.unique(forest.feature[forest.splits], return_inverse=True)
+    feature = forest.feature.copy()
+    feature[forest.splits] = columns
+    forest = replace(forest, feature=feature)
+    return replace(model, schema=Schema(len(used)), derived=Derived(len(used)), forest=forest), used.tolist()
 
 
 def earlier_scores(
     model: Model, table: Table, stand_ins: dict[int, StandIn], offset: Array | None, n_jobs: int
 ) -> Array:
-    """[row][output]. The `stand_ins` have a code for each row of the table."""
+    """The model's raw scores, [row][output], with `stand_ins` in place of those features."""
     if not stand_ins:
         return table.map(partial(Predictor(model).predict, n_jobs=n_jobs), offset=offset)
-    n_columns, derived, forest = model.schema.n_columns, model.derived, model.forest
-    used, columns = np.unique(forest.feature[forest.splits], return_inverse=True)  # each becomes a plain column
-    feature = forest.feature.copy()
-    feature[forest.splits] = columns
-    plain = replace(
-        model, schema=Schema(len(used)), derived=Derived(len(used)), forest=replace(forest, feature=feature)
-    )
-    predictor, scores = Predictor(plain), []
-    for rows, part in _chunks(table):
-        levels, arrays = derived.levels(part), []
-        for number in used.tolist():
-            if number < n_columns:
-                arrays.append(part.column(number))
-            elif number in stand_ins:
-                arrays.append(stand_ins[number].values[stand_ins[number].codes[rows]])
+    plain, used = _on_plain_columns(model)
+    predictor = Predictor(plain)
+    n_columns = model.schema.n_columns
+    scores = []
+    for rows, batch in _small_batches(table):
+        levels = model.derived.levels(batch)
+        columns = []
+        for feature in used:
+            if feature < n_columns:
+                columns.append(batch.column(feature))
+            elif feature in stand_ins:
+                columns.append(stand_ins[feature].values[stand_ins[feature].codes[rows]])
             else:
-                arrays.append(derived.features[number - n_columns].column(part, levels))
-        scores.append(predictor.predict(Columns(arrays), n_jobs, offset=None if offset is None else offset[rows]))
+                columns.append(model.derived.features[feature - n_columns].column(batch, levels))
+        scores.append(predictor.predict(Columns(columns), n_jobs, offset=None if offset is None else offset[rows]))
     return np.concatenate(scores)

@@ -1,4 +1,4 @@
-"""Going on from an earlier model."""
+"""What a continued fit inherits from the earlier model, and what it must have in common with it."""
 
 from dataclasses import replace
 
@@ -11,10 +11,22 @@ from fastgb.model.constraints import broken_signs, keeps_to_sets
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params
 from fastgb.tables import Schema
-from fastgb.training.constraints import read_rules, read_signs
+from fastgb.training.constraints import by_name, read_rules, read_signs
 
 
-def inherit(given: Params, earlier: Params, schema: Schema) -> Params:
+def in_earlier_terms(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Params, Dataset]:
+    """The settings with what they inherit, and the rows under the earlier schema with their new levels added."""
+    schema = earlier.model.schema
+    if dataset.schema.has_names and schema.has_names:
+        given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
+    given = _inherit(given, earlier.params, schema)
+    _check_constraints(given, earlier.model)
+    dataset = dataset.following(schema)
+    _check_new_levels(given, schema, dataset.schema)
+    return given, dataset
+
+
+def _inherit(given: Params, earlier: Params, schema: Schema) -> Params:
     """What defines the earlier model stays unless it is given: its loss, its class weights and its constraints."""
     if given.loss is None and earlier.loss is None:
         raise ValueError("init_model was fitted with a user's loss, which a file does not hold. Pass it again as loss.")
@@ -27,7 +39,7 @@ def inherit(given: Params, earlier: Params, schema: Schema) -> Params:
     return replace(given, **{name: getattr(earlier, name) for name in names if getattr(given, name) is None})
 
 
-def check_constraints(params: Params, model: Model) -> None:
+def _check_constraints(params: Params, model: Model) -> None:
     """New trees cannot mend what the earlier ones break."""
     rules = read_rules(params, model.schema)
     if rules.signs and (broken := broken_signs(model, rules.signs)):
@@ -42,7 +54,7 @@ def check_constraints(params: Params, model: Model) -> None:
         )
 
 
-def check_new_levels(params: Params, earlier: Schema, extended: Schema) -> None:
+def _check_new_levels(params: Params, earlier: Schema, extended: Schema) -> None:
     """The earlier trees score a new level as an unseen one, wherever it stands in its column's order."""
     for j in read_rules(params, earlier).signs:
         if j in earlier.categorical and len(extended.column(j).levels) > len(earlier.column(j).levels):
@@ -53,6 +65,7 @@ def check_new_levels(params: Params, earlier: Schema, extended: Schema) -> None:
 
 
 def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
+    """The outputs, the link, the offset and the classes must be the earlier model's."""
     model = earlier.model
     if (model.link, len(model.start)) != (loss.link, loss.n_outputs):
         raise ValueError(
@@ -61,13 +74,17 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
         )
     model.checked(dataset.examples.offset)
     labels = dataset.examples.labels
-    if model.classes is not None and len(new := labels[class_numbers(labels, model.classes) < 0]):
+    if model.classes is None:
+        return
+    new = labels[class_numbers(labels, model.classes) < 0]
+    if len(new):
         raise ValueError(
             f"The classes {distinct(new)[:5].tolist()} are not among init_model's. Drop those rows, or fit a new model."
         )
 
 
 def joined_history(earlier: Fit, history: dict[str, list[float]]) -> dict[str, list[float]]:
+    """The earlier rounds and then the new ones, with NaN where the earlier fit lacks a metric."""
     n_rounds = earlier.model.forest.n_rounds
     return {
         name: (earlier.history.get(name, []) + [np.nan] * n_rounds)[:n_rounds] + scores

@@ -1,30 +1,23 @@
-"""A fit's journal in a file, beside the model so far."""
+"""A fit's journal in a file. That is a model file of the model so far, with the records beside it."""
 
 import errno
-import hashlib
 import math
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from fastgb.data.examples import Examples
 from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.formats import container, model_file
 from fastgb.kernels.tree import NODE
 from fastgb.model.model import Fit
-from fastgb.params import Params
-from fastgb.runtime.structs import Array
-from fastgb.tables import Matrix, Schema, Sparse, Table, values_to_parts
-from fastgb.training.problem import Problem
-from fastgb.training.resuming.journal import Journal, Record, describe
+from fastgb.tables import Schema
+from fastgb.training.resuming.journal import Journal, Record
 
-_CELLS_AT_ONCE = 2**20
 RETRY_SECONDS = 5.0  # a reader has let go of the file by then, and a full disk is not tried at every round
 
 
@@ -42,43 +35,8 @@ class Checkpoint:
             raise ValueError(f"every_seconds must be a number from 0 up, but is {self.every_seconds!r}.")
 
 
-def _cells(table: Table) -> Iterator[Array]:
-    for _, piece in table.pieces():
-        if isinstance(piece, Sparse):
-            yield from (piece.matrix.indptr, piece.matrix.indices, piece.matrix.data)
-        elif isinstance(piece, Matrix):
-            yield from np.array_split(piece.values, piece.values.size // _CELLS_AT_ONCE + 1)
-        else:
-            yield from piece.columns(range(piece.n_columns))
-
-
-def _beside(examples: Examples) -> list[Array | None]:
-    return [examples.labels, examples.weights, examples.offset, examples.groups, examples.time]
-
-
-def _inputs(problem: Problem) -> Iterator[Any]:
-    named = [problem.dataset.schema.to_parts()]
-    named += [] if problem.loss.classes is None else [values_to_parts(problem.loss.classes, "classes")]
-    for header, arrays in named:
-        yield from (header, *arrays.values())
-    yield problem.dataset.is_member
-    yield problem.dataset.clues.date_order is None
-    for table, examples in (problem.dataset.whole_table(), problem.examples), *problem.eval_sets:
-        yield from _beside(examples)
-        yield from _cells(table)
-    if problem.earlier:
-        yield from (problem.earlier.start, *problem.earlier.forest.arrays().values())
-        yield from (each.values for each in problem.earlier.derived.features)
-
-
-def _digest(problem: Problem) -> str:
-    digest = hashlib.sha256()
-    for each in _inputs(problem):
-        digest.update(np.ascontiguousarray(each).data if isinstance(each, np.ndarray) else repr(each).encode())
-    return digest.hexdigest()
-
-
 def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record]:
+    """There are none without a file. A file of another fit is an error."""
     name = repr(os.fspath(path))
     try:
         header, arrays = container.read(path)
@@ -102,7 +60,7 @@ def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record
     return records
 
 
-def _check_folder(path: str | os.PathLike[str]) -> None:
+def check_folder(path: str | os.PathLike[str]) -> None:
     """A mistyped path is refused at the start, since failed writes will not stop the fit."""
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder):
@@ -110,36 +68,40 @@ def _check_folder(path: str | os.PathLike[str]) -> None:
 
 
 class SavedJournal(Journal):
+    """It starts from the checkpoint's records, and writes them back every so often."""
+
     def __init__(
-        self, checkpoint: Checkpoint, params: Params, problem: Problem, complete: Callable[[Fit], Fit]
+        self, checkpoint: Checkpoint, identity: dict[str, str], schema: Schema, complete: Callable[[Fit], Fit]
     ) -> None:
-        """`complete` makes a run's outcome into what a user would get."""
-        _check_folder(checkpoint.path)
-        self._identity = {"settings": describe(params) + repr(problem.loss.fingerprint), "data": _digest(problem)}
-        super().__init__(_read(checkpoint.path, self._identity))
-        self._checkpoint, self._complete, self._due = checkpoint, complete, -math.inf
-        self._schema: Schema = problem.dataset.schema
-        self._longest: list[Fit] = []
+        """`identity` comes from `identify`. `complete` makes a run's fit into what a user would get."""
+        super().__init__(_read(checkpoint.path, identity))
+        self._checkpoint = checkpoint
+        self._identity = identity
+        self._schema = schema
+        self._complete = complete
+        self._due = -math.inf
+        self._longest: Fit | None = None  # of the runs that have ended
         self._is_failing = False
 
-    def _longest_with(self, outcome: Fit) -> Fit:
+    def _longest_with(self, fit: Fit) -> Fit:
         """The model so far is that of the longest run, among those on the user's columns."""
-        fits = [outcome, *self._longest]
+        fits = [fit] if self._longest is None else [fit, self._longest]
         return max(fits, key=lambda each: (each.model.schema is self._schema, each.model.forest.n_rounds))
 
-    def add_round(self, trees: list[bytes], so_far: Callable[[], Fit]) -> None:
-        super().add_round(trees, so_far)
-        if time.monotonic() >= self._due:
-            longest = self._longest_with(so_far())
-            self._save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
-            wait = self._checkpoint.every_seconds
-            if self._is_failing:
-                wait = min(wait, RETRY_SECONDS)
-            self._due = time.monotonic() + wait
+    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+        super().add_round(trees, fit_so_far)
+        if time.monotonic() < self._due:
+            return
+        longest = self._longest_with(fit_so_far())
+        self._save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+        wait = self._checkpoint.every_seconds
+        if self._is_failing:
+            wait = min(wait, RETRY_SECONDS)
+        self._due = time.monotonic() + wait
 
-    def close(self, n_trees: int, outcome: Fit) -> None:
-        super().close(n_trees, outcome)
-        self._longest = [self._longest_with(outcome)]
+    def close(self, n_trees: int, fit: Fit) -> None:
+        super().close(n_trees, fit)
+        self._longest = self._longest_with(fit)
 
     def finish(self, fit: Fit) -> None:
         """Save the whole fit."""

@@ -1,23 +1,15 @@
-"""The trees of a fit's runs. A fit that starts again passes its rows through them instead of growing them.
-
-All else that a fit knows, such as scores, histories and best rounds, follows from the trees, and so need not be kept.
-"""
+"""The trees of a fit's runs, in the order of the runs. A run opens its record, adds rounds to it and closes it."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from fastgb.encoding.encoder import BinnedFeatures
-from fastgb.growers.grower import Grower
-from fastgb.growers.ordered import Ordering, ordered_update
 from fastgb.kernels.tree import NODE
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.params import Params
-from fastgb.runtime.program import Program
 from fastgb.runtime.structs import Array
 
 
@@ -25,7 +17,7 @@ class Record(NamedTuple):
     """Of one run."""
 
     signature: str
-    trees: list[bytes]  # of whole rounds
+    trees: list[bytes]  # of whole rounds, each an array of NODE
     stop_reason: str | None = None  # until it ends
 
 
@@ -38,61 +30,58 @@ def describe(params: Params) -> str:
     return repr((loss, metrics, replace(params, loss=None, eval_metric=None, n_jobs=None, verbose=None)))
 
 
-def sign(params: Params, binned: BinnedFeatures, start: Array) -> str:
+def _signature(params: Params, features: BinnedFeatures, start: Array) -> str:
     """Trees are in terms of bins, and mean nothing under others."""
     digest = hashlib.sha256(f"{describe(params)}{NODE}{start.tolist()}".encode())
-    for parts in binned.fixed, *binned.by_target:
+    for parts in features.fixed, *features.by_target:
         for part in parts:
             digest.update(part.features.tobytes() + part.edges.tobytes())
     return digest.hexdigest()
 
 
 class Journal:
+    """It keeps its `records` in memory. Once a run differs from its record, those of later runs are dropped."""
+
     def __init__(self, records: list[Record]) -> None:
-        self.records, self._n_opened = list(records), 0
+        self.records = list(records)
+        self._open = -1  # the number of the present run
 
-    def open(self, signature: str) -> Record:
-        """What is known of the next run."""
-        number, self._n_opened = self._n_opened, self._n_opened + 1
-        if number == len(self.records) or self.records[number].signature != signature:
-            self.records[number:] = [Record(signature, [])]
-        return self.records[number]
+    def open(self, params: Params, features: BinnedFeatures, start: Array) -> Record:
+        """Begin the next run, and return what is recorded of it."""
+        self._open += 1
+        signature = _signature(params, features, start)
+        if self._open == len(self.records) or self.records[self._open].signature != signature:
+            self.records[self._open :] = [Record(signature, [])]
+        return self.records[self._open]
 
-    def add_round(self, trees: list[bytes], so_far: Callable[[], Fit]) -> None:
-        """A new round of the open run. Runs that once followed it no longer do."""
-        record = self.records[self._n_opened - 1]
-        self.records[self._n_opened - 1 :] = [record._replace(stop_reason=None)]
+    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+        """Record a round that was grown, not replayed."""
+        record = self.records[self._open]
+        self.records[self._open :] = [record._replace(stop_reason=None)]
         record.trees.extend(trees)
 
-    def close(self, n_trees: int, outcome: Fit) -> None:
-        signature, trees, _ = self.records[number := self._n_opened - 1]
-        end = number + 1 if n_trees == len(trees) else None
-        self.records[number:end] = [Record(signature, trees[:n_trees], outcome.stop_reason)]
+    def close(self, n_trees: int, fit: Fit) -> None:
+        """End the present run, which has got through `n_trees`."""
+        record = self.records[self._open]
+        if n_trees < len(record.trees):
+            del self.records[self._open + 1 :]
+        self.records[self._open] = Record(record.signature, record.trees[:n_trees], fit.stop_reason)
+
+    def finish(self, fit: Fit) -> None:
+        """End the whole fit."""
 
 
-class Replayer:
-    def __init__(self, grower: Grower, ordering: Ordering | None) -> None:
-        rows, valued, self._grower = grower.rows, grower.valued, grower
-        updating = [rows.follow()]
-        if ordering:  # these steps depend on the gradients, so the rows must be prepared as for growing
-            updating = [valued.route(), valued.update(), *ordered_update(rows, ordering, grower.scaler.sums)]
-        self._program = Program(*updating, *(each.follow() for each in grower.followers))
+class NoJournal(Journal):
+    """For a fit that will not be resumed."""
 
-    def replay(self, stored: bytes, output: int) -> bytes:
-        """Add a tree to all scores, with the bits that growing it gave."""
-        tree, rows, nodes = self._grower.tree, self._grower.rows, np.frombuffer(stored, NODE)
-        self._grower.select(output)
-        splits, leaves = np.flatnonzero(nodes["left"]), np.flatnonzero((nodes["left"] == 0) & (nodes["is_kept"] != 0))
-        lefts, columns = nodes["left"][splits], nodes["column"][splits]
-        if not (  # the kernels trust these
-            len(nodes) <= len(tree.nodes)
-            and len(leaves) <= tree.max_leaves
-            and (lefts > splits).all()
-            and np.array_equal(np.sort(np.r_[0, lefts, lefts + 1]), np.sort(np.r_[splits, leaves]))
-            and np.isin(columns, np.flatnonzero(rows.bins.n_codes)).all()
-        ):
-            raise ValueError("A stored tree does not fit these rows. Remove the checkpoint.")
-        tree.nodes[: len(nodes)], tree.splits[: len(splits)], tree.leaves[: len(leaves)] = nodes, splits, leaves
-        tree.n_nodes, tree.n_splits, tree.n_leaves = len(nodes), len(splits), len(leaves)
-        rows.threads.run(self._program)
-        return stored
+    def __init__(self) -> None:
+        super().__init__([])
+
+    def open(self, params: Params, features: BinnedFeatures, start: Array) -> Record:
+        return Record("", [])
+
+    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+        pass
+
+    def close(self, n_trees: int, fit: Fit) -> None:
+        pass

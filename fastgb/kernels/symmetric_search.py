@@ -1,0 +1,103 @@
+"""Find the one split that gains most over all nodes of a symmetric tree's present depth.
+
+`scan_depth` adds up every split's gain over the nodes, and `best_of_depth` picks each panel's best. Gains are reals, so
+the order of adding matters. The nodes are dealt into a few *subtotals* that depend on the tree alone, not on threads.
+"""
+
+import functools
+from typing import Any
+
+from numba import float32, int32
+
+from fastgb.kernels.bins import LANES, Bins
+from fastgb.kernels.gains import Terms, gain_functions
+from fastgb.kernels.histograms import RunningSums, build_panel, running_sums
+from fastgb.kernels.split_search import MISSING_LEFT, MISSING_RIGHT, can_split, scanned_node, take_best_lane
+from fastgb.kernels.tree import NO_NODE, Tree
+from fastgb.kernels.workspace import Variant, Workspace
+from fastgb.runtime.compiler import Kernel, inline, kernel
+from fastgb.runtime.spans import clear, skip
+from fastgb.runtime.structs import Floats
+from fastgb.runtime.vectors import full, load, maximum, store, where
+
+
+@inline
+def _may_send_missing_right(group: Any) -> bool:
+    """Whether that needs trying. One-hot splits are kept in the same place."""
+    return (group.is_one_hot | group.has_missing) != 0
+
+
+@functools.cache
+def scan_depth(variant: Variant) -> Kernel:
+    """The kernel that adds up gains under these options."""
+    build = build_panel(variant.width)
+    sums_of = running_sums(variant.width)
+    node_terms, worth, _ = gain_functions(variant)
+
+    @inline
+    def add_gains(terms: Terms, size: int, sums: RunningSums, low: int, is_one_hot: int, out: Floats) -> None:
+        """Add one node's gains on a column group to `out`, [code][lane]."""
+        for code in range(1, size // LANES):
+            here = worth(sums, code, code if is_one_hot else low, terms)
+            gains = where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
+            store(out, code * LANES, load(out, code * LANES, LANES) + gains)
+
+    def scan_depth(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
+        """Set one panel of one subtotal of `work.depth_gains`. Return the number of bins scanned."""
+        panel_number = task // work.n_subtotals
+        subtotal = task % work.n_subtotals
+        panel = work.layout.panels[panel_number]
+        if panel.is_idle:
+            return 0
+        missing_left = work.depth_gains[subtotal][MISSING_LEFT]
+        missing_right = work.depth_gains[subtotal][MISSING_RIGHT]
+        clear(skip(missing_left, panel.start), panel.size)
+        if panel.end_group > panel.first_group + 1 or _may_send_missing_right(work.layout.groups[panel.first_group]):
+            clear(skip(missing_right, panel.start), panel.size)
+
+        n_bins = 0
+        for build_number in range(work.n_builds):
+            if work.builds[build_number].subtotal != subtotal:
+                continue
+            build(bins, work, build_number, panel_number, thread)
+            for group_number in range(panel.first_group, panel.end_group):
+                group = work.layout.groups[group_number]
+                built, derived = sums_of(tree, work, build_number, group, thread, True)
+                for position in range(2 * build_number, 2 * build_number + 2):
+                    node = scanned_node(work, position)
+                    if node == NO_NODE or not can_split(tree.nodes[node], tree, work):
+                        continue
+                    sums = derived if node == work.builds[build_number].derived else built
+                    terms = node_terms(work, tree.nodes[node], group_number, sums)
+                    if not group.is_one_hot:
+                        add_gains(terms, group.size, sums, MISSING_LEFT, 0, skip(missing_left, group.start))
+                    if _may_send_missing_right(group):
+                        out = skip(missing_right, group.start)
+                        add_gains(terms, group.size, sums, MISSING_RIGHT, group.is_one_hot, out)
+                    n_bins += group.size
+        return n_bins
+
+    return Kernel(scan_depth)
+
+
+@kernel
+def best_of_depth(bins: Bins, tree: Tree, work: Workspace, panel_number: int) -> None:
+    """Add up a panel's subtotals, and make its best split the panel's first candidate."""
+    panel = work.layout.panels[panel_number]
+    out = work.candidates[panel_number][0]
+    out.gain = 0.0
+    if panel.is_idle:
+        return
+    for group_number in range(panel.first_group, panel.end_group):
+        group = work.layout.groups[group_number]
+        best_gain = full(0, float32, LANES)
+        best_split = full(0, int32, LANES)  # as 2 * high + low
+        first_low = MISSING_RIGHT if _may_send_missing_right(group) else MISSING_LEFT
+        for low in range(first_low, -1, -1):
+            for code in range(1, group.size // LANES):
+                gain = full(0, float32, LANES)
+                for subtotal in range(work.n_subtotals):
+                    gain += load(work.depth_gains[subtotal][low], group.start + code * LANES, LANES)
+                best_split = where(gain > best_gain, 2 * code + low, best_split)
+                best_gain = maximum(gain, best_gain)
+        take_best_lane(best_gain, best_split, bins, tree, work, 0, group_number, work.scales.key + tree.depth, out)

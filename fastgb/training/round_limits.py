@@ -1,0 +1,26 @@
+"""How many rounds a run gets if the user has not said, and how long it waits for a better one.
+
+An automatic fit and the trials of a search both ask here.
+"""
+
+import math
+
+MOST_ROUNDS = 3000
+FEWEST_ROUNDS = 200
+MOST_SCORE_UPDATES = 1e9  # rows times outputs times rounds: this bounds the time of a run on a large table
+ROUNDS_WITHOUT_HOLDOUT = 100  # as in LightGBM
+# A run waits for so much learning, in rounds times its rate, and for a number of rounds between these.
+PATIENT_LEARNING = 6
+LEAST_PATIENCE = 20
+MOST_PATIENCE = 300
+
+
+def round_limit(n_rows: int, n_outputs: int, has_given_rate: bool = False) -> int:
+    """`n_estimators` for a run that stops early. A rate that the user gave may be low, and so gets more."""
+    n_rounds = int(min(max(MOST_SCORE_UPDATES / (n_rows * n_outputs), FEWEST_ROUNDS), MOST_ROUNDS))
+    return 4 * n_rounds if has_given_rate else n_rounds
+
+
+def patience(learning_rate: float) -> int:
+    """`early_stopping_rounds` for such a run."""
+    return min(max(math.ceil(PATIENT_LEARNING / learning_rate), LEAST_PATIENCE), MOST_PATIENCE)
