@@ -14,7 +14,11 @@ TEST_TOOLS = ("hypothesis", "pyarrow", "pytest")
 
 
 def _run(*command: object, cwd: Path | None = None) -> None:
-    subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdin=subprocess.DEVNULL)
+    """Its output is shown only if it fails."""
+    words = list(map(str, command))
+    done = subprocess.run(words, cwd=cwd, input="", capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{shlex.join(words)} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
 
 
 def _exports(**variables: object) -> list[str]:
