@@ -1,13 +1,14 @@
 """Share a column's bins out among its rows: small bins in the tails, and equal counts between them.
 
-A *run* is the sorted rows of one value, which no edge may part. `ends` holds 0, then the rows up to each run's end.
-A bin is given by the run that it starts at.
+`edges.py` calls `share_bins` for each column. No edge may part ties, so the sorted rows come as distinct values:
+value k has the rows from `ends[k]` up to `ends[k + 1]`. A bin is given by the number of the value that it starts at.
 """
 
 from numba import int64
 
 from fastgb.kernels.bins import MAX_CODES
 from fastgb.runtime.compiler import inline, routine
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.spans import on_stack, skip
 from fastgb.runtime.structs import Longs
 
@@ -18,20 +19,26 @@ FEWEST_BINS_FOR_TAILS = 128  # with fewer, the middle cannot spare those
 
 
 @routine
-def _regular_size(ends: Longs, n_runs: int, longest: int, max_bins: int) -> tuple[float, int, int]:
-    """A run that could fill a bin has one to itself. Return that length, and the rows and bins that remain."""
-    n_rows = ends[n_runs] - ends[0]
-    rows_left, bins_left = n_rows, max_bins
+def _regular_size(ends: Longs, n_values: int, most_ties: int, max_bins: int) -> tuple[float, int, int]:
+    """The rows of a regular bin, and the rows and bins that are left for such bins.
+
+    A value that could fill a regular bin has one to itself, which changes the size for the rest, so this repeats
+    until it settles. The size is 0 if there is a bin for every value.
+    """
+    n_rows = ends[n_values] - ends[0]
+    rows_left = n_rows
+    bins_left = max_bins
     regular = 0.0
-    while regular != rows_left / bins_left and n_runs > max_bins:
+    while regular != rows_left / bins_left and n_values > max_bins:
         regular = rows_left / bins_left
-        rows_left, bins_left = n_rows, max_bins
-        if longest < regular:
+        rows_left = n_rows
+        bins_left = max_bins
+        if most_ties < regular:
             break
-        for run in range(n_runs):
-            length = ends[run + 1] - ends[run]
-            if length >= regular and bins_left > 1:
-                rows_left -= length
+        for value in range(n_values):
+            n_ties = ends[value + 1] - ends[value]
+            if n_ties >= regular and bins_left > 1:
+                rows_left -= n_ties
                 bins_left -= 1
         if bins_left == 1:
             break
@@ -39,72 +46,78 @@ def _regular_size(ends: Longs, n_runs: int, longest: int, max_bins: int) -> tupl
 
 
 @inline
-def _leap(ends: Longs, run: int, n_runs: int, n_rows: int) -> int:
-    """The run that completes `n_rows` rows from `run` on. If values seldom repeat, the first guess is close."""
-    end = min(run + n_rows, n_runs)
-    while ends[end - 1] >= ends[run] + n_rows:
+def _value_completing(ends: Longs, first: int, n_values: int, n_rows: int) -> int:
+    """The value that completes `n_rows` rows from value `first` on. If ties are few, the first guess is close."""
+    end = min(first + n_rows, n_values)
+    while ends[end - 1] >= ends[first] + n_rows:
         end -= 1
     return end - 1
 
 
 @inline
-def _cut_equally(ends: Longs, first: int, end: int, longest: int, max_bins: int, starts: Longs) -> int:
-    """Cut the runs from `first` up to `end` into bins of equal counts. Return the number of edges."""
-    regular, rows_left, bins_left = _regular_size(skip(ends, first), end - first, longest, max_bins)
+def _cut_equally(ends: Longs, first: int, end: int, most_ties: int, max_bins: int, starts: Longs) -> int:
+    """Cut the values from `first` up to `end` into bins of equal counts. Return the number of edges."""
+    regular, rows_left, bins_left = _regular_size(skip(ends, first), end - first, most_ties, max_bins)
     n_edges = 0
-    filled = 0
-    run = first - 1
-    while run < end - 2 and n_edges < max_bins - 1:
-        run += 1
-        if longest < regular:  # then only a full bin ends
-            last = _leap(ends, run, end, -(-rows_left // bins_left))
+    filled = 0  # rows in the open bin
+    value = first - 1
+    while value < end - 2 and n_edges < max_bins - 1:
+        value += 1
+        if most_ties < regular:  # no value has a bin to itself, so skip to the one that fills the open bin
+            last = _value_completing(ends, value, end, ceil_div(rows_left, bins_left))
             if last == end - 1:
                 break
-            filled = ends[last] - ends[run]
-            run = last
-        length = ends[run + 1] - ends[run]
-        if length < regular:
-            filled += length
-            has_room = filled * bins_left < rows_left and ends[run + 2] - ends[run + 1] < regular
-            if has_room or (bins_left <= 1 and filled < rows_left):
-                continue
+            filled = ends[last] - ends[value]
+            value = last
+        n_ties = ends[value + 1] - ends[value]
+        if n_ties < regular:
+            filled += n_ties
+            n_next_ties = ends[value + 2] - ends[value + 1]
+            if filled * bins_left < rows_left and n_next_ties < regular:
+                continue  # the bin has room, and the next value needs none of its own
+            if bins_left <= 1 and filled < rows_left:
+                continue  # the last regular bin takes all that is left
             rows_left -= filled
             bins_left -= 1
             filled = 0
-        starts[n_edges] = run + 1
+        starts[n_edges] = value + 1
         n_edges += 1
     return n_edges
 
 
 @routine
-def _cut_tail(ends: Longs, tip: int, step: int, regular: float, most_edges: int, starts: Longs) -> int:
-    """Walk in from `ends[tip]` with bins that grow to the regular size. Return the number of edges."""
-    run = tip
+def _cut_tail(ends: Longs, tip: int, direction: int, regular: float, most_edges: int, starts: Longs) -> int:
+    """Walk in from `ends[tip]`, by 1 or -1, with bins that grow to the regular size. Return the number of edges."""
+    value = tip
     for n_edges in range(most_edges):
-        size = TAIL_GROWTH * abs(ends[run] - ends[tip])
+        size = TAIL_GROWTH * abs(ends[value] - ends[tip])
         if size >= regular:
             return n_edges
-        outer = ends[run]
-        run += step
-        while abs(ends[run + step] - outer) <= size:
-            run += step
-        starts[n_edges] = run
+        outer_row = ends[value]
+        value += direction
+        while abs(ends[value + direction] - outer_row) <= size:
+            value += direction
+        starts[n_edges] = value
     return most_edges
 
 
 @inline
-def share_bins(ends: Longs, n_runs: int, longest: int, max_bins: int, starts: Longs) -> int:
-    """Write the run that starts each bin but the first, and return how many. No run is longer than `longest`."""
+def share_bins(ends: Longs, n_values: int, most_ties: int, max_bins: int, starts: Longs) -> int:
+    """Write to `starts[edge]` the value that follows each edge, and return the number of edges.
+
+    No value has more than `most_ties` rows.
+    """
     high_starts = on_stack(int64, MAX_CODES)  # from the top down
-    n_low, n_high = 0, 0
-    first, end = 0, n_runs
-    if n_runs > max_bins >= FEWEST_BINS_FOR_TAILS:
-        # A tail spans the rows of only a few regular bins, so the two never meet.
-        regular = _regular_size(ends, n_runs, longest, max_bins)[0]
+    n_low = 0
+    n_high = 0
+    first, end = 0, n_values
+    if n_values > max_bins >= FEWEST_BINS_FOR_TAILS:
+        # A tail covers the rows of only a few regular bins, so the two never meet.
+        regular = _regular_size(ends, n_values, most_ties, max_bins)[0]
         n_low = _cut_tail(ends, 0, 1, regular, max_bins // 4, starts)
-        n_high = _cut_tail(ends, n_runs, -1, regular, max_bins // 4, high_starts)
+        n_high = _cut_tail(ends, n_values, -1, regular, max_bins // 4, high_starts)
         first, end = starts[n_low - 1], high_starts[n_high - 1]
-    n_edges = n_low + _cut_equally(ends, first, end, longest, max_bins - n_low - n_high, skip(starts, n_low))
+    n_middle = _cut_equally(ends, first, end, most_ties, max_bins - n_low - n_high, skip(starts, n_low))
     for edge in range(n_high):
-        starts[n_edges + edge] = high_starts[n_high - 1 - edge]
-    return n_edges + n_high
+        starts[n_low + n_middle + edge] = high_starts[n_high - 1 - edge]
+    return n_low + n_middle + n_high

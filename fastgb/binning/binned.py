@@ -1,4 +1,14 @@
-"""Columns as codes, in the forms that the kernels read."""
+"""Columns as codes. A `Binned` is one *part* of a fit's columns, all stored alike.
+
+`table.py` makes the parts of the numeric columns, and the encoder those of derived features. The growers `join` them
+into the `Bins` that kernels read. A part is padded to whole column groups, and holds its codes in up to two forms:
+
+    codes      [column][row]: a byte a cell
+    entries    column after column, the (row, code) of each cell whose code is not the column's default
+    panels     those same cells row after row, each as the bin of a histogram that it adds to
+
+Rows are routed by `codes`, or by `entries` if there are none. Histograms are built from `panels` if there are any.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,39 +17,40 @@ import numpy as np
 
 from fastgb.binning.memory import Folder, zeros
 from fastgb.kernels.bins import BINNING_TILE, LANES, MAX_CODES, STAGGER, Bins, padded
+from fastgb.runtime.integers import round_up
 from fastgb.runtime.structs import Array, address_of
 
-PADDING = -1
+PADDING = -1  # the feature of a column that only fills up a column group
 
 
 class Entries(NamedTuple):
     """The codes that are not their column's default, column after column."""
 
-    starts: Array
-    rows: Array
-    codes: Array
+    starts: Array  # [column]: its first entry; the next column's ends them
+    rows: Array  # [entry]
+    codes: Array  # [entry]
 
 
 class SparsePanel(NamedTuple):
-    """The same for a run of groups, row after row, as the cells of a histogram that they add to."""
+    """The entries of the next `n_groups` column groups, row after row."""
 
     n_groups: int
-    starts: Array
-    cells: Array
+    starts: Array  # [row]: its first entry; the next row's ends them
+    cells: Array  # [entry]: the bin that it adds to, counted from the panel's first
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Binned:
-    """Rows are routed by `codes`, or if there are none by `entries`. They are added up by `bands` if there are any."""
+    """One part's edges and codes."""
 
-    features: Array  # [column] -> the feature that it holds, or PADDING
-    n_codes: Array
+    features: Array  # [column]: the feature that it holds, or PADDING
+    n_codes: Array  # [column]: its bins and the missing code; 0 for padding
     edges: Array  # column after column: the top of each bin, so infinity last
-    has_missing: Array
+    has_missing: Array  # [column]
     codes: Array | None = None  # [column][row], with room to spare after each
     entries: Entries | None = None
     panels: tuple[SparsePanel, ...] = ()
-    defaults: Array | None = None
+    defaults: Array | None = None  # [column]: the code that entries and panels leave out
     is_one_hot: bool = False  # then a code is a level plus 1, and `features` holds the test for the first level
 
     @property
@@ -47,82 +58,90 @@ class Binned:
         return np.maximum(self.n_codes - 1, 0)
 
     def column(self, column: int, tiles: slice = slice(None)) -> Array:
+        """A column's codes in some tiles, or in all, with the rows that pad the last."""
         assert self.codes is not None
         return self.codes[column, :-STAGGER].reshape(-1, BINNING_TILE)[tiles].ravel()
 
     def edges_of(self, column: int) -> Array:
-        return self.edges[self.n_bins[:column].sum() :][: self.n_bins[column]]
+        first = self.n_bins[:column].sum()
+        return self.edges[first : first + self.n_bins[column]]
 
     def renumbered(self, features: list[int]) -> Binned:
-        """Feature k becomes `features[k]`."""
+        """The same part, with feature k now called `features[k]`."""
         return replace(self, features=np.append(features, PADDING)[self.features])
 
     def among(self, is_member: Array) -> Binned:
-        """With `has_missing` true only of columns where a member is missing."""
+        """The same part, with `has_missing` true only of columns where a row of `is_member[row]` is missing."""
         has_missing = self.has_missing.copy()
         for column in np.flatnonzero(has_missing).tolist():
             if self.entries:
-                own = slice(*self.entries.starts[column : column + 2])
-                has_missing[column] = is_member[self.entries.rows[own][self.entries.codes[own] == 0]].any()
+                starts, rows, codes = self.entries
+                first, end = starts[column : column + 2]
+                missing_rows = rows[first:end][codes[first:end] == 0]
+                has_missing[column] = is_member[missing_rows].any()
             else:
-                has_missing[column] = (is_member & (self.column(column)[: len(is_member)] == 0)).any()
+                is_missing = self.column(column)[: len(is_member)] == 0
+                has_missing[column] = (is_member & is_missing).any()
         return replace(self, has_missing=has_missing)
 
     def take(self, rows: Array) -> Binned:
-        """Some rows, in rising order, to be routed but not added up."""
+        """Some rows, in rising order. They have no panels, so they can be routed but not added up."""
         if self.entries:
-            position = np.full(max(rows[-1], self.entries.rows.max(initial=0)) + 1, -1, np.int32)
-            position[rows] = np.arange(len(rows))
-            kept = np.flatnonzero(position[self.entries.rows] >= 0)
-            starts = np.searchsorted(kept, self.entries.starts)
-            return replace(
-                self, entries=Entries(starts, position[self.entries.rows[kept]], self.entries.codes[kept]), panels=()
-            )
+            return replace(self, entries=_entries_in(self.entries, rows), panels=())
         assert self.codes is not None
         codes = empty_codes(len(self.codes), len(rows))
         for column, out in zip(self.codes, codes, strict=True):
-            column.take(rows, out=out[: len(rows)], mode="clip")
+            column.take(rows, out=out[: len(rows)], mode="clip")  # the default mode would copy through a buffer
         return replace(self, codes=codes, panels=())
 
 
-def ragged(edges: Array, n_bins: Array) -> Array:
+def _entries_in(entries: Entries, rows: Array) -> Entries:
+    """The entries of some rising `rows`, which are numbered afresh."""
+    new_row = np.full(max(rows[-1], entries.rows.max(initial=0)) + 1, -1, np.int32)
+    new_row[rows] = np.arange(len(rows))
+    kept = np.flatnonzero(new_row[entries.rows] >= 0)
+    return Entries(np.searchsorted(kept, entries.starts), new_row[entries.rows[kept]], entries.codes[kept])
+
+
+def ragged_edges(edges: Array, n_bins: Array) -> Array:
+    """From `edges[column][edge]`, padded with infinity to MAX_CODES, to the form of `Binned.edges`."""
     return edges[np.arange(MAX_CODES) < n_bins[:, None]]
 
 
-def square(edges: Array, n_bins: Array) -> Array:
-    """The inverse of `ragged`: [column][edge], padded with infinity."""
+def padded_edges(edges: Array, n_bins: Array) -> Array:
+    """The inverse of `ragged_edges`."""
     out = np.full((len(n_bins), MAX_CODES), np.inf)
     out[np.arange(MAX_CODES) < n_bins[:, None]] = edges
     return out
 
 
-def pad_group(values: Any, filler: float) -> Array:
+def pad_columns(values: Any, filler: float) -> Array:
+    """`values[column]`, filled up to whole column groups."""
     values = np.asarray(values)
-    return np.concatenate([values, np.full(-len(values) % LANES, filler, values.dtype)])
-
-
-def first_cells(n_codes: Array) -> Array:
-    """Where each group starts in a histogram, then where the last ends."""
-    return np.append(0, np.cumsum(n_codes.reshape(-1, LANES).max(axis=1) * LANES))
+    n_fillers = round_up(len(values), LANES) - len(values)
+    return np.concatenate([values, np.full(n_fillers, filler, values.dtype)])
 
 
 def empty_codes(n_columns: int, n_rows: int, folder: Folder = None) -> Array:
+    """Zeros in the shape of `Binned.codes`."""
     return zeros((n_columns, padded(n_rows) + STAGGER), np.uint8, folder)
 
 
 def one_hot_codes(levels: list[Array]) -> Array:
+    """The `Binned.codes` of categorical columns, from `levels[column][row]`."""
     codes = empty_codes(len(levels), len(levels[0]))
-    for out, each in zip(codes, levels, strict=True):
-        out[: len(each)] = each + 1
+    for out, column in zip(codes, levels, strict=True):
+        out[: len(column)] = column + 1
     return codes
 
 
 def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> Binned:
-    n_codes = pad_group(np.add(sizes, 1), 0)
+    """A part with a bin for each level. For each column come its levels by row, its first test and its size."""
+    n_codes = pad_columns(np.add(sizes, 1), 0)
     return Binned(
-        features=pad_group(features, PADDING),
+        features=pad_columns(features, PADDING),
         n_codes=n_codes,
-        edges=np.full(sum(sizes), 0.5),
+        edges=np.full(sum(sizes), 0.5),  # a level's test is a feature that is 0 or 1
         has_missing=np.zeros(len(n_codes), np.uint8),
         codes=one_hot_codes(levels),
         is_one_hot=True,
@@ -130,6 +149,7 @@ def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> 
 
 
 def _addresses(part: Binned) -> Array:
+    """[column]: where its codes lie, or 0 if it has none."""
     addresses = np.zeros(len(part.features), np.int64)
     if part.codes is not None:
         addresses[: len(part.codes)] = address_of(part.codes) + part.codes.strides[0] * np.arange(len(part.codes))
@@ -139,6 +159,7 @@ def _addresses(part: Binned) -> Array:
 def join(parts: list[Binned], n_rows: int) -> Bins:
     """The parts side by side, uncopied. Only the first may have `entries`. The caller keeps them alive."""
     entries = parts[0].entries or Entries(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint8))
+    defaults = [np.zeros_like(part.has_missing) if part.defaults is None else part.defaults for part in parts]
     return Bins(
         addresses=np.concatenate([_addresses(part) for part in parts]),
         n_rows=padded(n_rows),
@@ -146,7 +167,7 @@ def join(parts: list[Binned], n_rows: int) -> Bins:
         n_codes=np.concatenate([part.n_codes for part in parts]),
         has_missing=np.concatenate([part.has_missing for part in parts]),
         is_one_hot=np.concatenate([np.full(len(part.features), part.is_one_hot, np.uint8) for part in parts]),
-        defaults=np.concatenate([0 * part.has_missing if part.defaults is None else part.defaults for part in parts]),
+        defaults=np.concatenate(defaults),
         entry_starts=entries.starts,
         entry_rows=entries.rows,
         entry_codes=entries.codes,

@@ -1,46 +1,19 @@
-"""What a sample of rows says of each column."""
+"""What a sample of rows says of each column: its first edges, and how it is best stored.
 
-from typing import Annotated, Any, NamedTuple
+The Dataset supplies the `Sample`. `table.py` and `dense.py` call `sample_columns`, which cuts it with `edges.py`.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
-from numba import float32, float64
 
-from fastgb.binning.coding import ADDRESS, ITEM_SIZE, STRIDE, Sources, sources_of
 from fastgb.binning.edges import EDGE_BITS, VALUES_A_TASK, find_cuts, sample_rows
-from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import as_span, span_at
-from fastgb.runtime.structs import Array, Longs, Struct
+from fastgb.binning.rare_values import may_have_rare_values
+from fastgb.binning.strided import gather_rows
+from fastgb.runtime.integers import ceil_div
+from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Columns, Sparse, Table
-
-_BLOCK = 32  # rows, whose cache lines then serve all the columns
-
-
-class _Gathering(Struct):
-    sources: Sources
-    rows: Longs
-    size: int
-    out: Annotated[Array, np.uint8, 2]
-
-
-@inline
-def _copy_rows(source: Longs, dtype: Any, rows: Longs, first: int, out: Any) -> None:
-    address, stride = source[ADDRESS], source[STRIDE]
-    for at in range(first, min(first + _BLOCK, len(rows))):
-        out[at] = span_at(address + rows[at] * stride, dtype, 1)[0]
-
-
-@kernel
-def _gather(job: _Gathering) -> None:
-    for first in range(0, len(job.rows), _BLOCK):
-        for column in range(len(job.sources)):
-            source, out = job.sources[column], job.out[column]
-            if job.size == 4:
-                _copy_rows(source, float32, job.rows, first, as_span(out, float32))
-            elif source[ITEM_SIZE] == 4:
-                _copy_rows(source, float32, job.rows, first, as_span(out, float64))
-            else:
-                _copy_rows(source, float64, job.rows, first, as_span(out, float64))
 
 
 class Sample(NamedTuple):
@@ -52,41 +25,48 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, table: Table, bits: int = EDGE_BITS) -> Sample:
+        """At most 2**bits rows, which stand for the whole table."""
         return cls(table, sample_rows(table.n_rows, bits), table.n_rows)
 
     def gather(self, columns: Array) -> Array:
-        """[column][row], in float32 if they all are, which sorts twice as fast."""
-        table = self.table
-        if isinstance(table, Sparse):
-            table, columns = Columns(table.columns(columns)), np.arange(len(columns))
-        sources = sources_of(table, columns)
-        out = np.empty((len(columns), len(self.rows)), f"f{sources[:, ITEM_SIZE].max()}")
-        _gather(_Gathering(sources=sources, rows=self.rows, size=out.itemsize, out=out.view(np.uint8)))
-        return out
+        """A copy of the sampled values, as [column][row]."""
+        if isinstance(self.table, Sparse):
+            return gather_rows(Columns(self.table.columns(columns)), np.arange(len(columns)), self.rows)
+        return gather_rows(self.table, columns, self.rows)
 
 
-class Sampled(NamedTuple):
+class SampledColumns(NamedTuple):
+    """Each field is by column. All but the first and the last are as in `Cuts`."""
+
     features: Array
     edges: Array
-    values: Array  # the distinct ones, if the column may have rare values
     n_bins: Array
+    distinct: Array
     n_distinct: Array
-    commonest: Array  # the share of the commonest value
-    may_have_rare: Array  # there are bins enough for each value that was seen, and some rows were not seen
+    commonest_share: Array
+    may_have_rare: Array
 
-    def take(self, columns: Array) -> Sampled:
-        return Sampled(*(each[columns] for each in self))
+    def take(self, columns: Array) -> SampledColumns:
+        return SampledColumns(*(field[columns] for field in self))
 
 
-def sample_columns(sample: Sample, features: Array, max_bins: int | Array, threads: ThreadPool) -> Sampled:
-    table, rows, n_rows = sample
-    most_bins = np.broadcast_to(max_bins, table.n_columns)
+def sample_columns(sample: Sample, features: Array, max_bins: int | Array, threads: ThreadPool) -> SampledColumns:
+    """Cut the sample's columns `features`. `max_bins` is one number, or one for each column of its table."""
+    max_bins_by_column = np.broadcast_to(max_bins, sample.table.n_columns)
 
-    def cut(chunk: Array) -> tuple[Array, ...]:
-        cuts = find_cuts(sample.gather(chunk), most_bins[chunk])
-        may_have_rare = (cuts.n_distinct <= cuts.max_bins) & (len(rows) < n_rows)
-        return cuts.edges, cuts.values, cuts.n_bins, cuts.n_distinct, cuts.commonest, may_have_rare
+    def cut(columns: Array) -> SampledColumns:
+        cuts = find_cuts(sample.gather(columns), max_bins_by_column[columns])
+        return SampledColumns(
+            features=columns,
+            edges=cuts.edges,
+            n_bins=cuts.n_bins,
+            distinct=cuts.distinct,
+            n_distinct=cuts.n_distinct,
+            commonest_share=cuts.commonest_share,
+            may_have_rare=may_have_rare_values(cuts, len(sample.rows), sample.n_rows),
+        )
 
-    n_turns = -(-len(features) * len(rows) // (2 * VALUES_A_TASK * threads.n_threads))
-    chunks = np.array_split(features, min(len(features), n_turns * threads.n_threads))
-    return Sampled(features, *map(np.concatenate, zip(*threads.map(cut, chunks), strict=True)))
+    tasks_a_thread = ceil_div(len(features) * len(sample.rows), 2 * VALUES_A_TASK * threads.n_threads)
+    n_tasks = min(len(features), tasks_a_thread * threads.n_threads)
+    by_task = threads.map(cut, np.array_split(features, n_tasks))
+    return SampledColumns(*(np.concatenate(field) for field in zip(*by_task, strict=True)))

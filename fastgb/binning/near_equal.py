@@ -2,11 +2,14 @@
 
 Joining two real values loses for good what told them apart, so each rule asks for a sign of rounding besides a small
 gap. The rules see the sorted distinct values alone, and not their counts or their type, so that every way of storing
-a table gives the same bins.
+a table gives the same bins. `edges.py` calls `join_near_equal` before it shares out the bins.
+
+Rounding leaves *noise*, as between 0.1 + 0.2 and 0.3, and *dust* in place of a zero, as in sin(pi).
 """
 
 from numba import float32
 
+from fastgb.binning.coding import search_sorted
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.structs import Doubles, Longs
 
@@ -22,7 +25,7 @@ MOST_NOISE = 1e-4  # under a millisecond or a cent
 CLEARANCE = 32  # noise leaves the gaps up to this many times wider nearly empty, and chance does not
 GAPS_COUNTED = 1024  # enough to tell the two apart, at a small part of the cost of a pass
 
-# Dust is what rounding leaves of a zero. These are shares of a typical value.
+# The sizes of dust, as shares of a typical value.
 SINGLE_DUST = 2.0**-20  # if it is a float32 value
 DOUBLE_DUST = 2.0**-36
 FINEST_DUST = 2.0**-44  # of the greatest value, for a column whose distinct values are mostly dust
@@ -33,7 +36,7 @@ DUST_RANGE = 2.0**40  # float32's dust to float64's; p-values range further
 
 @inline
 def _are_alike(low: float, high: float, noise: float) -> bool:
-    """Whole numbers never are."""
+    """Whether two values differ only by rounding, in a column with this much `noise`. Whole numbers never do."""
     gap = high - low
     size = min(abs(low), abs(high))
     if size >= LARGE:
@@ -51,26 +54,17 @@ def _are_alike(low: float, high: float, noise: float) -> bool:
 def _noise_shown(values: Doubles, n_values: int, spread: float) -> float:
     """The widest gap that is noise in this column, or 0 if its small gaps look like those of a continuous one."""
     noise = min(MOST_NOISE, NOISE_OF_SPREAD * spread)
-    step = (n_values // GAPS_COUNTED) | 1  # odd, since values that come in pairs have every other gap small
-    n_within, n_near = 0, 0
-    for at in range(0, n_values - 1, step):
-        gap = values[at + 1] - values[at]
-        limit = min(noise, LIKELY_NOISE * abs(values[at]))
-        n_within += gap <= limit
-        n_near += limit < gap <= CLEARANCE * limit
+    spacing = (n_values // GAPS_COUNTED) | 1  # odd, since values that come in twos have every other gap small
+    n_within = 0
+    n_near = 0
+    for place in range(0, n_values - 1, spacing):
+        gap = values[place + 1] - values[place]
+        limit = min(noise, LIKELY_NOISE * abs(values[place]))
+        if gap <= limit:
+            n_within += 1
+        elif gap <= CLEARANCE * limit:
+            n_near += 1
     return noise if n_within > n_near else 0.0
-
-
-@inline
-def _count_below(values: Doubles, n_values: int, limit: float) -> int:
-    low, high = 0, n_values
-    while low < high:
-        middle = (low + high) // 2
-        if values[middle] < limit:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @routine
@@ -79,13 +73,13 @@ def _dust_under(values: Doubles, n_values: int, limit: float) -> float:
     limit = min(limit, MOST_NOISE)
     greatest = 0.0
     least = limit
-    for at in range(_count_below(values, n_values, -limit), _count_below(values, n_values, limit)):
-        if values[at] != 0:
-            greatest = max(greatest, abs(values[at]))
-            least = min(least, abs(values[at]))
+    for place in range(search_sorted(values, 0, n_values, -limit), search_sorted(values, 0, n_values, limit)):
+        if values[place] != 0:
+            greatest = max(greatest, abs(values[place]))
+            least = min(least, abs(values[place]))
     clear = DUST_CLEARANCE * greatest
-    for at in range(_count_below(values, n_values, -clear), _count_below(values, n_values, clear)):
-        if abs(values[at]) > greatest:
+    for place in range(search_sorted(values, 0, n_values, -clear), search_sorted(values, 0, n_values, clear)):
+        if abs(values[place]) > greatest:
             return 0.0
     return greatest if greatest <= DUST_RANGE * least else 0.0
 
@@ -103,26 +97,26 @@ def _dust_shown(values: Doubles, n_values: int, typical: float) -> float:
 
 
 @inline
-def join_runs(n_runs: int, lows: Doubles, highs: Doubles, ends: Longs) -> int:
-    """Join runs in place, and return how many are left.
+def join_near_equal(n_values: int, lows: Doubles, highs: Doubles, ends: Longs) -> int:
+    """Join sorted distinct values in place, and return how many are left.
 
-    `lows` comes with each run's value, and `ends` with 0 and then the rows up to each run's end. `lows` and `highs`
-    leave with each joined run's least and greatest value.
+    Value k comes as `lows[k]`, and has the rows from `ends[k]` up to `ends[k + 1]`. A joined value leaves with its
+    least form in `lows` and its greatest in `highs`.
     """
-    if n_runs < 2:
-        return n_runs
-    quarter = (n_runs + 1) // 4  # quartiles, since sentinels and infinities lie at the ends
-    lower, upper = lows[quarter], lows[n_runs - 1 - quarter]
-    noise = _noise_shown(lows, n_runs, upper - lower)
-    dust = _dust_shown(lows, n_runs, max(abs(lower), abs(upper)))
-    last = 0
+    if n_values < 2:
+        return n_values
+    quarter = (n_values + 1) // 4  # the scale comes from quartiles, since sentinels and infinities lie at the ends
+    lower, upper = lows[quarter], lows[n_values - 1 - quarter]
+    noise = _noise_shown(lows, n_values, upper - lower)
+    dust = _dust_shown(lows, n_values, max(abs(lower), abs(upper)))
+    last = 0  # the joined value that is open
     highs[0] = lows[0]
-    for run in range(1, n_runs):
-        value = lows[run]
+    for place in range(1, n_values):
+        value = lows[place]
         is_dust = max(abs(lows[last]), abs(value)) <= dust
         if not is_dust and not _are_alike(lows[last], value, noise):  # to the least, so that joins do not chain
             last += 1
             lows[last] = value
         highs[last] = value
-        ends[last + 1] = ends[run + 1]
+        ends[last + 1] = ends[place + 1]
     return last + 1

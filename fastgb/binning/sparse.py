@@ -1,4 +1,8 @@
-"""Bin the columns of a sparse matrix in memory that follows their entries, at the edges that dense ones would get."""
+"""Bin the columns of a sparse matrix as `Entries`, in memory that follows their number. `table.py` calls this.
+
+The edges are those that the same columns would get if they were dense: they come from the same sample of rows, with
+its zeros counted but not stored, and allow for rare values in the same way.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.binning.binned import PADDING, Binned, Entries, pad_group, ragged
-from fastgb.binning.coding import code_of
-from fastgb.binning.edges import EDGE_BITS, VALUES_A_TASK, bins_for_rare_values, find_cuts, sample_rows
+from fastgb.binning.binned import PADDING, Binned, Entries, pad_columns, ragged_edges
+from fastgb.binning.coding import code_by_search
+from fastgb.binning.edges import EDGE_BITS, VALUES_A_TASK, find_cuts, sample_rows
+from fastgb.binning.rare_values import bins_for_rare_values, cut_with_rare_values, may_have_rare_values
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, Bytes, Doubles, Longs, Struct
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Sparse
+
+_MOST_COLUMNS_A_TASK = 1024  # each takes room for MAX_CODES edges, however few entries it has
 
 
 def only_columns(table: Any, features: Array) -> Sparse:
@@ -25,61 +32,88 @@ def only_columns(table: Any, features: Array) -> Sparse:
 
 
 def stacked(tables: list[Sparse]) -> Sparse:
+    """The rows of all the tables as one."""
     from scipy.sparse import vstack
 
-    return tables[0] if len(tables) == 1 else Sparse(vstack([each.matrix for each in tables], "csr"))
+    if len(tables) == 1:
+        return tables[0]
+    return Sparse(vstack([table.matrix for table in tables], "csr"))
 
 
-def _chunks(counts: Array) -> Iterator[slice]:
-    """Of columns whose counts of entries never rise, so that padding a chunk to its first wastes little."""
+def _columns_by_task(n_entries: Array) -> Iterator[slice]:
+    """Ranges of columns to cut together. `n_entries[column]` never rises, so padding to the first wastes little."""
     first = 0
-    while first < len(counts):
-        end = first + min(max(1, VALUES_A_TASK // counts[first]), 1024)
-        yield slice(first, end)
-        first = end
+    while first < len(n_entries):
+        n_columns = min(max(1, VALUES_A_TASK // n_entries[first]), _MOST_COLUMNS_A_TASK)
+        yield slice(first, first + n_columns)
+        first += n_columns
 
 
-def _cut_columns(matrix: Any, is_sampled: Array, max_bins: int, n_columns: int) -> tuple[Array, Array]:
-    """The ragged edges and the numbers of bins. Each column's values are a row of a table padded with NaN."""
-    counts = np.diff(matrix.indptr)
-    is_entry = np.arange(counts[0]) < counts[:, None]
-    values, in_sample = np.full(is_entry.shape, np.nan, matrix.dtype), np.zeros_like(is_entry)
-    values[is_entry], in_sample[is_entry] = matrix.data, is_sampled[matrix.indices]
-    sample, n_zeros = np.where(in_sample, values, np.nan), np.count_nonzero(is_sampled) - in_sample.sum(axis=1)
+def _padded_values(matrix: Any, is_sampled: Array) -> tuple[Array, Array]:
+    """A CSC matrix's values as [column][entry], padded with NaN to the first column, and which are in the sample."""
+    n_entries = np.diff(matrix.indptr)
+    is_entry = np.arange(n_entries[0]) < n_entries[:, None]
+    values = np.full(is_entry.shape, np.nan, matrix.dtype)
+    values[is_entry] = matrix.data
+    in_sample = np.zeros_like(is_entry)
+    in_sample[is_entry] = is_sampled[matrix.indices]
+    return values, in_sample
+
+
+def _distinct_with_zero(values: Array) -> Array:
+    """[column][value]: zero and each of `values[column]` once, with NaN in place of the repeats."""
+    distinct = np.sort(np.column_stack([values, np.zeros(len(values), values.dtype)]), axis=1)
+    is_repeat = distinct[:, 1:] == distinct[:, :-1]
+    distinct[:, 1:][is_repeat] = np.nan
+    return distinct
+
+
+def _cut_columns(matrix: Any, is_sampled: Array, max_bins: int, n_table_columns: int) -> tuple[Array, Array]:
+    """The ragged edges and the numbers of bins of a CSC matrix's columns."""
+    values, in_sample = _padded_values(matrix, is_sampled)
+    sample = np.where(in_sample, values, np.nan)
+    n_sampled = int(np.count_nonzero(is_sampled))
+    n_zeros = n_sampled - in_sample.sum(axis=1)
     cuts = find_cuts(sample, max_bins, n_zeros)
-    edges, n_bins = cuts.edges, cuts.n_bins
-    if not is_sampled.all():
-        distinct = np.sort(np.column_stack([values, np.zeros(len(values), values.dtype)]), axis=1)
-        distinct[:, 1:][distinct[:, 1:] == distinct[:, :-1]] = np.nan
-        again = (cuts.n_distinct <= max_bins) & (np.count_nonzero(~np.isnan(distinct), axis=1) > cuts.n_distinct)
-        most_bins = bins_for_rare_values(cuts.n_distinct, max_bins, n_columns)
-        cuts = find_cuts(np.hstack([sample, distinct])[again], most_bins[again], n_zeros[again])
-        edges[again], n_bins[again] = cuts.edges, cuts.n_bins
-    return ragged(edges, n_bins), n_bins
+
+    may_have_rare = may_have_rare_values(cuts, n_sampled, len(is_sampled))
+    if may_have_rare.any():
+        distinct = _distinct_with_zero(values)
+        has_rare = may_have_rare & (np.count_nonzero(~np.isnan(distinct), axis=1) > cuts.n_distinct)
+        most_bins = bins_for_rare_values(cuts.n_distinct[has_rare], max_bins, n_table_columns)
+        recuts = cut_with_rare_values(distinct[has_rare], lambda: sample[has_rare], most_bins, n_zeros[has_rare])
+        cuts.edges[has_rare] = recuts.edges
+        cuts.n_bins[has_rare] = recuts.n_bins
+    return ragged_edges(cuts.edges, cuts.n_bins), cuts.n_bins
 
 
-class _Coding(Struct):
-    starts: Longs
-    values: Doubles
-    edge_starts: Longs
+class _EntryCoding(Struct):
+    starts: Longs  # [column]: its first entry; the next column's ends them
+    values: Doubles  # [entry]
+    edge_starts: Longs  # [column]: likewise, its first edge
     edges: Doubles
-    codes: Bytes
-    defaults: Bytes
-    has_missing: Bytes
+    codes: Bytes  # [entry]
+    defaults: Bytes  # [column]: the code of zero
+    has_missing: Bytes  # [column]
 
 
 @kernel
-def _code_entries(job: _Coding, column: int) -> None:
-    first, end = job.edge_starts[column], job.edge_starts[column + 1]
-    job.defaults[column] = code_of(0.0, job.edges, first, end)
-    for entry in range(job.starts[column], job.starts[column + 1]):
-        job.codes[entry] = code_of(job.values[entry], job.edges, first, end)
-        job.has_missing[column] |= job.codes[entry] == 0
+def _code_entries(coding: _EntryCoding, column: int) -> None:
+    """Write one column's `codes`, `defaults` and `has_missing`."""
+    first, end = coding.edge_starts[column], coding.edge_starts[column + 1]
+    coding.defaults[column] = code_by_search(0.0, coding.edges, first, end)
+    for entry in range(coding.starts[column], coding.starts[column + 1]):
+        code = code_by_search(coding.values[entry], coding.edges, first, end)
+        coding.codes[entry] = code
+        if code == 0:
+            coding.has_missing[column] = 1
 
 
 def recode_sparse(binned: Binned, table: Sparse, threads: ThreadPool) -> Binned:
+    """A table's rows under a part's edges, as entries."""
     matrix = table.by_column[:, binned.features[binned.features != PADDING]]
-    job = _Coding(
+    n_columns = matrix.shape[1]
+    coding = _EntryCoding(
         starts=matrix.indptr.astype(np.int64),
         values=matrix.data.astype(np.float64, copy=False),
         edge_starts=np.append(0, np.cumsum(binned.n_bins)),
@@ -88,27 +122,39 @@ def recode_sparse(binned: Binned, table: Sparse, threads: ThreadPool) -> Binned:
         defaults=np.zeros(len(binned.features), np.uint8),
         has_missing=np.zeros(len(binned.features), np.uint8),
     )
-    threads.run(Program(Stage(matrix.shape[1], (_code_entries, job))))
-    columns = np.repeat(job.defaults[: matrix.shape[1]], np.diff(job.starts))
-    kept = np.flatnonzero(job.codes != columns)
-    starts = np.searchsorted(kept, np.pad(job.starts, (0, len(binned.features) - matrix.shape[1]), "edge"))
-    entries = Entries(starts, matrix.indices[kept].astype(np.int32, copy=False), job.codes[kept])
-    return replace(binned, entries=entries, panels=(), defaults=job.defaults, has_missing=job.has_missing)
+    threads.run(Program(Stage(n_columns, (_code_entries, coding))))
+
+    # A stored value may share the bin of zero, and then needs no entry.
+    kept = np.flatnonzero(coding.codes != np.repeat(coding.defaults[:n_columns], np.diff(coding.starts)))
+    padded_starts = np.pad(coding.starts, (0, len(binned.features) - n_columns), "edge")
+    entries = Entries(
+        starts=np.searchsorted(kept, padded_starts),
+        rows=matrix.indices[kept].astype(np.int32, copy=False),
+        codes=coding.codes[kept],
+    )
+    return replace(binned, entries=entries, panels=(), defaults=coding.defaults, has_missing=coding.has_missing)
 
 
 def bin_sparse(table: Sparse, features: Array, max_bins: int, threads: ThreadPool) -> Binned:
-    """`features` each have an entry, and fewer than there are rows."""
-    counts = np.diff(table.by_column.indptr)
-    features = features[np.argsort(-counts[features], kind="stable")]
+    """A part of entries for the columns `features`. Each must have an entry, and fewer than there are rows."""
+    n_entries = np.diff(table.by_column.indptr)
+    features = features[np.argsort(-n_entries[features], kind="stable")]
     is_sampled = np.zeros(table.n_rows, bool)
     is_sampled[sample_rows(table.n_rows, EDGE_BITS)] = True
-    cuts = threads.map(
-        lambda chunk: _cut_columns(table.by_column[:, features[chunk]], is_sampled, max_bins, table.n_columns),
-        _chunks(counts[features]),
+
+    def cut(columns: slice) -> tuple[Array, Array]:
+        return _cut_columns(table.by_column[:, features[columns]], is_sampled, max_bins, table.n_columns)
+
+    by_task = threads.map(cut, _columns_by_task(n_entries[features]))
+    edges, n_bins = map(np.concatenate, zip(*by_task, strict=True))
+
+    # A column group's histogram is as long as its longest column's, so like goes with like.
+    column_order = np.argsort(-n_bins, kind="stable")
+    edge_order = np.argsort(-np.repeat(n_bins, n_bins), kind="stable")
+    uncoded = Binned(
+        features=pad_columns(features[column_order], PADDING),
+        n_codes=pad_columns(n_bins[column_order] + 1, 0),
+        edges=edges[edge_order],
+        has_missing=np.empty(0),
     )
-    edges, n_bins = map(np.concatenate, zip(*cuts, strict=True))
-    order = np.argsort(-n_bins, kind="stable")
-    edges = edges[np.argsort(-np.repeat(n_bins, n_bins), kind="stable")]
-    features, n_codes = pad_group(features[order], PADDING), pad_group(n_bins[order] + 1, 0)
-    uncoded = Binned(features=features, n_codes=n_codes, edges=edges, has_missing=np.empty(0))
     return recode_sparse(uncoded, table, threads)

@@ -1,111 +1,150 @@
-"""Keep the codes that are not their column's commonest row by row too, as the cells of a histogram."""
+"""Give a part its `SparsePanel`s: row after row, the histogram bins of the codes that are not their column's default.
+
+`table.py` decides which parts get them. A panel's histogram is [column group][code][lane], so a code's bin is that of
+its column's code 0, plus LANES times the code. A wide part is cut into several panels, between column groups.
+"""
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numba import int32
 
-from fastgb.binning.binned import Binned, Entries, SparsePanel, first_cells, pad_group
+from fastgb.binning.binned import Binned, Entries, SparsePanel, pad_columns
 from fastgb.binning.memory import Folder, zeros
-from fastgb.kernels.bins import BINNING_TILE, LANES, padded
+from fastgb.kernels.bins import BINNING_TILE, LANES
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.spans import copy, on_stack, skip
 from fastgb.runtime.structs import Array, Bytes, Ints, Struct
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import count_ones, like, load, store, to_bits, where
 
-CELLS_A_BAND, MAX_BANDS = 2**16, 8
+# Smaller panels have histograms that fit the cache better, but each takes a pass over the rows and an int32 a row.
+CELLS_A_BAND = 2**16
+MAX_PANELS = 8
+_MOST_ENTRIES = 2**31 - 1  # of a panel, whose `starts` are int32
+_ROWS_FOR_DEFAULTS = 1024  # about so many rows vote on each column's commonest code
 
 
-def _split(part: Binned) -> list[tuple[int, int, Array]]:
-    """Each band's first group, the group after its last, and the cell of code 0 in each of its columns."""
-    group_starts, bands = first_cells(part.n_codes), []
-    n_bands = min(MAX_BANDS, -(-group_starts[-1] // CELLS_A_BAND))
-    limits = np.unique(np.searchsorted(group_starts, np.linspace(0, group_starts[-1], n_bands + 1)))
+class _Layout(NamedTuple):
+    """Which of a part's columns make one panel, and where their bins lie in its histogram."""
+
+    first_column: int
+    end_column: int
+    first_bins: Array  # [column of the panel]: the bin of its code 0
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.first_bins) // LANES
+
+
+def _lay_out(part: Binned) -> list[_Layout]:
+    """Cut a part into panels of about as many bins each."""
+    bins_by_group = part.n_codes.reshape(-1, LANES).max(axis=1) * LANES
+    group_starts = np.append(0, np.cumsum(bins_by_group))
+    n_bins = group_starts[-1]
+    n_panels = min(MAX_PANELS, ceil_div(n_bins, CELLS_A_BAND))
+    limits = np.unique(np.searchsorted(group_starts, np.linspace(0, n_bins, n_panels + 1)))
+    layouts = []
     for first, end in pairwise(limits):
-        cells = (group_starts[first:end, None] - group_starts[first] + np.arange(LANES)).ravel()
-        bands.append((first, end, cells.astype(np.int32)))
-    return bands
+        first_bins = group_starts[first:end, None] - group_starts[first] + np.arange(LANES)
+        layouts.append(_Layout(first * LANES, end * LANES, first_bins.ravel().astype(np.int32)))
+    return layouts
 
 
 def panels_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
+    """The part with panels made of its `entries`, which SciPy turns from column order to row order."""
     from scipy.sparse import csc_array
 
-    bands = []
-    for first, end, first_cell in _split(part):
-        starts = entries.starts[first * LANES : end * LANES + 1]
-        cells = np.repeat(first_cell, np.diff(starts))
-        cells += entries.codes[starts[0] : starts[-1]] * np.int32(LANES)
-        by_row = csc_array(
-            (cells, entries.rows[starts[0] : starts[-1]], starts - starts[0]), (n_rows, len(first_cell))
-        ).tocsr()
-        if by_row.nnz >= 2**31:
+    panels = []
+    for layout in _lay_out(part):
+        starts = entries.starts[layout.first_column : layout.end_column + 1]
+        first, end = starts[0], starts[-1]
+        bins = np.repeat(layout.first_bins, np.diff(starts))
+        bins += entries.codes[first:end] * np.int32(LANES)
+        shape = n_rows, len(layout.first_bins)
+        by_row = csc_array((bins, entries.rows[first:end], starts - first), shape).tocsr()
+        if by_row.nnz > _MOST_ENTRIES:
             raise ValueError(f"X has {len(entries.rows):,} stored entries, too many for one process.")
-        bands.append(SparsePanel(end - first, by_row.indptr.astype(np.int32, copy=False), by_row.data))
-    return replace(part, panels=tuple(bands))
+        panels.append(SparsePanel(layout.n_groups, by_row.indptr.astype(np.int32, copy=False), by_row.data))
+    return replace(part, panels=tuple(panels))
 
 
-class _Banding(Struct):
-    codes: Annotated[Array, np.uint8, 2]
-    defaults: Bytes
-    first_cell: Ints
+class _Listing(Struct):
+    codes: Annotated[Array, np.uint8, 2]  # [column][row], of one panel's columns
+    defaults: Bytes  # [column]
+    first_bins: Ints  # [column]
     n_rows: int
-    starts: Ints  # room for whole tiles
-    cells: Ints
+    starts: Ints  # [row], with room for whole tiles
+    bins: Ints  # [entry]
 
 
 @kernel
-def _count_tile(job: _Banding, tile: int) -> None:
-    counts = skip(job.starts, tile * BINNING_TILE + 1)
-    for column in range(len(job.codes)):
-        codes, default = skip(job.codes[column], tile * BINNING_TILE), job.defaults[column]
+def _count_tile(listing: _Listing, tile: int) -> None:
+    """Write the number of entries of each row of a tile to `starts[row + 1]`."""
+    first_row = tile * BINNING_TILE
+    counts = skip(listing.starts, first_row + 1)
+    for column in range(len(listing.codes)):
+        codes = skip(listing.codes[column], first_row)
+        default = listing.defaults[column]
         for row in range(0, BINNING_TILE, 32):
             before = load(counts, row, 32)
             store(counts, row, before + where(load(codes, row, 32) != default, like(before, 1), 0))
 
 
 @kernel
-def _list_tile(job: _Banding, tile: int) -> None:
-    places, count = on_stack(int32, BINNING_TILE), min(BINNING_TILE, job.n_rows - tile * BINNING_TILE)
-    copy(skip(job.starts, tile * BINNING_TILE), places, count)
-    for column in range(len(job.codes)):
-        codes, default, first_cell = (
-            skip(job.codes[column], tile * BINNING_TILE),
-            job.defaults[column],
-            job.first_cell[column],
-        )
+def _list_tile(listing: _Listing, tile: int) -> None:
+    """Write the `bins` of a tile's rows, once `starts` holds the running total of the counts."""
+    first_row = tile * BINNING_TILE
+    count = min(BINNING_TILE, listing.n_rows - first_row)
+    next_entry = on_stack(int32, BINNING_TILE)  # [row]
+    copy(skip(listing.starts, first_row), next_entry, count)
+    for column in range(len(listing.codes)):
+        codes = skip(listing.codes[column], first_row)
+        default = listing.defaults[column]
+        first_bin = listing.first_bins[column]
         for first in range(0, count, 64):
-            others = to_bits(load(codes, first, 64) != default)
-            while others:
-                row = first + count_ones(~others & others - 1)
+            entry_bits = to_bits(load(codes, first, 64) != default)
+            while entry_bits:
+                row = first + count_ones(~entry_bits & (entry_bits - 1))  # that of the lowest bit
                 if row < count:
-                    job.cells[places[row]] = first_cell + LANES * codes[row]
-                    places[row] += 1
-                others &= others - 1
+                    listing.bins[next_entry[row]] = first_bin + LANES * codes[row]
+                    next_entry[row] += 1
+                entry_bits &= entry_bits - 1  # clear the lowest bit
+
+
+def _commonest_codes(codes: Array, n_rows: int) -> Array:
+    """[column]: the commonest code in evenly spaced rows. A wrong guess would cost only speed."""
+    spacing = (n_rows // _ROWS_FOR_DEFAULTS) | 1  # odd, in case rows alternate
+    return np.array([np.bincount(column).argmax() for column in codes[:, :n_rows:spacing]], np.uint8)
 
 
 def panels_from_codes(part: Binned, n_rows: int, folder: Folder, threads: ThreadPool) -> Binned:
+    """The part with panels made of its `codes`, or the part as it is if a panel would have too many entries."""
     assert part.codes is not None
-    n_tiles, some = padded(n_rows) // BINNING_TILE, part.codes[:, : n_rows : n_rows // 1024 | 1]
-    defaults = pad_group(np.array([np.bincount(codes).argmax() for codes in some], np.uint8), 0)
-    bands = []
-    for first, end, first_cell in _split(part):
-        job = _Banding(
-            codes=part.codes[first * LANES : end * LANES],
-            defaults=defaults[first * LANES : end * LANES],
-            first_cell=first_cell,
+    n_tiles = ceil_div(n_rows, BINNING_TILE)
+    defaults = pad_columns(_commonest_codes(part.codes, n_rows), 0)
+    panels = []
+    for layout in _lay_out(part):
+        columns = slice(layout.first_column, layout.end_column)
+        listing = _Listing(
+            codes=part.codes[columns],
+            defaults=defaults[columns],
+            first_bins=layout.first_bins,
             n_rows=n_rows,
             starts=zeros((n_tiles * BINNING_TILE + 1,), np.int32, folder),
-            cells=np.empty(0, np.int32),
+            bins=np.empty(0, np.int32),
         )
-        threads.run(Program(Stage(n_tiles, (_count_tile, job))))
-        starts = job.starts[: n_rows + 1]
-        if starts.sum(dtype=np.int64) >= 2**31:
-            return part  # its bytes serve
-        job.cells = zeros((int(np.cumsum(starts, out=starts)[-1]),), np.int32, folder)
-        threads.run(Program(Stage(n_tiles, (_list_tile, job))))
-        bands.append(SparsePanel(end - first, starts, job.cells))
-    return replace(part, defaults=defaults, panels=tuple(bands))
+        threads.run(Program(Stage(n_tiles, (_count_tile, listing))))
+        starts = listing.starts[: n_rows + 1]
+        n_entries = int(starts.sum(dtype=np.int64))
+        if n_entries > _MOST_ENTRIES:
+            return part
+        np.cumsum(starts, out=starts)
+        listing.bins = zeros((n_entries,), np.int32, folder)
+        threads.run(Program(Stage(n_tiles, (_list_tile, listing))))
+        panels.append(SparsePanel(layout.n_groups, starts, listing.bins))
+    return replace(part, defaults=defaults, panels=tuple(panels))

@@ -1,18 +1,25 @@
-"""Choose how each numeric column is stored. The choice changes the speed and the memory, but never the model.
+"""Bin a whole table for a Dataset, and code other tables under its edges for validation.
 
-Columns that are mostly one value are added up from their other entries alone, row by row; the common value's sums
-are what is left of the node's. Those of a sparse matrix with very few entries get no byte a cell at all.
+The numeric columns fall into up to three parts. The choice changes the speed and the memory, but never the model.
+
+    columns                                      stored as             made by
+    of a sparse matrix, with very few entries    entries and panels    sparse.py, sparse_panels.py
+    most others                                  a byte a cell         dense.py
+    mostly one value                             bytes and panels      dense.py, sparse_panels.py
+
+A sparse panel's histograms are added up from its entries alone. The common value's sums are what is left of the node's.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastgb.binning.binned import Binned
-from fastgb.binning.column_sample import Sample, Sampled, sample_columns
-from fastgb.binning.dense import Filler, cut_again, folder_of, recode
-from fastgb.binning.memory import zeros
+from fastgb.binning.column_sample import Sample, SampledColumns, sample_columns
+from fastgb.binning.dense import DenseBinner, recode
+from fastgb.binning.memory import Folder, folder_of, zeros
 from fastgb.binning.sparse import bin_sparse, only_columns, recode_sparse, stacked
 from fastgb.binning.sparse_panels import panels_from_codes, panels_from_entries
 from fastgb.runtime.all_rows import AllRows
@@ -20,37 +27,69 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Sparse, Streamed, Table
 
-MOST_DENSITY_WITHOUT_BYTES = 1 / 32
-MOST_DENSITY_IN_BANDS = 0.2
-ENTRY_COST, ROW_COST = 3, 12  # of adding by entries, in adds of a dense column
-FEWEST_ROWS_FOR_BANDS = 20_000
+# A column's *density* is the share of its rows that do not have its commonest value.
+MOST_DENSITY_WITHOUT_BYTES = 1 / 32  # bytes take more memory than so few entries, but are quicker to route rows by
+MOST_DENSITY_IN_PANELS = 0.2  # an entry takes four bytes, so a panel stays smaller than the bytes beside it
+FEWEST_ROWS_FOR_BANDS = 20_000  # listing the entries must be repaid by quicker histograms
+# What a sparse panel costs, where adding one byte of a dense column to a histogram costs 1.
+ENTRY_COST = 3
+ROW_COST = 12
+
+# Each run of a fit asks for its eval sets' codes, which cost a streamed table a pass. So they are kept, by table and
+# by part, for as long as both are in use.
+_recoded_streams: WeakKeyDictionary[Streamed, WeakKeyDictionary[Binned, Binned]] = WeakKeyDictionary()
+
+
+class _DensePart(NamedTuple):
+    binner: DenseBinner
+    wants_panels: bool
 
 
 def _by_density(features: Array, n_entries: Array | None, n_rows: int) -> tuple[Array, Array]:
-    """The features to keep as entries alone, and those to keep as bytes."""
+    """The features to keep as entries alone, and those to keep as bytes. One with no entries is in neither."""
+    none = features[:0]
     if n_entries is None:
-        return features[:0], features
+        return none, features
     counts = n_entries[features]
-    is_scarce = (counts > 0) & (counts <= MOST_DENSITY_WITHOUT_BYTES * n_rows)
-    return features[is_scarce], features[(counts > 0) & ~is_scarce] if counts.any() else features[:1]
+    if not counts.any():
+        return none, features[:1]  # a fit needs some column
+    is_scarce = counts <= MOST_DENSITY_WITHOUT_BYTES * n_rows
+    return features[is_scarce & (counts > 0)], features[~is_scarce]
 
 
-def _plan_bytes(sample: Sample, features: Array, max_bins: int, threads: ThreadPool) -> list[tuple[Sampled, bool]]:
-    """The columns of each part with their first edges, and whether it is to have bands."""
+def _gains_from_panels(sampled: SampledColumns, order: Array, n_rows: int) -> Array:
+    """For each column in `order`, whether to add it up by its entries. None is, unless together they repay it."""
+    density = 1 - sampled.commonest_share[order]
+    columns_a_byte = 8 // np.log2(np.maximum(sampled.n_bins[order], 2))  # few-valued ones are bundled into one add
+    saved = 1 / columns_a_byte - ENTRY_COST * density
+    gains = (density < MOST_DENSITY_IN_PANELS) & (saved > 0)
+    if n_rows < FEWEST_ROWS_FOR_BANDS or saved[gains].sum() <= ROW_COST:
+        return np.zeros_like(gains)
+    return gains
+
+
+def _start_dense_parts(
+    sample: Sample, features: Array, max_bins: int, n_rows: int, folder: Folder, threads: ThreadPool
+) -> list[_DensePart]:
+    """Find the first edges of `features`, and share them out between a plain part and one with panels."""
     if not len(features):
         return []
     sampled = sample_columns(sample, features, max_bins, threads)
-    # Groups of few-valued columns are quick to scan, so like goes with like.
+    # Column groups of few-valued columns are quick to scan, so like goes with like.
     order = np.argsort(-sampled.n_bins, kind="stable")
-    density = 1 - sampled.commonest[order]
-    saved = 1 / (8 // np.log2(np.maximum(sampled.n_bins[order], 2))) - ENTRY_COST * density  # few values share an add
-    is_banded = (density < MOST_DENSITY_IN_BANDS) & (saved > 0)
-    is_banded &= sample.n_rows >= FEWEST_ROWS_FOR_BANDS and saved[is_banded].sum() > ROW_COST
-    return [(sampled.take(order[is_banded == each]), each) for each in (False, True) if (is_banded == each).any()]
+    gains = _gains_from_panels(sampled, order, sample.n_rows)
+    parts = []
+    for wants_panels in (False, True):
+        columns = order[gains == wants_panels]
+        if len(columns):
+            parts.append(_DensePart(DenseBinner(sampled.take(columns), n_rows, folder), wants_panels))
+    return parts
 
 
-def _united(first: dict[int, Array], second: dict[int, Array]) -> dict[int, Array]:
-    return {j: np.union1d(first.get(j, ()), second.get(j, ())) for j in first | second}
+def _with_panels(part: Binned, n_rows: int, folder: Folder, threads: ThreadPool, all_rows: AllRows) -> Binned:
+    """The part with panels, unless some rows cannot have them: all rows must lay their histograms out alike."""
+    with_panels = panels_from_codes(part, n_rows, folder, threads)
+    return part if all_rows.any(not with_panels.panels) else with_panels
 
 
 def bin_table(
@@ -63,46 +102,53 @@ def bin_table(
     all_rows: AllRows,
     visit: Callable[[slice, Table], None],
 ) -> tuple[list[Binned], dict[int, Array]]:
-    """The numeric columns' bins and the others' level codes, in one pass. A sparse table gives `n_entries`.
+    """The parts of the numeric columns, and each categorical column's level codes by row, in one pass over the table.
 
-    `visit` is shown each piece of the table too.
+    A sparse table comes with `n_entries[column]`. `visit(rows, batch)` is shown each batch on the way.
     """
-    n_rows, folder, numeric = table.n_rows, folder_of(table), np.delete(np.arange(table.n_columns), schema.categorical)
+    n_rows = table.n_rows
+    folder = folder_of(table)
+    numeric = np.delete(np.arange(table.n_columns), schema.categorical)
     scarce, dense = _by_density(numeric, n_entries, n_rows)
-    fillers = [(Filler(each, n_rows, folder), bands) for each, bands in _plan_bytes(sample, dense, max_bins, threads)]
-    levels = dict(zip(schema.categorical, zeros((len(schema.categorical), n_rows), np.int32, folder), strict=True))
-    entries: list[Any] = []
-    for rows, piece in table.pieces():
-        visit(rows, piece)
-        for filler, _ in fillers:
-            filler.fill(piece, rows.start, threads)
-        for j, codes in levels.items():
-            codes[rows] = piece.column(j)
-        if len(scarce):  # their bins take as much memory as their values, so those may wait for the edges
-            entries.append(piece if piece is table else only_columns(piece, scarce))
+    dense_parts = _start_dense_parts(sample, dense, max_bins, n_rows, folder, threads)
+    level_codes = zeros((len(schema.categorical), n_rows), np.int32, folder)
+    levels = dict(zip(schema.categorical, level_codes, strict=True))
+
+    scarce_batches: list[Any] = []
+    for rows, batch in table.pieces():
+        visit(rows, batch)
+        for binner, _ in dense_parts:
+            binner.fill(batch, rows.start, threads)
+        for column, codes in levels.items():
+            codes[rows] = batch.column(column)
+        if len(scarce):  # their codes take as much memory as their values, so those may wait for the edges
+            scarce_batches.append(batch if batch is table else only_columns(batch, scarce))
+
     parts = []
-    if entries:
-        part = bin_sparse(stacked(entries), scarce, max_bins, threads)
+    if scarce_batches:
+        part = bin_sparse(stacked(scarce_batches), scarce, max_bins, threads)
         assert part.entries is not None
         parts.append(panels_from_entries(part, part.entries, n_rows))
-    for filler, has_bands in fillers:
-        rare_values = all_rows.reduce(filler.rare_values(), _united)
-        part = filler.finish(cut_again(filler.sampled, sample, rare_values, max_bins, threads), threads)
-        banded = panels_from_codes(part, n_rows, folder, threads) if has_bands else part
-        parts.append(part if all_rows.max(not banded.panels) else banded)  # all must lay their histograms out alike
+    for binner, wants_panels in dense_parts:
+        part = binner.finish(sample, max_bins, threads, all_rows)
+        parts.append(_with_panels(part, n_rows, folder, threads, all_rows) if wants_panels else part)
     return parts, levels
 
 
 def recode_numeric(part: Binned, table: Table, threads: ThreadPool) -> Binned:
-    if not isinstance(table, Streamed):
-        if part.entries and isinstance(table, Sparse):
-            return recode_sparse(part, table, threads)
-        return recode(part, table, threads)
-    if id(part) not in table.made:  # every run of a fit asks
-        if part.entries and table.is_sparse:
-            pieces = [only_columns(piece, part.features) for _, piece in table.pieces()]
-            other = recode_sparse(part, stacked(pieces), threads)
-        else:
-            other = recode(part, table, threads)
-        table.made[id(part)] = part, other
-    return table.made[id(part)][1]
+    """Another table's rows under the edges of one of `bin_table`'s parts: as entries if both are sparse."""
+    if isinstance(table, Streamed):
+        by_part = _recoded_streams.setdefault(table, WeakKeyDictionary())
+        if part not in by_part:
+            by_part[part] = _recode_stream(part, table, threads)
+        return by_part[part]
+    if part.entries and isinstance(table, Sparse):
+        return recode_sparse(part, table, threads)
+    return recode(part, table, threads)
+
+
+def _recode_stream(part: Binned, table: Streamed, threads: ThreadPool) -> Binned:
+    if part.entries and table.is_sparse:
+        batches = [only_columns(batch, part.features) for _, batch in table.pieces()]
+        return recode_sparse(part, stacked(batches), threads)
+    return recode(part, table, threads)

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster, Dataset
-from fastgb.binning.binned import first_cells
 from fastgb.binning.column_sample import Sample
 from fastgb.binning.edges import EDGE_BITS, sample_rows
 from fastgb.binning.sparse_panels import panels_from_codes
@@ -305,13 +304,13 @@ def test_the_sample_is_gathered_from_any_layout():
 
 
 @pytest.mark.parametrize("n_rows", [1, 63, 65, 1024, 1025, 5000])
-def test_bands_equal_the_twin(n_rows):
+def test_sparse_panels_equal_the_twin(n_rows):
     X, y = make_table(n_rows, 11, n_values=50, missing=0.02)
     (part,) = Dataset(np.where(X < 45, 47, X), y).parts
     part = panels_from_codes(part, n_rows, None, ThreadPool(1))
     codes = np.column_stack([part.column(column)[:n_rows] for column in range(11)])
-    starts, cells = binning.band(
-        codes, part.defaults[:11], first_cells(part.n_codes)[:2].repeat(8)[:11] + np.arange(11) % 8
-    )
-    assert_array_equal(part.bands[0].starts, starts)
-    assert_array_equal(part.bands[0].cells, cells)
+    second_group = 8 * part.n_codes[:8].max()
+    first_bins = np.r_[0:8, second_group : second_group + 3]
+    starts, bins = binning.sparse_panel(codes, part.defaults[:11], first_bins)
+    assert_array_equal(part.panels[0].starts, starts)
+    assert_array_equal(part.panels[0].cells, bins)

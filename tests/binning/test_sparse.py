@@ -1,6 +1,8 @@
 """However a column is stored, the model is the same."""
 
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -8,8 +10,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastgb import Booster, Dataset
-from fastgb.binning import edges
 from fastgb.binning import table as storage
+from fastgb.binning.rare_values import bins_for_rare_values
+from fastgb.runtime.thread_pool import ThreadPool
 
 SETTINGS = [
     {},
@@ -30,19 +33,20 @@ def thinning(n_rows, n_columns=90):
 
 @pytest.mark.parametrize("settings", SETTINGS)
 @pytest.mark.parametrize("n_rows", [300, 70_000])  # the larger is past the sample that edges come from
-def test_dense_banded_and_sparse_storage_give_the_same_bits(n_rows, settings, monkeypatch):
+def test_bytes_panels_and_entries_give_the_same_bits(n_rows, settings, monkeypatch):
     X, y = thinning(n_rows)
     matrix = sparse.csr_array(X)
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", np.inf)
     plain = Dataset(X, y > 0)
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", 0)
     monkeypatch.setattr("fastgb.binning.sparse_panels.CELLS_A_BAND", 500)
-    banded, entries = Dataset(X, y > 0), Dataset(matrix, y > 0)
-    assert not plain.parts[-1].bands
-    assert len(banded.parts[-1].bands) > 1
+    with_panels = Dataset(X, y > 0)
+    entries = Dataset(matrix, y > 0)
+    assert not plain.parts[-1].panels
+    assert len(with_panels.parts[-1].panels) > 1
     assert entries.parts[0].codes is None
     expected = Booster(n_estimators=6, **settings).fit(plain)
-    for dataset in (banded, entries):
+    for dataset in (with_panels, entries):
         model = Booster(n_estimators=6, **settings).fit(dataset)
         assert_array_equal(model.predict_raw(matrix), expected.predict_raw(X))
         assert model.history_.equals(expected.history_)
@@ -77,6 +81,18 @@ def test_validation_rows_may_be_stored_either_way(train, valid):
     assert model.history_.iloc[-1, 0] == pytest.approx(np.mean((model.predict(X[2000:]) - y[2000:]) ** 2))
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_streamed_table_is_coded_once_and_its_codes_go_with_it(form):
+    X, y = thinning(3000)
+    dataset = Dataset(form(X), y)
+    table = Dataset.from_batches(lambda: [(form(X), y)]).read_as(dataset.schema)
+    recoded = weakref.ref(storage.recode_numeric(dataset.parts[0], table, ThreadPool(1)))
+    assert storage.recode_numeric(dataset.parts[0], table, ThreadPool(1)) is recoded()
+    del table
+    gc.collect()
+    assert recoded() is None
+
+
 def test_a_matrix_with_no_entries_gives_the_mean():
     empty = sparse.csr_array((4, 50))
     assert Booster(n_estimators=2).fit(empty, [0.5, 1, 2, 4.5]).predict(empty) == pytest.approx(2)
@@ -97,5 +113,5 @@ def test_memory_follows_the_entries():
 
 
 def test_only_very_wide_tables_limit_the_bins_of_rare_values():
-    assert edges.bins_for_rare_values(np.array([1, 200]), 255, 10_000).tolist() == [255, 255]
-    assert edges.bins_for_rare_values(np.array([1, 200]), 255, 1_000_000).tolist() == [18, 255]
+    assert bins_for_rare_values(np.array([1, 200]), 255, 10_000).tolist() == [255, 255]
+    assert bins_for_rare_values(np.array([1, 200]), 255, 1_000_000).tolist() == [18, 255]
