@@ -1,15 +1,18 @@
-"""A batch set up once, for one thread at a time. Copying a few rows to it costs less than pointing at them."""
+"""A batch that is set up once, and then serves one small prediction after another.
+
+Copying a few rows into it costs less than making the structs that would point at them. `predictor.py` keeps the
+buffers, and lends each to one thread at a time. Every call from Python shows in the time of a row, so there are few.
+"""
 
 import ctypes
 from functools import partial
 
 import numpy as np
 
-from fastgb.inference.coding import code_tile
-from fastgb.inference.packing import PREDICTION_TILE
-from fastgb.inference.prediction import Batch, Cells, predict_rows, tile_predictor
-from fastgb.losses.links import ROWS
+from fastgb.inference.planes import PREDICTION_TILE
+from fastgb.inference.prediction import Batch, Cells, predict_rows, tile_calls
 from fastgb.runtime.compiler import Kernel, failure
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array
 from fastgb.tables import Matrix, Table
 
@@ -17,49 +20,60 @@ _DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result
 
 
 class BoundKernel:
-    """A call with its arguments converted once and for all, which takes ctypes a third of the time.
+    """A kernel's call with its arguments converted once and for all, which takes ctypes a third of the time.
 
-    A brief one keeps the GIL, since getting it back from a busy thread takes milliseconds.
+    `run()` returns a status, which is 0 unless the kernel failed. A brief call keeps the GIL, since getting it back
+    from a busy thread takes milliseconds.
     """
 
     def __init__(self, kernel: Kernel, *words: int, is_brief: bool = False) -> None:
         self._address = kernel.address
         self._exception = ctypes.c_int64()
-        entry = (ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE)(ctypes.c_int32)(kernel.address)
+        function_type = ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE
+        entry = function_type(ctypes.c_int32)(kernel.address)
         entry.argtypes = None  # type: ignore[assignment]
-        # It returns a status, which is 0 unless the kernel failed.
-        self.run = partial(entry, _DISCARDED, ctypes.byref(self._exception), *map(ctypes.c_void_p.from_param, words))
+        arguments = map(ctypes.c_void_p.from_param, words)
+        self.run = partial(entry, _DISCARDED, ctypes.byref(self._exception), *arguments)
 
     def error(self, status: int) -> Exception:
+        """What to raise for a status that is not 0."""
         return failure(self._address, status, self._exception.value)
 
 
 class Buffers:
-    def __init__(self, cells: Array, batch: Batch, is_brief: bool) -> None:
-        """`batch` reads the rows of `cells`."""
-        self.cells, self._cells, self.batch = cells, Cells(values=cells), batch
+    """A `batch` that reads `cells[row][column]`, with the calls that predict it by tile or else row by row."""
+
+    def __init__(self, cells: Array, batch: Batch, by_tile: bool, is_brief: bool) -> None:
+        self.batch = batch
         self.offset = batch.offset = np.zeros(len(cells))
-        self.coding, self.inputs, self.out = batch.coding, batch.coding.plan.inputs.tolist(), batch.out
-        self.row, self.answer = cells[0], self.out[0]
-        if len(cells) > ROWS:
-            steps = (code_tile, self.coding.address), (tile_predictor(batch.packed.has_large), batch.address)
-            self.calls = [
-                BoundKernel(*step, tile, 0) for tile in range(-(-len(cells) // PREDICTION_TILE)) for step in steps
-            ]
+        self.first_row = cells[0]
+        self.first_answer = batch.out[0]
+        self._cells = Cells(values=cells)
+        self._coding = batch.coding
+        self._inputs = batch.coding.plan.inputs.tolist()
+
+        self.calls: list[BoundKernel] = []
+        if by_tile:
+            for tile in range(ceil_div(len(cells), PREDICTION_TILE)):
+                self.calls += [BoundKernel(kernel, struct.address, tile, 0) for kernel, struct in tile_calls(batch)]
         else:
-            self.calls = [BoundKernel(predict_rows, batch.address, self._cells.address, is_brief=is_brief)]
+            self.calls.append(BoundKernel(predict_rows, batch.address, self._cells.address, is_brief=is_brief))
 
     def predict(self, table: Table, offset: Array | None) -> Array:
-        n_rows = self.coding.n_rows = table.n_rows
+        """[row][output], for a dense table that fits the cells."""
+        n_rows = table.n_rows
+        self._coding.n_rows = n_rows
         self.batch.adds_offset = offset is not None
         if offset is not None:
             self.offset[:n_rows] = offset
+        cells = self._cells.values
         if type(table) is Matrix:
-            self.cells[:n_rows] = table.values
+            cells[:n_rows] = table.values
         else:
-            for j in self.inputs:
-                self.cells[:n_rows, j] = table.column(j)
-        for call in self.calls[: 2 * -(-n_rows // PREDICTION_TILE)]:
+            for column in self._inputs:
+                cells[:n_rows, column] = table.column(column)
+        n_tiles = (n_rows + PREDICTION_TILE - 1) // PREDICTION_TILE  # `ceil_div` would be one more call
+        for call in self.calls[: 2 * n_tiles]:  # a tile takes two
             if status := call.run():
                 raise call.error(status)
-        return self.out[:n_rows].copy()
+        return self.batch.out[:n_rows].copy()

@@ -1,104 +1,111 @@
-"""From a table's columns to the lanes of bytes that packed trees compare, by way of derived features."""
+"""From a table's columns to the planes that packed trees compare (see `planes.py`), following a `FeaturePlan`.
+
+Prediction and SHAP run `code_tile` on each tile before they use it. `code_row` does the same for a single row.
+Combinations and pairs are worked out on the way, so no derived column is ever held for the whole table.
+"""
 
 from typing import Annotated, Any
 
 import numpy as np
-from numba import float64, int32, uint8
+from numba import float64, uint8
 
-from fastgb.binning.coding import (
-    ADDRESS,
-    ITEM_SIZE,
-    STRIDE,
-    Sources,
-    code_of,
-    code_value,
-    code_values,
-    read_column,
-    sources_of,
-)
+from fastgb.binning.coding import code_by_search, code_value, code_values
+from fastgb.binning.strided import Sources, read_column, read_levels, sources_of
 from fastgb.inference.feature_plan import LEVEL, NUMBER, RATIO, SUM, FeaturePlan
-from fastgb.inference.packing import PREDICTION_TILE
+from fastgb.inference.planes import PREDICTION_TILE, TO_SIGNED
 from fastgb.kernels.bins import MAX_CODES
 from fastgb.kernels.combination_index import slot_of
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import on_stack, skip, span_at
+from fastgb.runtime.spans import on_stack, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs, Struct, aligned
 from fastgb.runtime.vectors import Vector, full, load, maximum, store, where
 from fastgb.tables import Matrix, Sparse, Table
 
-TO_SIGNED = 127  # makes code 1 the lowest signed byte, and the missing code 0 the highest
+_COLUMN_BYTES = 2 * PREDICTION_TILE  # its two planes in a tile
 
 
-class SparseRows(Struct):
-    starts: Longs
-    features: Ints
-    values: Doubles
+class _SparseRows(Struct):
+    starts: Longs  # [row]: its first entry; the next row's ends them
+    features: Ints  # [entry]
+    values: Doubles  # [entry]
     first_column: Ints  # [feature]: its first column of codes; the next feature's ends them
 
 
-_DENSE = SparseRows(
+_NOT_SPARSE = _SparseRows(
     starts=np.empty(0, np.int64), features=np.empty(0, np.int32), values=np.empty(0), first_column=np.empty(0, np.int32)
 )
 
 
 class Coding(Struct):
-    """A table on its way to codes, a tile or a row at a time."""
+    """A table on its way to planes, with room for one tile on each thread."""
 
     plan: FeaturePlan
     sources: Sources  # [input]
-    sparse: SparseRows  # or empty
+    sparse: _SparseRows  # empty unless the table is sparse
     n_rows: int
-    levels: Annotated[Array, np.int32, 2]  # [thread][list][row]
-    lanes: Annotated[Array, np.uint8, 2]  # [thread][lane][row]
+    levels: Annotated[Array, np.int32, 2]  # [thread][level list][row]
+    planes: Annotated[Array, np.uint8, 2]  # [thread][plane][row]
+
+
+def _sparse_rows(plan: FeaturePlan, table: Sparse) -> _SparseRows:
+    feature_of_column = plan.inputs[plan.columns["first"][: plan.n_numeric]]
+    return _SparseRows(
+        starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
+        features=np.ascontiguousarray(table.matrix.indices, np.int32),
+        values=np.ascontiguousarray(table.matrix.data, np.float64),
+        first_column=feature_of_column.searchsorted(np.arange(table.n_columns + 1)).astype(np.int32),
+    )
+
+
+def _dense_inputs_of_pairs(plan: FeaturePlan, table: Sparse) -> tuple[Matrix, Array]:
+    """The inputs that pairs read, made dense, and each input's column there. That of any other input is never used."""
+    pairs = plan.columns[plan.n_numeric :]
+    paired = np.union1d(pairs["first"], pairs["second"])
+    values = table.matrix[:, plan.inputs[paired]].toarray() if len(paired) else np.empty((table.n_rows, 0))
+    return Matrix(values), paired.searchsorted(np.arange(len(plan.inputs)))
 
 
 def coding_of(plan: FeaturePlan, table: Table, n_threads: int) -> Coding:
-    n_rows, sparse, inputs = table.n_rows, _DENSE, plan.inputs
+    """Set up the coding of a table that is in memory."""
     if isinstance(table, Sparse):
-        numeric, pairs = np.split(plan.columns, [plan.n_numeric])
-        sparse = SparseRows(
-            starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
-            features=np.ascontiguousarray(table.matrix.indices, np.int32),
-            values=np.ascontiguousarray(table.matrix.data, np.float64),
-            first_column=inputs[numeric["first"]].searchsorted(np.arange(table.n_columns + 1)).astype(np.int32),
-        )
-        parts = np.union1d(pairs["first"], pairs["second"])  # only these are made dense, and read from their sources
-        table = Matrix(table.matrix[:, inputs[parts]].toarray() if len(parts) else np.empty((n_rows, 0)))
-        inputs = parts.searchsorted(np.arange(len(inputs)))
+        sparse = _sparse_rows(plan, table)
+        table, columns = _dense_inputs_of_pairs(plan, table)
+    else:
+        sparse = _NOT_SPARSE
+        columns = plan.inputs
+    n_lists = plan.n_categorical + len(plan.combinations)
     coding = Coding(
         plan=plan,
-        sources=sources_of(table, inputs),
+        sources=sources_of(table, columns),
         sparse=sparse,
-        n_rows=n_rows,
-        levels=np.empty((n_threads, (plan.n_categorical + len(plan.joins)) * PREDICTION_TILE), np.int32),
-        lanes=aligned((n_threads, 2 * max(1, len(plan.columns)) * PREDICTION_TILE), np.uint8),
+        n_rows=table.n_rows,
+        levels=np.empty((n_threads, n_lists * PREDICTION_TILE), np.int32),
+        planes=aligned((n_threads, max(1, len(plan.columns)) * _COLUMN_BYTES), np.uint8),
     )
     vars(coding)["table"] = table  # keeps the sources alive
     return coding
 
 
 @inline
-def _list_levels(plan: FeaturePlan, sources: Sources, first: int, count: int, room: int, levels: Ints) -> None:
-    """Each list has `room` places."""
+def _list_levels(plan: FeaturePlan, sources: Sources, first: int, count: int, list_size: int, levels: Ints) -> None:
+    """Write `levels[level list][row]` for `count` rows from `first` on. An unseen level is -1."""
     for index in range(plan.n_categorical):
-        source = sources[index]
+        read_levels(sources[index], first, count, skip(levels, index * list_size))
+    for index in range(len(plan.combinations)):
+        combination = plan.combinations[index]
+        keys = skip(plan.keys, combination.first_key)
+        slots = skip(plan.slots, combination.first_slot)
+        first_levels = skip(levels, combination.first * list_size)
+        second_levels = skip(levels, combination.second * list_size)
+        out = skip(levels, (plan.n_categorical + index) * list_size)
         for row in range(count):
-            address = source[ADDRESS] + (first + row) * source[STRIDE]
-            if source[ITEM_SIZE] == 8:
-                levels[index * room + row] = span_at(address, float64, 1)[0]
-            else:
-                levels[index * room + row] = span_at(address, int32, 1)[0]
-    for index in range(len(plan.joins)):
-        join, out = plan.joins[index], skip(levels, (plan.n_categorical + index) * room)
-        keys, slots = skip(plan.keys, join.first_key), skip(plan.slots, join.first_slot)
-        high, low = skip(levels, join.first * room), skip(levels, join.second * room)
-        for row in range(count):
-            out[row] = slots[slot_of(high[row] << 32 | low[row], keys, slots, join.n_slots)] - 1
+            key = first_levels[row] << 32 | second_levels[row]
+            out[row] = slots[slot_of(key, keys, slots, combination.n_slots)] - 1
 
 
 @inline
-def _paired(column: Any, first: Vector, second: Vector) -> Vector:
-    """As `Feature.column` has it."""
+def _pair_values(column: Any, first: Vector, second: Vector) -> Vector:
+    """A pair's values from those of its inputs, with the bits that `Feature.column` gives in training."""
     second = second * column.factor
     if column.kind == RATIO:
         return first / where(second == 0, np.nan, second)
@@ -106,63 +113,70 @@ def _paired(column: Any, first: Vector, second: Vector) -> Vector:
 
 
 @inline
-def _code_sparse(plan: FeaturePlan, rows: SparseRows, first: int, count: int, lanes: Bytes) -> None:
+def _code_sparse(plan: FeaturePlan, rows: _SparseRows, first: int, count: int, planes: Bytes) -> None:
+    """Write the codes of the NUMBER columns to their first planes: that of zero, and over it those of the entries."""
     edges = plan.edges.exact
     for column in range(plan.n_numeric):
-        store(
-            lanes, 2 * column * PREDICTION_TILE, full(code_of(0.0, edges[column], 0, MAX_CODES), uint8, PREDICTION_TILE)
-        )
+        code_of_zero = code_by_search(0.0, edges[column], 0, MAX_CODES)
+        store(planes, column * _COLUMN_BYTES, full(code_of_zero, uint8, PREDICTION_TILE))
     for row in range(count):
         for entry in range(rows.starts[first + row], rows.starts[first + row + 1]):
             feature = rows.features[entry]
             for column in range(rows.first_column[feature], rows.first_column[feature + 1]):
-                lanes[2 * column * PREDICTION_TILE + row] = code_of(rows.values[entry], edges[column], 0, MAX_CODES)
+                planes[column * _COLUMN_BYTES + row] = code_by_search(rows.values[entry], edges[column], 0, MAX_CODES)
 
 
 @kernel
 def code_tile(coding: Coding, tile: int, thread: int) -> None:
-    """A column's codes go to its first lane, and are then turned into both."""
-    plan, sources, levels, lanes = coding.plan, coding.sources, coding.levels[thread], coding.lanes[thread]
-    first, count, is_sparse = (
-        tile * PREDICTION_TILE,
-        min(PREDICTION_TILE, coding.n_rows - tile * PREDICTION_TILE),
-        len(coding.sparse.starts) > 0,
-    )
-    values, others = on_stack(float64, PREDICTION_TILE), on_stack(float64, PREDICTION_TILE)
+    """Write `planes[thread]` for a tile's rows. A column's codes go to its first plane, and are then made into both."""
+    plan = coding.plan
+    levels = coding.levels[thread]
+    planes = coding.planes[thread]
+    first = tile * PREDICTION_TILE
+    count = min(PREDICTION_TILE, coding.n_rows - first)
+    values = on_stack(float64, PREDICTION_TILE)
+    second_values = on_stack(float64, PREDICTION_TILE)
+
+    is_sparse = len(coding.sparse.starts) > 0
     if is_sparse:
-        _code_sparse(plan, coding.sparse, first, count, lanes)
-    _list_levels(plan, sources, first, count, PREDICTION_TILE, levels)
+        _code_sparse(plan, coding.sparse, first, count, planes)
+    _list_levels(plan, coding.sources, first, count, PREDICTION_TILE, levels)
     for index in range(len(plan.columns)):
-        column, out = plan.columns[index], skip(lanes, 2 * index * PREDICTION_TILE)
+        column = plan.columns[index]
+        out = skip(planes, index * _COLUMN_BYTES)
         if column.kind == LEVEL:
-            own, codes = skip(levels, column.first * PREDICTION_TILE), skip(plan.level_codes, column.second)
+            level_list = skip(levels, column.level_list * PREDICTION_TILE)
+            level_codes = skip(plan.level_codes, column.first_code)
             for row in range(count):
-                out[row] = codes[own[row] + 1]
+                out[row] = level_codes[level_list[row] + 1]
         elif column.kind != NUMBER or not is_sparse:
-            read_column(sources[column.first], first, count, values)
+            read_column(coding.sources[column.first], first, count, values)
             if column.kind != NUMBER:
-                read_column(sources[column.second], first, count, others)
+                read_column(coding.sources[column.second], first, count, second_values)
                 for row in range(0, count, 8):
-                    store(values, row, _paired(column, load(values, row, 8), load(others, row, 8)))
+                    store(values, row, _pair_values(column, load(values, row, 8), load(second_values, row, 8)))
             code_values(values, count, plan.edges, index, out)
         for row in range(0, count, 64):
-            both = load(out, row, 64)
-            store(out, row, maximum(both, 1) + TO_SIGNED)
-            store(out, PREDICTION_TILE + row, both + TO_SIGNED)
+            codes = load(out, row, 64)
+            store(out, row, maximum(codes, 1) + TO_SIGNED)
+            store(out, PREDICTION_TILE + row, codes + TO_SIGNED)
 
 
 @inline
 def code_row(coding: Coding, cells: Doubles, row: int) -> None:
-    """One row, whose values are `cells`, to a byte a lane."""
-    plan, sources, levels, lanes = coding.plan, coding.sources, coding.levels[0], coding.lanes[0]
-    _list_levels(plan, sources, row, 1, 1, levels)
+    """Write `planes[0]`, a byte a plane, for one row. `cells[the user's column]` are that row's values."""
+    plan = coding.plan
+    levels = coding.levels[0]
+    planes = coding.planes[0]
+    _list_levels(plan, coding.sources, row, 1, 1, levels)
     for index in range(len(plan.columns)):
         column = plan.columns[index]
         if column.kind == LEVEL:
-            code = plan.level_codes[column.second + levels[column.first] + 1]
+            code = plan.level_codes[column.first_code + levels[column.level_list] + 1]
         else:
             value = load(cells, plan.inputs[column.first], 1)
             if column.kind != NUMBER:
-                value = _paired(column, value, load(cells, plan.inputs[column.second], 1))
+                value = _pair_values(column, value, load(cells, plan.inputs[column.second], 1))
             code = code_value(value[0], plan.edges, index)
-        lanes[2 * index], lanes[2 * index + 1] = code + (code == 0) + TO_SIGNED, code + TO_SIGNED
+        planes[2 * index] = max(code, 1) + TO_SIGNED
+        planes[2 * index + 1] = code + TO_SIGNED

@@ -1,70 +1,127 @@
-"""How each column of codes is made from the user's columns."""
+"""How each column of codes is made from the user's columns. The predictor plans it once, and `coding.py` follows it.
+
+The *inputs* are the user's columns that must be read. Each categorical input gives a *level list*, a level for each
+row, and each combination gives one more from two earlier lists. A column of codes is then one of three things:
+a numeric input, a pair of numeric inputs, or a function of one level list, whose codes are worked out here.
+"""
 
 from typing import Annotated
 
 import numpy as np
 
 from fastgb.binning.coding import Edges, edges_from
-from fastgb.model.derived import Derived
+from fastgb.model.derived import Derived, Feature
 from fastgb.runtime.structs import Array, Bytes, Ints, Longs, Struct
 
 NUMBER, LEVEL, SUM, PRODUCT, RATIO = range(5)
-_PAIRINGS = {"sum": SUM, "product": PRODUCT, "ratio": RATIO}
-# `first` and `second` are inputs. Of a LEVEL, they are its list of levels and where its codes start.
-COLUMN = np.dtype([("kind", np.int64), ("first", np.int64), ("second", np.int64), ("factor", np.float64)])
-JOIN = np.dtype([(name, np.int64) for name in ("first", "second", "first_key", "first_slot", "n_slots")])
+_KIND_OF_PAIR = {"sum": SUM, "product": PRODUCT, "ratio": RATIO}
+_COLUMN = np.dtype(
+    [
+        ("kind", np.int32),
+        ("first", np.int32),  # the input of a NUMBER, or the first of a pair
+        ("second", np.int32),  # the second input of a pair
+        ("level_list", np.int32),  # of a LEVEL
+        ("first_code", np.int64),  # of a LEVEL, in `level_codes`
+        ("factor", np.float64),  # on the second input of a pair
+    ]
+)
+# `first` and `second` are level lists. The others say where its hash table is in `keys` and `slots`.
+_COMBINATION = np.dtype([(name, np.int64) for name in ("first", "second", "first_key", "first_slot", "n_slots")])
 
 
 class FeaturePlan(Struct):
-    """The lists of levels are those of the first inputs, then those of the joins."""
+    """The level lists are those of the categorical inputs, then those of the combinations."""
 
-    inputs: Longs  # the user's columns that are read, the categorical ones first
+    inputs: Longs  # [input]: the user's column; the categorical ones come first
     n_categorical: int
-    n_numeric: int  # the first columns of codes are the user's own
-    joins: Annotated[Array, JOIN]
-    keys: Longs  # the joins' hash tables, end to end
+    combinations: Annotated[Array, _COMBINATION]
+    keys: Longs  # the combinations' hash tables, end to end
     slots: Ints
-    columns: Annotated[Array, COLUMN]
+    columns: Annotated[Array, _COLUMN]
+    n_numeric: int  # so many columns, the first, are of the kind NUMBER
     edges: Edges
-    level_codes: Bytes  # each LEVEL's code for an unseen level, then for each level
+    level_codes: Bytes  # for each LEVEL in turn: the code of an unseen level, then that of each level
 
 
-def recipe_for(derived: Derived, features: Array, edges: Array) -> FeaturePlan:
-    """For columns of codes with these features and edges."""
-    n_columns, numeric = derived.n_columns, features[features < derived.n_columns]
-    own = [derived.features[each - n_columns] for each in features[len(numeric) :].tolist()]
-    pairs = [(each.source, each.detail) for each in own if each.is_pair]
-    sources = {each.source for each in own if not each.is_pair}
-    sources.update(*((each.first, each.second) for each in derived.combinations))
-    categorical = sorted(source for source in sources if source < n_columns)
-    numbers = np.union1d(numeric, np.array(pairs, np.int64))
-    combined = range(n_columns, n_columns + len(derived.combinations))
-    lists = {source: place for place, source in enumerate([*categorical, *combined])}
+def _codes_by_level(feature: Feature, edges: Array) -> Array:
+    values = np.roll(feature.values, 1)  # an unseen level, -1, moves from last to first
+    return np.where(np.isnan(values), 0, edges.searchsorted(values) + 1).astype(np.uint8)
 
-    columns, level_codes, n_codes = np.zeros(len(features), COLUMN), [np.empty(0, np.uint8)], 0
-    columns["kind"], columns["first"][: len(numeric)] = NUMBER, len(categorical) + np.searchsorted(numbers, numeric)
-    for column, each in enumerate(own, len(numeric)):
-        if each.is_pair:
-            parts = len(categorical) + np.searchsorted(numbers, (each.source, each.detail))
-            columns[column] = _PAIRINGS[each.kind], *parts, each.values[0]
+
+def _plan_derived_columns(
+    features: list[Feature], edges: Array, input_of: dict[int, int], list_of: dict[int, int]
+) -> tuple[Array, Array]:
+    """A `_COLUMN` for each of the derived `features`, whose edges are `edges[column]`, and their `level_codes`."""
+    columns = np.zeros(len(features), _COLUMN)
+    level_codes = [np.empty(0, np.uint8)]
+    n_codes = 0
+    for column, feature, column_edges in zip(columns, features, edges, strict=True):
+        if feature.is_pair:
+            column["kind"] = _KIND_OF_PAIR[feature.kind]
+            column["first"] = input_of[feature.source]
+            column["second"] = input_of[feature.detail]
+            column["factor"] = feature.values[0]
         else:
-            columns[column], values = (LEVEL, lists[each.source], n_codes, 0), np.roll(each.values, 1)
-            level_codes.append(np.where(np.isnan(values), 0, edges[column].searchsorted(values) + 1).astype(np.uint8))
-            n_codes += len(values)
-    joins, keys, slots = np.zeros(len(combined), JOIN), [np.empty(0, np.int64)], [np.empty(0, np.int32)]
-    for join, pair in zip(joins, derived.combinations, strict=True):
-        keys.append(pair.keys)
-        slots.append(pair.index.slots)
-        join["first"], join["second"], join["n_slots"] = lists[pair.first], lists[pair.second], len(slots[-1])
-    joins["first_key"], joins["first_slot"] = (np.cumsum([*map(len, each)])[:-1] for each in (keys, slots))
+            column["kind"] = LEVEL
+            column["level_list"] = list_of[feature.source]
+            column["first_code"] = n_codes
+            level_codes.append(_codes_by_level(feature, column_edges))
+            n_codes += len(feature.values)
+    return columns, np.concatenate(level_codes)
+
+
+def _plan_combinations(derived: Derived, list_of: dict[int, int]) -> tuple[Array, Array, Array]:
+    """The plan's `combinations`, `keys` and `slots`."""
+    records = np.zeros(len(derived.combinations), _COMBINATION)
+    keys = [np.empty(0, np.int64)]
+    slots = [np.empty(0, np.int32)]
+    for record, combination in zip(records, derived.combinations, strict=True):
+        record["first"] = list_of[combination.first]
+        record["second"] = list_of[combination.second]
+        record["n_slots"] = len(combination.index.slots)
+        keys.append(combination.keys)
+        slots.append(combination.index.slots)
+    records["first_key"] = np.cumsum([*map(len, keys)])[:-1]
+    records["first_slot"] = np.cumsum([*map(len, slots)])[:-1]
+    return records, np.concatenate(keys), np.concatenate(slots)
+
+
+def _inputs_of(derived: Derived, numeric: Array, features: list[Feature]) -> tuple[list[int], Array]:
+    """The categorical and the numeric columns that must be read for the `numeric` and the derived `features`."""
+    sources = {feature.source for feature in features if not feature.is_pair}
+    for combination in derived.combinations:
+        sources.update((combination.first, combination.second))
+    categorical = sorted(source for source in sources if source < derived.n_columns)
+    paired = [(feature.source, feature.detail) for feature in features if feature.is_pair]
+    return categorical, np.union1d(numeric, np.array(paired, np.int64))
+
+
+def plan_features(derived: Derived, features: Array, edges: Array) -> FeaturePlan:
+    """The plan for columns of codes with these `features[column]`, which never fall, and `edges[column][edge]`."""
+    n_columns = derived.n_columns
+    numeric = features[features < n_columns]
+    n_numeric = len(numeric)
+    derived_features = [derived.features[feature - n_columns] for feature in features[n_numeric:].tolist()]
+
+    categorical_inputs, numeric_inputs = _inputs_of(derived, numeric, derived_features)
+    inputs = np.concatenate([np.array(categorical_inputs, np.int64), numeric_inputs])
+    input_of = {column: place for place, column in enumerate(inputs.tolist())}
+    combined = range(n_columns, n_columns + len(derived.combinations))
+    list_of = {source: place for place, source in enumerate([*categorical_inputs, *combined])}
+
+    columns = np.zeros(len(features), _COLUMN)
+    columns["kind"][:n_numeric] = NUMBER
+    columns["first"][:n_numeric] = len(categorical_inputs) + np.searchsorted(numeric_inputs, numeric)
+    columns[n_numeric:], level_codes = _plan_derived_columns(derived_features, edges[n_numeric:], input_of, list_of)
+    combinations, keys, slots = _plan_combinations(derived, list_of)
     return FeaturePlan(
-        inputs=np.concatenate([np.array(categorical, np.int64), numbers]),
-        n_categorical=len(categorical),
-        n_numeric=len(numeric),
-        joins=joins,
-        keys=np.concatenate(keys),
-        slots=np.concatenate(slots),
+        inputs=inputs,
+        n_categorical=len(categorical_inputs),
+        combinations=combinations,
+        keys=keys,
+        slots=slots,
         columns=columns,
+        n_numeric=n_numeric,
         edges=edges_from(edges),
-        level_codes=np.concatenate(level_codes),
+        level_codes=level_codes,
     )

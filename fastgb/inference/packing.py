@@ -1,158 +1,206 @@
-"""Arrange a model's trees for prediction on byte codes.
+r"""Arrange a model's trees for `scoring.py`. The predictor packs them once, with the tests of `planes.py`.
 
-Only the thresholds that the trees use become edges. A feature with more than 254 of them fills several columns. Each
-column is kept as two *lanes* of signed bytes, with missing values lowest in the first and highest in the second, so
-that every split is one comparison: a row goes right if its byte is above the split's limit.
+A tile of rows passes through a tree by one of three methods. Each gives a row the number of an *exit*.
+
+TABLE, if all splits of a depth have one test, as in a symmetric tree. The outcomes are the bits of the exit's number,
+the root's highest, and the exit is a leaf.
+
+MASK, for any other tree of up to 256 leaves. All rows start at exit 0, and meet every split in order. Split k moves
+the rows that are at its own exit and go right to exit k + 1. Those that go left keep their number.
+
+              split 0            split   from exit   to exit
+              /     \              0         0          1
+         split 1   split 2         1         0          2
+          /   \     /   \          2         1          3
+    exit 0     2   1     3
+
+MASK_THEN_WALK, for a larger tree. Its first splits are masked, and rows walk on from the nodes of their exits.
+A single row walks every tree that is not a table from its root. A walk reads one int64 for each node:
+
+    bit  63                               32 31             0
+        |  256 * distance + 255 - limit     |      test      |     distance: to the left child, or 0 in a leaf
+
+Adding a row's byte to the high half carries into the distance just if the row goes right, so a move has no branch.
+
+`values` holds:  | the masked trees' exits | the tables' exits | all nodes |
+                   ^ a tree's `first_exit` is in one of these   ^ first_node
 """
 
 from typing import Annotated
 
 import numpy as np
 
-from fastgb.kernels.bins import MAX_CODES
+from fastgb.inference.planes import NO_LIMIT, PLANE_SHIFT, PREDICTION_TILE
 from fastgb.model.forest import Forest
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
-PREDICTION_TILE = 256  # rows predicted together
-EDGES_PER_COLUMN = MAX_CODES - 2
 TABLE, MASK, MASK_THEN_WALK = range(3)
-MAX_MASKED_SPLITS = 255  # leaf numbers must fit a byte
-SPLITS_BEFORE_WALKING = 63
-MAX_TABLE_LEVELS, TABLE_ENTRIES_PER_NODE = 16, 8
+BYTE_DEPTH = 8  # a byte can number the exits of a table so deep
+_MAX_MASKED_SPLITS = 255  # likewise those of so many masked splits
+_SPLITS_BEFORE_WALKING = 63  # every row meets each masked split, but then has a shorter walk
+_MAX_TABLE_DEPTH = 16
+_TABLE_EXITS_A_NODE = 8  # a deep tree with few nodes would make a table that is mostly repeats
+_BEYOND_ANY_DEPTH = 2**16
 
-# A test is its lane, then its limit in the lowest byte. With NO_LIMIT no row goes right.
-NO_LIMIT = 127
-# A node has its test in its low half. The high half is 256 times the distance to its left child, plus 255, less its
-# limit, so that adding a row's byte carries into the distance if the row goes right. A leaf's distance is 0.
-_LEAF = (255 - NO_LIMIT) << 32 | NO_LIMIT
-# Each byte is there four times, since a processor spreads a word over a vector as it loads it, but not a byte.
-SPREAD = np.dtype([(name, np.uint32) for name in ("offset", "limit", "own", "right")])
-# `steps` counts a table's levels. Otherwise it bounds a walk from the root,
-# and `steps_left` one from where the masked splits lead.
-TREE = np.dtype(
-    [(name, np.int32) for name in ("method", "root", "steps", "steps_left", "first_test", "n_tests", "first_entry")]
+_TREE = np.dtype(
+    [
+        ("method", np.int32),
+        ("root", np.int32),  # in `nodes`
+        ("depth", np.int32),  # a table's number of tests, or the most moves of a walk from the root
+        ("depth_after_masks", np.int32),  # the most moves of a walk from an exit
+        ("first_mask", np.int32),
+        ("n_masks", np.int32),
+        ("first_exit", np.int32),  # in `values`, and for a masked tree in `exit_nodes` too
+    ]
 )
+# Each of the last three is a byte four times over: a processor spreads a word over a vector as it loads it, but not a
+# byte.
+_MASKED_SPLIT = np.dtype([(name, np.uint32) for name in ("plane_start", "limit", "from_exit", "to_exit")])
+_FOUR_TIMES = 0x01010101
 
 
 class Packed(Struct):
-    trees: Annotated[Array, TREE]  # output by output, and in their order within each
+    """A model's trees, as the kernels read them."""
+
+    trees: Annotated[Array, _TREE]  # output by output, and in their order within each
     first_tree: Longs  # [output]; the next output's ends them
-    nodes: Longs
-    tests: Annotated[Array, SPREAD]  # each tree's masked splits
-    levels: Annotated[Array, np.uint32, 2]  # [place in `trees`][bit]: the test that sets each bit of a table's pattern
-    entries: Ints  # the node that each of a masked tree's numbers stands for
-    values: Doubles  # by entry, then by node
+    nodes: Longs  # in the forest's order
+    masks: Annotated[Array, _MASKED_SPLIT]
+    table_tests: Annotated[Array, np.uint32, 2]  # [place in `trees`][bit]: the test that sets that bit of an exit
+    exit_nodes: Ints  # the node that each exit of a masked tree stands for
+    values: Doubles
     first_node: int  # in `values`
-    start: Doubles
-    has_large: bool  # a tree whose leaves a byte cannot number
-
-
-def _code_splits(forest: Forest) -> tuple[Array, Array, Array]:
-    """Each split's test, and each column's feature and edges."""
-    splits = forest.splits
-    thresholds, ranks = np.unique(forest.threshold[splits], return_inverse=True)
-    keys, distinct = np.unique(forest.feature[splits].astype(np.int64) * len(thresholds) + ranks, return_inverse=True)
-    features, ranks = np.divmod(keys, max(1, len(thresholds)))
-    position = (np.arange(len(keys)) - np.searchsorted(features, features)) % EDGES_PER_COLUMN
-    column = np.cumsum(position == 0) - 1
-    edges = np.full((np.count_nonzero(position == 0), MAX_CODES), np.inf)
-    edges[column, position] = thresholds[ranks]
-    tests = (column << 9 | position ^ 128)[distinct] + 256 * ~forest.missing_left[splits]
-    return tests, features[position == 0], edges
+    start: Doubles  # [output]: the score before any tree
+    has_large: bool  # whether some tree has more leaves than a byte can number
 
 
 def _starts(sizes: Array) -> Array:
+    """Where ranges of these sizes start, if they lie end to end."""
     return np.cumsum(sizes) - sizes
 
 
-def _positions(sizes: Array) -> Array:
-    """0 up to each of the sizes in turn."""
-    return np.arange(sizes.sum()) - np.repeat(_starts(sizes), sizes)
+def _nodes(forest: Forest, tests: Array) -> Array:
+    """The word that a walk reads at each node. A leaf keeps every row where it is."""
+    nodes = np.full(len(forest.feature), (255 - NO_LIMIT) << 32 | NO_LIMIT)
+    distances = forest.lefts - forest.splits
+    limits = tests.astype(np.int8)
+    nodes[forest.splits] = (256 * distances + 255 - limits) << 32 | tests
+    return nodes
 
 
-def _spread(tests: Array, own: Array, right: Array) -> Array:
-    spread = np.empty(len(tests), SPREAD)
-    spread["offset"], spread["limit"] = (tests >> 8) * PREDICTION_TILE, (tests & 255) * 0x01010101
-    spread["own"], spread["right"] = own * 0x01010101, right * 0x01010101
-    return spread
+def _masks(forest: Forest, tests: Array, n_masks: Array) -> tuple[Array, Array]:
+    """The first `n_masks[tree]` splits of each tree as masks, and the node of each of the exits that they leave."""
+    trees = np.repeat(np.arange(len(n_masks)), n_masks)
+    ranks = np.arange(len(trees)) - _starts(n_masks)[trees]  # within the tree
+    chosen = _starts(forest.size // 2)[trees] + ranks  # among `forest.splits`
+    splits = forest.splits[chosen]
+    lefts = forest.lefts[chosen]
+    first_exits = _starts(n_masks + 1)[trees]
+
+    # A right child opens an exit.
+    exit_of_node = np.zeros(len(forest.feature), np.int64)
+    exit_of_node[lefts + 1] = ranks + 1
+    exit_nodes = np.repeat(forest.root, n_masks + 1)
+    exit_nodes[first_exits + ranks + 1] = lefts + 1
+
+    # A left child takes over its parent's, so parents must come first.
+    depths = forest.depth[splits]
+    by_depth = np.argsort(depths.astype(np.uint16), kind="stable")
+    for of_depth in np.split(by_depth, np.cumsum(np.bincount(depths))):
+        exits = exit_of_node[splits[of_depth]]
+        exit_of_node[lefts[of_depth]] = exits
+        exit_nodes[first_exits[of_depth] + exits] = lefts[of_depth]
+
+    masked_tests = tests[chosen]
+    masks = np.empty(len(chosen), _MASKED_SPLIT)
+    masks["plane_start"] = (masked_tests >> PLANE_SHIFT) * PREDICTION_TILE
+    masks["limit"] = (masked_tests & 0xFF) * _FOUR_TIMES
+    masks["from_exit"] = exit_of_node[splits] * _FOUR_TIMES
+    masks["to_exit"] = (ranks + 1) * _FOUR_TIMES
+    return masks, exit_nodes
 
 
-def _masks(forest: Forest, tests: Array, n_tests: Array) -> tuple[Array, Array]:
-    """The tests of each tree's first splits, and the node that each number stands for after them.
+def _find_tables(forest: Forest, tests: Array) -> tuple[Array, Array, Array]:
+    """For each tree: a test for each depth from the deepest up, the tree's depth, and whether it makes a table."""
+    n_trees = len(forest.size)
+    trees = forest.tree[forest.splits]
+    split_depths = forest.depth[forest.splits]
+    depths = np.zeros(n_trees, np.int64)
+    np.maximum.at(depths, trees, split_depths.astype(np.int64) + 1)
 
-    A left child keeps its parent's number, and the right child of a tree's k-th split has the number k.
-    """
-    trees, ranks = np.repeat(np.arange(len(n_tests)), n_tests), _positions(n_tests)
-    chosen = _starts(forest.size // 2)[trees] + ranks
-    splits, lefts = forest.splits[chosen], forest.lefts[chosen]
-    numbers, first_entry = np.zeros(len(forest.feature), np.int64), _starts(n_tests + 1)
-    numbers[lefts + 1] = ranks + 1
-    entries = np.repeat(forest.root, n_tests + 1)
-    entries[first_entry[trees] + ranks + 1] = lefts + 1
-    by_depth = np.argsort(forest.depth[splits].astype(np.uint16), kind="stable")
-    for some in np.split(by_depth, np.cumsum(np.bincount(forest.depth[splits]))):
-        numbers[lefts[some]] = numbers[splits[some]]
-        entries[first_entry[trees[some]] + numbers[splits[some]]] = lefts[some]
-    return _spread(tests[chosen], numbers[splits], ranks + 1), entries
+    # All splits of a depth write to one place. If each then finds its own test there, they agree.
+    table_tests = np.full((n_trees, _MAX_TABLE_DEPTH), NO_LIMIT, np.uint32)
+    bits = np.minimum(depths[trees] - 1 - split_depths, _MAX_TABLE_DEPTH - 1)
+    places = trees * _MAX_TABLE_DEPTH + bits
+    table_tests.put(places, tests)
+    n_disagreeing = np.bincount(trees, table_tests.take(places) != tests, n_trees)
 
-
-def _levels(forest: Forest, tests: Array) -> tuple[Array, Array, Array]:
-    """Each tree's tests from its deepest level up, how many depths it has, and whether it makes a table."""
-    trees, depths = forest.tree[forest.splits], forest.depth[forest.splits]
-    n_levels = np.zeros(len(forest.size), np.int64)
-    np.maximum.at(n_levels, trees, depths.astype(np.int64) + 1)
-    levels = np.full((len(n_levels), MAX_TABLE_LEVELS), NO_LIMIT, np.uint32)
-    places = trees * MAX_TABLE_LEVELS + np.minimum(n_levels[trees] - 1 - depths, MAX_TABLE_LEVELS - 1)
-    levels.put(places, tests)
-    agrees = np.bincount(trees, levels.take(places) != tests, len(n_levels)) == 0
-    most_entries = np.clip(TABLE_ENTRIES_PER_NODE * forest.size.astype(np.int64), 256, 2**MAX_TABLE_LEVELS)
-    return levels, n_levels, agrees & (n_levels <= np.log2(most_entries))
+    most_exits = np.clip(_TABLE_EXITS_A_NODE * forest.size.astype(np.int64), 2**BYTE_DEPTH, 2**_MAX_TABLE_DEPTH)
+    return table_tests, depths, (n_disagreeing == 0) & (depths <= np.log2(most_exits))
 
 
-def _table_leaves(forest: Forest, roots: Array, n_levels: Array) -> Array:
-    """The leaf for each pattern of outcomes. The first level's is its highest bit, set if a row goes right."""
-    leaves, starts = np.empty((1 << n_levels).sum(), np.int64), _starts(1 << n_levels)
-    moves_at = np.where(forest.left != 0, forest.depth, -1)
-    for height in np.unique(n_levels).tolist():
-        firsts = roots[n_levels == height, None]
-        reached = firsts
-        for level in range(height):
-            moves = moves_at[reached] == level
-            reached = np.where(moves, firsts + forest.left[reached], reached).repeat(2, axis=1)
-            reached[:, 1::2] += moves
-        leaves[starts[n_levels == height, None] + np.arange(1 << height)] = reached
+def _table_leaves(forest: Forest, roots: Array, depths: Array) -> Array:
+    """The leaf of each exit, for the tables with these roots and depths, end to end."""
+    n_exits = 1 << depths
+    starts = _starts(n_exits)
+    leaves = np.empty(n_exits.sum(), np.int64)
+    splits_at_depth = np.where(forest.left != 0, forest.depth, -1)
+    for table_depth in np.unique(depths).tolist():
+        tables = depths == table_depth
+        table_roots = roots[tables, None]
+        reached = table_roots  # [table][the outcomes so far]
+        for depth in range(table_depth):
+            moves = splits_at_depth[reached] == depth  # a leaf stays, and so does a node that skips this depth
+            reached = np.where(moves, table_roots + forest.left[reached], reached).repeat(2, axis=1)
+            reached[:, 1::2] += moves  # to the right child
+        leaves[starts[tables, None] + np.arange(1 << table_depth)] = reached
     return leaves
 
 
-def pack(forest: Forest, start: Array) -> tuple[Packed, Array, Array]:
-    """The packed trees, and each column's feature and edges."""
-    tests, features, edges = _code_splits(forest)
-    nodes = np.full(len(forest.feature), _LEAF)
-    nodes[forest.splits] = (((forest.lefts - forest.splits) << 8) + 255 - tests.astype(np.int8)) << 32 | tests
-    levels, n_levels, is_table = _levels(forest, tests)
-    n_splits, heights = forest.size // 2, n_levels[is_table]
-    n_masked = np.where(is_table, 0, np.where(n_splits <= MAX_MASKED_SPLITS, n_splits, SPLITS_BEFORE_WALKING))
-    masks, entries = _masks(forest, tests, n_masked)
-    leaves = _table_leaves(forest, forest.root[is_table], heights)
+def _tree_records(forest: Forest, methods: Array, depths: Array, n_masks: Array, exit_nodes: Array) -> Array:
+    """A `_TREE` for each tree, in the forest's order."""
+    first_exits = _starts(n_masks + 1)
+    walk_starts = np.where(forest.left[exit_nodes] != 0, forest.depth[exit_nodes], _BEYOND_ANY_DEPTH)
+    is_table = methods == TABLE
+    trees = np.zeros(len(methods), _TREE)
+    trees["method"] = methods
+    trees["root"] = forest.root
+    trees["depth"] = depths
+    trees["depth_after_masks"] = depths - np.minimum.reduceat(walk_starts, first_exits)
+    trees["first_mask"] = _starts(n_masks)
+    trees["n_masks"] = n_masks
+    trees["first_exit"] = first_exits
+    trees["first_exit"][is_table] = len(exit_nodes) + _starts(1 << depths[is_table])
+    return trees
 
-    trees = np.zeros(len(n_splits), TREE)
-    trees["method"] = np.where(is_table, TABLE, np.where(n_masked == n_splits, MASK, MASK_THEN_WALK))
-    walked = np.where(forest.left[entries] != 0, forest.depth[entries], 2**16)
-    trees["root"], trees["steps"] = forest.root, n_levels
-    trees["steps_left"] = n_levels - np.minimum.reduceat(walked, _starts(n_masked + 1))
-    trees["first_test"], trees["n_tests"], trees["first_entry"] = _starts(n_masked), n_masked, _starts(n_masked + 1)
-    trees["first_entry"][is_table] = len(entries) + _starts(1 << heights)
+
+def pack(forest: Forest, tests: Array, start: Array) -> Packed:
+    """Pack a forest, given the test of each of its splits and each output's score before any tree."""
+    table_tests, depths, is_table = _find_tables(forest, tests)
+    n_splits = forest.size // 2
+    is_small = n_splits <= _MAX_MASKED_SPLITS
+    methods = np.where(is_small, MASK, MASK_THEN_WALK)
+    methods[is_table] = TABLE
+    n_masks = np.where(is_small, n_splits, _SPLITS_BEFORE_WALKING)
+    n_masks[is_table] = 0
+
+    masks, exit_nodes = _masks(forest, tests, n_masks)
+    table_leaves = _table_leaves(forest, forest.root[is_table], depths[is_table])
     order = np.argsort(forest.output, kind="stable")
-    packed = Packed(
-        trees=trees[order],
+    return Packed(
+        trees=_tree_records(forest, methods, depths, n_masks, exit_nodes)[order],
         first_tree=np.searchsorted(forest.output[order], np.arange(len(start) + 1)),
-        nodes=nodes,
-        tests=masks,
-        levels=levels[order],
-        entries=entries.astype(np.int32),
-        values=np.concatenate([forest.value[entries], forest.value[leaves], forest.value]),
-        first_node=len(entries) + len(leaves),
+        nodes=_nodes(forest, tests),
+        masks=masks,
+        table_tests=table_tests[order],
+        exit_nodes=exit_nodes.astype(np.int32),
+        values=np.concatenate([forest.value[exit_nodes], forest.value[table_leaves], forest.value]),
+        first_node=len(exit_nodes) + len(table_leaves),
         start=start,
-        has_large=bool((heights > 8).any() or (trees["method"] == MASK_THEN_WALK).any()),
+        has_large=bool((depths[is_table] > BYTE_DEPTH).any() or (methods == MASK_THEN_WALK).any()),
     )
-    return packed, features, edges
+
+
+def node_tests(packed: Packed) -> Array:
+    """The test of each node, in the forest's order."""
+    return packed.nodes & 0xFFFFFFFF

@@ -1,4 +1,7 @@
-"""The kernels that turn coded rows into answers: scores, offset, link."""
+"""The kernels that turn coded rows into answers: sum the trees (`scoring.py`), add the offset, apply the link.
+
+`predictor.py` sets up a `Batch` and runs them, itself or through `buffers.py`.
+"""
 
 import functools
 from typing import Annotated
@@ -6,8 +9,9 @@ from typing import Annotated
 import numpy as np
 from numba import int8
 
-from fastgb.inference.coding import Coding, code_row
-from fastgb.inference.packing import PREDICTION_TILE, Packed
+from fastgb.inference.coding import Coding, code_row, code_tile
+from fastgb.inference.packing import Packed
+from fastgb.inference.planes import PREDICTION_TILE
 from fastgb.inference.scoring import score_row, tile_scorer
 from fastgb.losses.links import Tiles
 from fastgb.runtime.atomics import call_kernel
@@ -17,26 +21,32 @@ from fastgb.runtime.structs import Array, Doubles, Struct
 
 
 class Batch(Struct):
+    """A table to predict, the model that predicts it, and room for the answers."""
+
     packed: Packed
     coding: Coding
-    offset: Doubles  # or empty
+    offset: Doubles  # [row], if `adds_offset`
     adds_offset: bool
     link: int  # the address of its kernel, or 0
-    tiles_address: int
-    tiles: Tiles
+    tiles: Tiles  # each thread's scores, which the link changes in place
+    tiles_address: int  # the link's argument
     out: Annotated[Array, np.float64, 2]  # [row][output]
 
 
 class Cells(Struct):
-    values: Annotated[Array, np.float64, 2]  # the table that a batch's sources point into
+    """The table that a batch's sources point into, so that a row can be read as one span."""
+
+    values: Annotated[Array, np.float64, 2]  # [row][column]
 
 
 @inline
-def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
+def _write_answers(batch: Batch, first: int, count: int, thread: int) -> None:
+    """Take a thread's scores through the offset and the link, to `count` rows of `out` from `first` on."""
     scores = batch.tiles.scores[thread]
-    for output in range(len(batch.packed.start) if batch.adds_offset else 0):
-        for row in range(count):
-            scores[output][row] += batch.offset[first + row]
+    if batch.adds_offset:
+        for output in range(len(batch.packed.start)):
+            for row in range(count):
+                scores[output][row] += batch.offset[first + row]
     if batch.link:
         call_kernel(batch.link, (batch.tiles_address, 0, thread))
     for output in range(len(batch.out[0])):
@@ -45,30 +55,33 @@ def _finish(batch: Batch, first: int, count: int, thread: int) -> None:
 
 
 @functools.cache
-def tile_predictor(has_large: bool) -> Kernel:
+def _tile_predictor(has_large: bool) -> Kernel:
     score_tile = tile_scorer(has_large)
 
     @kernel
     def predict_tile(batch: Batch, tile: int, thread: int) -> None:
-        """It follows `code_tile`."""
-        first, count, lanes = (
-            tile * PREDICTION_TILE,
-            min(PREDICTION_TILE, batch.coding.n_rows - tile * PREDICTION_TILE),
-            batch.coding.lanes[thread],
-        )
+        """Write a tile's rows of `out`, from the planes that `code_tile` has just made on this thread."""
+        first = tile * PREDICTION_TILE
+        count = min(PREDICTION_TILE, batch.coding.n_rows - first)
+        planes = as_span(batch.coding.planes[thread], int8)
         for output in range(len(batch.packed.start)):
-            score_tile(batch.packed, output, as_span(lanes, int8), count, batch.tiles.scores[thread][output])
-        _finish(batch, first, count, thread)
+            score_tile(batch.packed, output, planes, count, batch.tiles.scores[thread][output])
+        _write_answers(batch, first, count, thread)
 
     return predict_tile
 
 
+def tile_calls(batch: Batch) -> list[tuple[Kernel, Struct]]:
+    """The kernels that predict one tile, in order, each with its struct. They also take the tile and the thread."""
+    return [(code_tile, batch.coding), (_tile_predictor(batch.packed.has_large), batch)]
+
+
 @kernel
 def predict_rows(batch: Batch, cells: Cells) -> None:
-    """One by one, for rows too few to be worth a tile."""
-    lanes = batch.coding.lanes[0]
+    """Write all of `out`, coding and scoring one row at a time. It is for rows too few to be worth a tile."""
+    planes = as_span(batch.coding.planes[0], int8)
     for row in range(batch.coding.n_rows):
         code_row(batch.coding, cells.values[row], row)
         for output in range(len(batch.packed.start)):
-            batch.tiles.scores[0][output][row] = score_row(batch.packed, output, as_span(lanes, int8))
-    _finish(batch, 0, batch.coding.n_rows, 0)
+            batch.tiles.scores[0][output][row] = score_row(batch.packed, output, planes)
+    _write_answers(batch, 0, batch.coding.n_rows, 0)

@@ -1,4 +1,11 @@
-"""Predict or explain a table, or predict one row. Threads may share a predictor."""
+"""Predict or explain a table, or predict one row. The Booster holds a predictor, and threads may share it.
+
+There are three ways to predict, all with the same bits:
+
+    a few rows         are copied into `Buffers`, and scored one by one
+    a small batch      is copied into `Buffers`, and scored by tile on the caller's thread
+    any other table    is read where it lies, and scored by tile on a thread pool
+"""
 
 import math
 from collections import defaultdict
@@ -9,13 +16,15 @@ import numpy as np
 
 from fastgb.data.dataset import Dataset
 from fastgb.inference.buffers import Buffers
-from fastgb.inference.coding import code_tile, coding_of
-from fastgb.inference.feature_plan import FeaturePlan, recipe_for
-from fastgb.inference.packing import MASK_THEN_WALK, PREDICTION_TILE, Packed, pack
-from fastgb.inference.prediction import Batch, tile_predictor
+from fastgb.inference.coding import coding_of
+from fastgb.inference.feature_plan import FeaturePlan, plan_features
+from fastgb.inference.packing import MASK_THEN_WALK, Packed, pack
+from fastgb.inference.planes import PREDICTION_TILE, splits_as_tests
+from fastgb.inference.prediction import Batch, tile_calls
 from fastgb.inference.shap.explainer import Explainer
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
@@ -23,131 +32,147 @@ from fastgb.runtime.threads import threads_for
 from fastgb.tables import Matrix, Sparse, Table, read_offset
 from fastgb.tables.one_row import RowReader, read_table
 
-# A unit of work is about a third of a nanosecond.
-WORK_PER_THREAD = 700_000
-BRIEF = 2000  # work in a row
-DESK_CELLS = 2**16
-FEWEST_FOR_TILE = 7  # rows
+# A unit of work is about a third of a nanosecond, and each tree costs a row one.
+_WORK_A_ROW = 8
+_WORK_A_COLUMN = 5  # to code it, or to look up a combination
+_WORK_A_MOVE = 3  # of a walk
+_MASKS_A_UNIT = 24
+_WORK_A_THREAD = 700_000  # less would not repay starting it
+_BRIEF_WORK = 2000  # in a row; with less, a call that goes row by row keeps the GIL
+
+# Larger buffers would spare more batches the setting up, but each row is copied and the memory is kept.
+_MOST_BUFFERED_CELLS = 2**16
+_MOST_BUFFERED_ROWS = 16 * PREDICTION_TILE
+_FEWEST_ROWS_FOR_TILE = 7  # a tile's splits cost as much for one row as for a whole vector of them
 
 
 class Predictor:
+    """A model, with what makes it quick to use. All of that is made on first use, since many a model never predicts."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
-        # A thread takes a desk off its list and puts it back, so there is no lock for a forked process to inherit.
-        self._desks: dict[tuple[bool, int], list[Buffers]] = defaultdict(list)
-        self._row_desks: list[Buffers] = []
-        self._desk_rows = min(DESK_CELLS // model.schema.n_columns, 16 * PREDICTION_TILE)
+        # A thread takes buffers off a list and puts them back, so there is no lock for a forked process to inherit.
+        self._batch_buffers: dict[tuple[bool, bool], list[Buffers]] = defaultdict(list)  # by `link` and `by_tile`
+        self._row_buffers: list[Buffers] = []
+        self._buffered_rows = min(_MOST_BUFFERED_CELLS // model.schema.n_columns, _MOST_BUFFERED_ROWS)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
         return Predictor, (self.model,)
 
     @cached_property
-    def _parts(self) -> tuple[Packed, FeaturePlan]:
-        """Made on first use, since many a fitted model never predicts."""
-        packed, features, edges = pack(self.model.forest, self.model.start)
-        return packed, recipe_for(self.model.derived, features, edges)
+    def _packed_and_plan(self) -> tuple[Packed, FeaturePlan]:
+        model = self.model
+        tests, features, edges = splits_as_tests(model.forest)
+        return pack(model.forest, tests, model.start), plan_features(model.derived, features, edges)
 
     @property
     def packed(self) -> Packed:
-        return self._parts[0]
-
-    @property
-    def plan(self) -> FeaturePlan:
-        return self._parts[1]
+        return self._packed_and_plan[0]
 
     @cached_property
-    def work_per_row(self) -> int:
-        packed, plan = self._parts
-        steps = packed.trees["steps_left"][packed.trees["method"] == MASK_THEN_WALK].sum()
-        coding = 5 * (len(plan.columns) + len(plan.joins))
-        return 3 * int(steps) + len(packed.trees) + len(packed.tests) // 24 + coding + 8
+    def _work_per_row(self) -> int:
+        packed, plan = self._packed_and_plan
+        trees = packed.trees
+        n_moves = int(trees["depth_after_masks"][trees["method"] == MASK_THEN_WALK].sum())
+        coding = _WORK_A_COLUMN * (len(plan.columns) + len(plan.combinations))
+        scoring = len(trees) + len(packed.masks) // _MASKS_A_UNIT + _WORK_A_MOVE * n_moves
+        return _WORK_A_ROW + coding + scoring
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self.model, *self._parts)
+        return Explainer(self.model, *self._packed_and_plan)
 
     @cached_property
-    def _reader(self) -> RowReader:
+    def _row_reader(self) -> RowReader:
         return RowReader(self.model.schema)
+
+    @cached_property
+    def _answer_is_scalar(self) -> bool:
+        return self.model.classes is None and len(self.model.start) == 1
 
     def read(self, X: Any) -> Table:
         """A user's table or a `Dataset`, under the model's schema."""
         return X.read_as(self.model.schema) if isinstance(X, Dataset) else read_table(self.model.schema, X)
 
     def explain(self, table: Table, n_jobs: int | None) -> Array:
-        """SHAP values: [row][output][column], then the base value."""
+        """SHAP values as [row][output][column], with the base value after the last column."""
         return self._explainer.explain(table, n_jobs)
 
-    def _desk(self, link: bool, most_rows: int) -> Buffers:
-        cells = np.zeros((most_rows, self.model.schema.n_columns))
-        batch = self.batch(Matrix(cells), link, 1, PREDICTION_TILE if most_rows > ROWS else ROWS)
-        return Buffers(cells, batch, self.work_per_row < BRIEF)
+    def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
+        """[row][output] for a table in memory: the scores, or with `link` the values or each class's probability."""
+        n_rows = table.n_rows
+        useful_threads = n_rows * self._work_per_row / _WORK_A_THREAD
+        wants_threads = useful_threads >= 2 and n_rows > PREDICTION_TILE
+        if wants_threads or n_rows > self._buffered_rows or type(table) is Sparse:
+            return self._predict_in_place(table, useful_threads, n_jobs, link, offset)
+        by_tile = n_rows >= _FEWEST_ROWS_FOR_TILE
+        idle = self._batch_buffers[link, by_tile]
+        try:
+            buffers = idle.pop()
+        except IndexError:
+            buffers = self._new_buffers(self._buffered_rows if by_tile else _FEWEST_ROWS_FOR_TILE, link, by_tile)
+        answers = buffers.predict(table, offset)
+        idle.append(buffers)
+        return answers
 
-    def batch(self, table: Table, link: bool, n_threads: int, n_scores: int) -> Batch:
-        """`n_scores` is the number of rows that pass through the link together."""
-        model, (packed, plan) = self.model, self._parts
-        linking, n_outputs = LINKS[model.link] if link else None, len(model.start)
-        tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_scores), np.float64))
+    def predict_one(self, row: Any, offset: Any) -> Any:
+        """A user's row, through the link: a float, or an array of the outputs' values or the classes' probabilities."""
+        try:
+            buffers = self._row_buffers.pop()
+        except IndexError:
+            buffers = self._new_buffers(1, link=True, by_tile=False)
+            buffers.batch.adds_offset = self.model.has_offset
+        try:
+            self._row_reader.read(row, buffers.first_row)
+            if offset is not None or self.model.has_offset:
+                buffers.offset[0] = self._read_one_offset(offset)
+            call = buffers.calls[0]
+            if status := call.run():
+                raise call.error(status)
+            return buffers.first_answer.item() if self._answer_is_scalar else buffers.first_answer.copy()
+        finally:
+            self._row_buffers.append(buffers)
+
+    def _read_one_offset(self, offset: Any) -> float:
+        is_ready = offset is None or (isinstance(offset, float) and math.isfinite(offset))
+        if not is_ready:
+            offset = read_offset(offset, 1)[0]
+        self.model.checked(offset)
+        return offset
+
+    def _predict_in_place(
+        self, table: Table, useful_threads: float, n_jobs: int | None, link: bool, offset: Array | None
+    ) -> Array:
+        n_tiles = ceil_div(table.n_rows, PREDICTION_TILE)
+        n_threads = threads_for(min(useful_threads, n_tiles), n_jobs)
+        batch = self._new_batch(table, link, n_threads, PREDICTION_TILE)
+        if offset is not None:
+            batch.offset = offset
+            batch.adds_offset = True
+        with ThreadPool(n_threads) as threads:
+            threads.run(Program(Stage(n_tiles, *tile_calls(batch))))
+        return batch.out
+
+    def _new_buffers(self, n_rows: int, link: bool, by_tile: bool) -> Buffers:
+        cells = np.zeros((n_rows, self.model.schema.n_columns))
+        batch = self._new_batch(Matrix(cells), link, 1, PREDICTION_TILE if by_tile else ROWS)
+        return Buffers(cells, batch, by_tile, is_brief=self._work_per_row < _BRIEF_WORK)
+
+    def _new_batch(self, table: Table, link: bool, n_threads: int, n_rows_linked: int) -> Batch:
+        """`n_rows_linked` rows pass through the link together, a multiple of the `ROWS` in its vectors."""
+        model = self.model
+        packed, plan = self._packed_and_plan
+        link_kernel = LINKS[model.link] if link else None
+        n_outputs = len(model.start)
+        n_answers = len(model.classes) if link and model.classes is not None else n_outputs
+        tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_rows_linked), np.float64))
         return Batch(
             packed=packed,
             coding=coding_of(plan, table, n_threads),
             offset=np.empty(0),
             adds_offset=False,
-            link=linking.address if linking else 0,
-            tiles_address=tiles.address,
+            link=link_kernel.address if link_kernel else 0,
             tiles=tiles,
-            out=np.empty((table.n_rows, len(model.classes) if link and model.classes is not None else n_outputs)),
+            tiles_address=tiles.address,
+            out=np.empty((table.n_rows, n_answers)),
         )
-
-    def predict(self, table: Table, n_jobs: int | None, link: bool = False, offset: Array | None = None) -> Array:
-        """[row][output]: the scores, or with `link` the values or each class's probability."""
-        n_rows = table.n_rows
-        shares = n_rows * self.work_per_row / WORK_PER_THREAD
-        if n_rows > self._desk_rows or (shares >= 2 and n_rows > PREDICTION_TILE) or type(table) is Sparse:
-            return self._predict_in_place(
-                table, threads_for(min(shares, -(-n_rows // PREDICTION_TILE)), n_jobs), link, offset
-            )
-        most_rows = FEWEST_FOR_TILE if n_rows < FEWEST_FOR_TILE else max(self._desk_rows, ROWS + 1)
-        desks = self._desks[link, most_rows]
-        try:
-            desk = desks.pop()
-        except IndexError:
-            desk = self._desk(link, most_rows)
-        answers = desk.predict(table, offset)
-        desks.append(desk)
-        return answers
-
-    def _predict_in_place(self, table: Table, n_threads: int, link: bool, offset: Array | None) -> Array:
-        batch = self.batch(table, link, n_threads, PREDICTION_TILE)
-        if offset is not None:
-            batch.offset, batch.adds_offset = offset, True
-        steps = (code_tile, batch.coding), (tile_predictor(batch.packed.has_large), batch)
-        with ThreadPool(n_threads) as threads:
-            threads.run(Program(Stage(-(-table.n_rows // PREDICTION_TILE), *steps)))
-        return batch.out
-
-    def predict_one(self, row: Any, offset: Any) -> Any:
-        try:
-            desk = self._row_desks.pop()
-        except IndexError:
-            desk = self._desk(True, 1)
-            desk.batch.adds_offset = self.model.has_offset
-        try:
-            self._reader.read(row, desk.row)
-            if offset is not None or self.model.has_offset:
-                desk.offset[0] = self._one_offset(offset)
-            if status := desk.calls[0].run():
-                raise desk.calls[0].error(status)
-            return desk.answer.item() if self._is_scalar else desk.answer.copy()
-        finally:
-            self._row_desks.append(desk)
-
-    @cached_property
-    def _is_scalar(self) -> bool:
-        return self.model.classes is None and len(self.model.start) == 1
-
-    def _one_offset(self, offset: Any) -> float:
-        if offset is not None and not (isinstance(offset, float) and math.isfinite(offset)):
-            offset = read_offset(offset, 1)[0]
-        self.model.checked(offset)
-        return offset

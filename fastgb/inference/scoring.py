@@ -1,162 +1,199 @@
-"""Sum one output's trees. They are added in order and in float64, as in training, whatever the method."""
+"""Sum one output's trees for a tile of rows or for one row, by the methods that `packing.py` describes.
+
+`prediction.py` calls this with the rows' planes as signed bytes. Whatever the method, trees are added in order and in
+float64, as in training, so the scores have the same bits.
+"""
 
 from collections.abc import Callable
 
 from numba import float64, int8, int32, int64, uint8, uint32
 
-from fastgb.inference.packing import MASK, PREDICTION_TILE, TABLE, Packed
+from fastgb.inference.packing import BYTE_DEPTH, MASK, TABLE, Packed
+from fastgb.inference.planes import PLANE_SHIFT, PREDICTION_TILE
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import as_span, on_stack, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
 from fastgb.runtime.vectors import Vector, astype, full, load, store, to_bits, view, where, with_lane
 
-WIDTH = 128  # rows that meet a split together
-_WORDS = WIDTH // 4
-WALKERS = 8  # rows, or trees, that take each step together, so that their loads overlap
-WAITING = 128  # trees that one row meets in a go
+_WIDTH = 128  # rows that meet a split together; more would need more registers for their exits
+_WIDTH_IN_WORDS = _WIDTH // 4
+_WALKERS = 8  # rows, or trees, that make each move together, so that their loads overlap
+_TREES_AT_ONCE = 128  # that a single row finds its leaves in before it adds them up
+_NODES_A_CACHE_LINE = 8
+_LINES_PREFETCHED = 4  # of a tree, from its root
 
 
 @inline
 def _spread(word: int) -> Vector:
-    return view(full(word, uint32, _WORDS), uint8)
+    """A byte for each of `_WIDTH` rows, from a word that holds it four times."""
+    return view(full(word, uint32, _WIDTH_IN_WORDS), uint8)
 
 
 @inline
-def _pattern(tests: Array, count: int, lanes: Array) -> Vector:
-    numbers = full(0, uint8, WIDTH)
-    for bit in range(count - 1, -1, -1):
+def _table_exits(tests: Array, n_bits: int, planes: Array) -> Vector:
+    """A byte for each of `_WIDTH` rows, with bit k set if `tests[k]` sends it right."""
+    exits = full(0, uint8, _WIDTH)
+    for bit in range(n_bits - 1, -1, -1):
         test = tests[bit]
-        numbers = numbers + numbers + astype(load(lanes, (test >> 8) * PREDICTION_TILE, WIDTH) > test, uint8)
-    return numbers
+        goes_right = load(planes, (test >> PLANE_SHIFT) * PREDICTION_TILE, _WIDTH) > test  # only its low byte counts
+        exits = exits + exits + astype(goes_right, uint8)
+    return exits
 
 
 @inline
-def _masked(tests: Array, count: int, lanes: Array) -> Vector:
-    numbers = full(0, uint8, WIDTH)
-    for index in range(count):
-        test = tests[index]
-        goes_right = load(lanes, test.offset, WIDTH) > view(_spread(test.limit), int8)
-        numbers = where((numbers == _spread(test.own)) & goes_right, _spread(test.right), numbers)
-    return numbers
-
-
-@routine
-def _walk_tile(nodes: Longs, lanes: Array, most_steps: int, reached: Ints) -> None:
-    _take_steps(nodes, lanes, True, most_steps, reached)
-
-
-@routine
-def _walk_row(nodes: Longs, lanes: Array, most_steps: int, reached: Ints) -> None:
-    _take_steps(nodes, lanes, False, most_steps, reached)
+def _masked_exits(masks: Array, n_masks: int, planes: Array) -> Vector:
+    """The exit of each of `_WIDTH` rows after a tree's masked splits."""
+    exits = full(0, uint8, _WIDTH)
+    for index in range(n_masks):
+        mask = masks[index]
+        goes_right = load(planes, mask.plane_start, _WIDTH) > view(_spread(mask.limit), int8)
+        exits = where((exits == _spread(mask.from_exit)) & goes_right, _spread(mask.to_exit), exits)
+    return exits
 
 
 @inline
-def _take_steps(nodes: Longs, lanes: Array, is_tile: bool, most_steps: int, reached: Ints) -> None:
-    """Take walkers to their leaves: a tile's rows in one tree, or one row in several trees."""
-    halves, at = as_span(nodes, uint32), on_stack(int64, WALKERS)  # `at` stays in registers
-    for walker in range(WALKERS):
-        at[walker] = reached[walker]
-    moved = 1
-    while moved and most_steps:
-        moved, most_steps = 0, most_steps - 1
-        for walker in range(WALKERS):
-            lane = halves[2 * at[walker]] >> 8
-            code = skip(lanes, walker)[lane * PREDICTION_TILE] if is_tile else lanes[lane]
-            distance = uint32(halves[2 * at[walker] + 1] + code) >> 8
-            at[walker], moved = at[walker] + distance, moved | distance
-    for walker in range(WALKERS):
-        reached[walker] = at[walker]
+def _walk(nodes: Longs, planes: Array, is_tile: bool, most_moves: int, reached: Ints) -> None:
+    """Move each of `reached[walker]` down from its node to a leaf."""
+    halves = as_span(nodes, uint32)
+    node_of = on_stack(int64, _WALKERS)  # stays in registers
+    for walker in range(_WALKERS):
+        node_of[walker] = reached[walker]
+    any_moved = 1
+    while any_moved and most_moves:
+        any_moved = 0
+        most_moves -= 1
+        for walker in range(_WALKERS):
+            node = node_of[walker]
+            plane = halves[2 * node] >> PLANE_SHIFT
+            byte = skip(planes, walker)[plane * PREDICTION_TILE] if is_tile else planes[plane]
+            distance = uint32(halves[2 * node + 1] + byte) >> 8
+            node_of[walker] = node + distance
+            any_moved |= distance
+    for walker in range(_WALKERS):
+        reached[walker] = node_of[walker]
 
 
 @routine
-def _add_large(packed: Packed, index: int, lanes: Array, count: int, numbers: Bytes, sums: Doubles) -> None:
-    """For a tree whose leaves a byte cannot number. `numbers` says where some of its tests led."""
-    tree, reached, count = packed.trees[index], on_stack(int32, WIDTH), count if count < WIDTH else WIDTH
-    values = skip(packed.values, tree.first_entry if tree.method == TABLE else packed.first_node)
+def _walk_rows(nodes: Longs, planes: Array, most_moves: int, reached: Ints) -> None:
+    """The walkers are rows of a tile, in one tree."""
+    _walk(nodes, planes, True, most_moves, reached)
+
+
+@routine
+def _walk_trees(nodes: Longs, planes: Array, most_moves: int, reached: Ints) -> None:
+    """The walkers are trees, for a single row."""
+    _walk(nodes, planes, False, most_moves, reached)
+
+
+@routine
+def _add_large(packed: Packed, index: int, planes: Array, n_rows_left: int, exits: Bytes, sums: Doubles) -> None:
+    """Add a tree whose leaves a byte cannot number to `sums[row]`, for up to `_WIDTH` rows.
+
+    `exits[row]` is a masked tree's exit, or the low byte of a table's.
+    """
+    tree = packed.trees[index]
+    count = min(n_rows_left, _WIDTH)
+    reached = on_stack(int32, _WIDTH)  # [row]: its place in `values`
     if tree.method == TABLE:
-        high = astype(_pattern(skip(packed.levels[index], 8), tree.steps - 8, lanes), int32)
-        store(reached, 0, high << 8 | astype(load(numbers, 0, WIDTH), int32))
+        values = skip(packed.values, tree.first_exit)
+        high_tests = skip(packed.table_tests[index], BYTE_DEPTH)
+        high_bytes = astype(_table_exits(high_tests, tree.depth - BYTE_DEPTH, planes), int32)
+        store(reached, 0, high_bytes << BYTE_DEPTH | astype(load(exits, 0, _WIDTH), int32))
     else:
-        entries = skip(packed.entries, tree.first_entry)
-        for first in range(0, count, WALKERS):
-            for row in range(WALKERS):
-                reached[first + row] = entries[numbers[first + row]]
-            _walk_tile(packed.nodes, skip(lanes, first), tree.steps_left, skip(reached, first))
+        values = skip(packed.values, packed.first_node)
+        exit_nodes = skip(packed.exit_nodes, tree.first_exit)
+        for first in range(0, count, _WALKERS):
+            for row in range(_WALKERS):
+                reached[first + row] = exit_nodes[exits[first + row]]
+            _walk_rows(packed.nodes, skip(planes, first), tree.depth_after_masks, skip(reached, first))
     for first in range(0, count, 4):
         for row in range(4):
             sums[first + row] += values[reached[first + row]]
 
 
 @routine
-def _add_small(values: Doubles, numbers: Bytes, count: int, sums: Doubles) -> None:
-    """Loads are what limits this, so four numbers come in one."""
+def _add_small(values: Doubles, exits: Bytes, count: int, sums: Doubles) -> None:
+    """Add `values[exits[row]]` to `sums[row]`. Loads are what limits this, so four exits come in one."""
     for first in range(0, count, 16):
-        for part in range(4):
-            row = first + 4 * part
-            word, found = as_span(numbers, uint32)[row >> 2], full(0, float64, 4)
+        for quarter in range(4):
+            row = first + 4 * quarter
+            four_exits = as_span(exits, uint32)[row >> 2]
+            found = full(0, float64, 4)
             for lane in range(4):
-                found = with_lane(found, lane, values[word >> 8 * lane & 255])
+                found = with_lane(found, lane, values[(four_exits >> (8 * lane)) & 0xFF])
             store(sums, row, load(sums, row, 4) + found)
 
 
 def tile_scorer(has_large: bool) -> Callable[..., None]:
-    """Most models have no large tree, and so need not wait for its code to compile."""
+    """Make `score_tile`. Most models have no large tree, and so need not wait for its code to compile."""
 
     @inline
-    def score_tile(packed: Packed, output: int, lanes: Array, count: int, sums: Doubles) -> None:
-        """`lanes` is [lane][row]."""
-        numbers = on_stack(uint8, PREDICTION_TILE)
+    def score_tile(packed: Packed, output: int, planes: Array, count: int, sums: Doubles) -> None:
+        """Write an output's score to `sums[row]`, from `planes[plane][row]`, for the first `count` rows of a tile."""
+        exits = on_stack(uint8, PREDICTION_TILE)
         for row in range(0, PREDICTION_TILE, 16):
             store(sums, row, full(packed.start[output], float64, 16))
         for index in range(packed.first_tree[output], packed.first_tree[output + 1]):
             tree = packed.trees[index]
-            for row in range(0, count, WIDTH):
+            for row in range(0, count, _WIDTH):
                 if tree.method == TABLE:
-                    n_bits = tree.steps if tree.steps < 8 else 8
-                    store(numbers, row, _pattern(packed.levels[index], n_bits, skip(lanes, row)))
+                    n_bits = min(tree.depth, BYTE_DEPTH)
+                    store(exits, row, _table_exits(packed.table_tests[index], n_bits, skip(planes, row)))
                 else:
-                    store(numbers, row, _masked(skip(packed.tests, tree.first_test), tree.n_tests, skip(lanes, row)))
-            if tree.method == MASK or (tree.method == TABLE and tree.steps <= 8):
-                _add_small(skip(packed.values, tree.first_entry), numbers, count, sums)
+                    masks = skip(packed.masks, tree.first_mask)
+                    store(exits, row, _masked_exits(masks, tree.n_masks, skip(planes, row)))
+            if tree.method == MASK or (tree.method == TABLE and tree.depth <= BYTE_DEPTH):
+                _add_small(skip(packed.values, tree.first_exit), exits, count, sums)
             elif has_large:
-                for row in range(0, count, WIDTH):
-                    _add_large(packed, index, skip(lanes, row), count - row, skip(numbers, row), skip(sums, row))
+                for row in range(0, count, _WIDTH):
+                    _add_large(packed, index, skip(planes, row), count - row, skip(exits, row), skip(sums, row))
 
     return score_tile
 
 
 @inline
-def _row_pattern(tests: Array, first: int, lanes: Array) -> int:
-    codes = full(0, int32, 8)
+def _row_outcomes(tests: Array, first: int, planes: Array) -> int:
+    """For a single row: a byte with bit k set if `tests[first + k]` sends it right."""
+    row_bytes = full(0, int32, 8)
     for bit in range(8):
-        codes = with_lane(codes, bit, lanes[tests[first + bit] >> 8])
-    return to_bits(codes > view(load(tests, first, 8), int32) << 24 >> 24)
+        row_bytes = with_lane(row_bytes, bit, planes[tests[first + bit] >> PLANE_SHIFT])
+    limits = view(load(tests, first, 8), int32) << 24 >> 24  # the low byte, with its sign
+    return to_bits(row_bytes > limits)
 
 
 @routine
-def score_row(packed: Packed, output: int, lanes: Array) -> float:
-    """`lanes` has a byte a lane. A table is looked up at once, and the other trees wait to be walked together."""
-    found, reached, places = on_stack(int32, WAITING), on_stack(int32, WAITING), on_stack(int32, WAITING)
-    total, end = packed.start[output], packed.first_tree[output + 1]
-    for first in range(packed.first_tree[output], end, WAITING):
-        count, n_walkers, steps = min(WAITING, end - first), 0, 0
+def score_row(packed: Packed, output: int, planes: Array) -> float:
+    """An output's score for the row whose bytes are `planes[plane]`.
+
+    A table is looked up at once, and the other trees wait to be walked together.
+    """
+    found = on_stack(int32, _TREES_AT_ONCE)  # [tree]: the place of its leaf in `values`
+    reached = on_stack(int32, _TREES_AT_ONCE)  # [walker]: its node
+    tree_of = on_stack(int32, _TREES_AT_ONCE)  # [walker]
+    total = packed.start[output]
+    end = packed.first_tree[output + 1]
+    for first in range(packed.first_tree[output], end, _TREES_AT_ONCE):
+        count = min(_TREES_AT_ONCE, end - first)
+        n_walkers = 0
+        most_moves = 0
         for place in range(count):
             tree = packed.trees[first + place]
             if tree.method == TABLE:
-                pattern = _row_pattern(packed.levels[first + place], 0, lanes)
-                if tree.steps > 8:
-                    pattern |= _row_pattern(packed.levels[first + place], 8, lanes) << 8
-                found[place] = tree.first_entry + pattern
+                outcomes = _row_outcomes(packed.table_tests[first + place], 0, planes)
+                if tree.depth > BYTE_DEPTH:
+                    outcomes |= _row_outcomes(packed.table_tests[first + place], BYTE_DEPTH, planes) << BYTE_DEPTH
+                found[place] = tree.first_exit + outcomes
             else:
-                reached[n_walkers], places[n_walkers] = tree.root, place
-                steps = tree.steps if tree.steps > steps else steps
+                reached[n_walkers] = tree.root
+                tree_of[n_walkers] = place
                 n_walkers += 1
-                for line in range(4):
-                    prefetch(packed.nodes, tree.root + 8 * line)
-        for walker in range(0, n_walkers, WALKERS):  # those past the last start from old nodes, to no effect
-            _walk_row(packed.nodes, lanes, steps, skip(reached, walker))
+                most_moves = max(most_moves, tree.depth)
+                for line in range(_LINES_PREFETCHED):
+                    prefetch(packed.nodes, tree.root + _NODES_A_CACHE_LINE * line)
+        for walker in range(0, n_walkers, _WALKERS):  # those past the last start from old nodes, to no effect
+            _walk_trees(packed.nodes, planes, most_moves, skip(reached, walker))
         for walker in range(n_walkers):
-            found[places[walker]] = packed.first_node + reached[walker]
+            found[tree_of[walker]] = packed.first_node + reached[walker]
         for place in range(count):
             total += packed.values[found[place]]
     return total

@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastgb.inference.coding import code_tile, coding_of
-from fastgb.inference.feature_plan import recipe_for
-from fastgb.inference.packing import PREDICTION_TILE
+from fastgb.inference.feature_plan import plan_features
+from fastgb.inference.planes import PREDICTION_TILE, TO_SIGNED
 from fastgb.inference.predictor import Predictor
 from fastgb.kernels.bins import MAX_CODES
 from fastgb.model.derived import Derived
@@ -51,9 +51,9 @@ def test_codes_are_exact_however_the_edges_lie(spread, n_edges):
     values = generator.permutation(np.concatenate([*near, special]))[:, None]
     expected = binning.codes(values[:, 0], edges)
     padded = np.pad(edges, (0, MAX_CODES - len(edges)), constant_values=np.inf)[None]
-    coding = coding_of(recipe_for(Derived(1), np.zeros(1, np.int64), padded), Matrix(values), 1)
+    coding = coding_of(plan_features(Derived(1), np.zeros(1, np.int64), padded), Matrix(values), 1)
     for tile, some in enumerate(np.split(expected, range(PREDICTION_TILE, len(values), PREDICTION_TILE))):
         code_tile(coding, tile, 0)
-        assert_array_equal(coding.lanes[0, PREDICTION_TILE:][: len(some)] - 127, some)
+        assert_array_equal(coding.planes[0, PREDICTION_TILE:][: len(some)] - TO_SIGNED, some)
     predictor = stumps(edges)
     assert_array_equal([predictor.predict_one(row, None) for row in values], np.maximum(expected, 1) - 1)

@@ -16,12 +16,12 @@ SHAPES = {
     "depthwise": {"max_depth": 6},
     "256 leaves": {"max_leaves": 256},
     "257 leaves": {"max_leaves": 257},
-    "8 levels": {"grow_policy": "symmetric", "max_depth": 8},
-    "9 levels": {"grow_policy": "symmetric", "max_depth": 9},
-    "11 levels": {"grow_policy": "symmetric", "max_depth": 11},
-    "16 sparse levels": {"grow_policy": "symmetric", "max_depth": 16},
+    "symmetric 8": {"grow_policy": "symmetric", "max_depth": 8},
+    "symmetric 9": {"grow_policy": "symmetric", "max_depth": 9},
+    "symmetric 11": {"grow_policy": "symmetric", "max_depth": 11},
+    "sparse symmetric 16": {"grow_policy": "symmetric", "max_depth": 16},
     "depth 12": {"max_depth": 12},
-    "levels with gaps": {"grow_policy": "symmetric", "max_depth": 8, "min_samples_leaf": 100},
+    "symmetric with gaps": {"grow_policy": "symmetric", "max_depth": 8, "min_samples_leaf": 100},
     "no splits": {"min_split_gain": 1e9},
 }
 
@@ -57,15 +57,15 @@ def test_every_batch_size_has_the_bits_of_the_twin(shape, task, dtype):
 def test_the_shapes_lie_on_both_sides_of_the_limits():
     assert len(leaves_of(fitted("256 leaves", "amounts"))) == 3 * 256
     assert len(leaves_of(fitted("257 leaves", "amounts"))) == 3 * 257
-    assert leaves_of(fitted("9 levels", "amounts")).depth.max() == 9
-    for shape, method in (("11 levels", TABLE), ("16 sparse levels", MASK_THEN_WALK), ("256 leaves", MASK)):
+    assert leaves_of(fitted("symmetric 9", "amounts")).depth.max() == 9
+    for shape, method in (("symmetric 11", TABLE), ("sparse symmetric 16", MASK_THEN_WALK), ("256 leaves", MASK)):
         assert set(fitted(shape, "amounts")._fitted()[1].packed.trees["method"]) == {method}
 
 
 def test_many_trees_of_mixed_shapes():
     X, y = make_table(1500, task="four classes", missing=0.05)
     model = None
-    for shape in ("8 levels", "257 leaves", "stumps", "9 levels", "depthwise"):
+    for shape in ("symmetric 8", "257 leaves", "stumps", "symmetric 9", "depthwise"):
         n_rounds = 130 if shape == "stumps" else 2
         model = Booster(loss="log_loss", n_estimators=n_rounds, **SHAPES[shape]).fit(X, y, init_model=model)
     X = awkward_rows(model, 140, 5)

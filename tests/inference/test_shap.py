@@ -66,8 +66,8 @@ def test_a_row_has_the_same_bits_in_any_batch(shape):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_many_groups_of_trees_at_any_thread_count(policy, monkeypatch):
-    monkeypatch.setattr(explainer, "STEPS_PER_GROUP", 500)
+def test_many_sets_of_trees_at_any_thread_count(policy, monkeypatch):
+    monkeypatch.setattr(explainer, "WORK_A_TREE_SET", 500)
     X, y = make_table(2000, task="four classes")
     one, three = (Booster(loss="log_loss", n_estimators=6, grow_policy=policy, n_jobs=n).fit(X, y) for n in (1, 3))
     assert_exact(one, X)

@@ -1,4 +1,7 @@
-"""Explain a table, a group of trees at a time, which keeps tasks short and tables of patterns small."""
+"""Explain a table: plan the work for the kernels of `summing.py`, and run them. The predictor holds the explainer.
+
+Trees are taken a `TreeSet` at a time, each in one pass over the rows, which keeps tasks short and tables small.
+"""
 
 import math
 import os
@@ -9,101 +12,137 @@ import numpy as np
 
 from fastgb.inference.coding import code_tile, coding_of
 from fastgb.inference.feature_plan import FeaturePlan
-from fastgb.inference.packing import PREDICTION_TILE, Packed
+from fastgb.inference.packing import Packed, node_tests
+from fastgb.inference.planes import PREDICTION_TILE
 from fastgb.inference.shap.paths import paths_of
-from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Group, Sums, explain_tile, fill_table
-from fastgb.inference.shap.walking import BLOCK, slots_for
+from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Sums, TreeSet, explain_tile, fill_table
+from fastgb.inference.shap.walking import WALK_ROWS, slots_for
 from fastgb.model.model import Model
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import CACHE_LINE, Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.threads import threads_for
 from fastgb.tables import Table
 
-# A step is one split at one point of the rule, for one row: under a nanosecond.
-STEPS_PER_GROUP = 250_000  # for each row
-STEPS_PER_THREAD = 400_000
-CELLS_PER_STEP = 4  # a table counts towards its group, whose tables thus fit the caches
-PATTERNS_PER_SPLIT = 32  # a tree with more gets no table
+# A unit of work is one split at one point of the rule, for one row: under a nanosecond.
+WORK_A_TREE_SET = 250_000  # for each row; every set codes the rows again
+_WORK_A_THREAD = 400_000  # less would not repay starting it
+_TABLE_VALUES_A_UNIT = 4  # a table counts towards the work of its set, whose tables thus fit the caches
+_MOST_PATTERNS_A_SPLIT = 32  # a tree with more gets no table
+_FEWEST_ROWS_A_PATTERN = 2  # a pattern costs as much to walk as a row, so fewer rows would not repay a table
 
 
 def _players(model: Model) -> tuple[Array, list[tuple[int, ...]]]:
     """Each feature's player, and each player's columns. Features of the same columns are one player."""
-    forest, numbers = model.forest, dict[tuple[int, ...], int]()
-    player_of = np.zeros(model.schema.n_columns + len(model.derived.features), np.int64)
+    forest = model.forest
+    player_of_columns: dict[tuple[int, ...], int] = {}
+    player_of_feature = np.zeros(model.schema.n_columns + len(model.derived.features), np.int64)
     for feature in np.unique(forest.feature[forest.splits]).tolist():
         columns = tuple(sorted(set(model.derived.columns_behind(feature))))
-        player_of[feature] = numbers.setdefault(columns, len(numbers))
-    return player_of, list(numbers)
+        player_of_feature[feature] = player_of_columns.setdefault(columns, len(player_of_columns))
+    return player_of_feature, list(player_of_columns)
 
 
-def _room_for(shape: tuple[int, int, int]) -> Array:
-    """Unix hands out more memory than it has, and kills the process that uses it. Windows refuses at once."""
-    size = 8 * math.prod(shape)
-    if sys.platform == "win32" or size <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+def _room_for(n_rows: int, n_outputs: int, n_columns: int) -> Array:
+    """Zeros of this shape, or a ValueError if they cannot fit in memory.
+
+    Unix hands out more memory than it has, and kills the process that uses it. Windows refuses at once.
+    """
+    shape = n_rows, n_outputs, n_columns
+    n_bytes = 8 * math.prod(shape)
+    if sys.platform == "win32" or n_bytes <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         with suppress(MemoryError):
             return np.zeros(shape)
     raise ValueError(
-        f"{shape[0]:,} rows of {shape[1] * shape[2]:,} SHAP values each need {size / 1e9:,.0f} GB, "
+        f"{n_rows:,} rows of {n_outputs * n_columns:,} SHAP values each need {n_bytes / 1e9:,.0f} GB, "
         "more than this machine has. Explain a sample of the rows, or a slice at a time."
     )
 
 
 class Explainer:
-    """It holds no state between calls, so threads may share it."""
+    """A model's trees, arranged for SHAP. It holds no state between calls, so threads may share it."""
 
     def __init__(self, model: Model, packed: Packed, plan: FeaturePlan) -> None:
-        self._recipe = plan
-        player_of, players = _players(model)
+        self._plan = plan
+        player_of_feature, players = _players(model)
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
-        self._paths = paths_of(model.forest, packed.nodes & 0xFFFFFFFF, player_of)
+        self._paths = paths_of(model.forest, node_tests(packed), player_of_feature)
         trees = self._paths.trees
-        self._base = model.start + np.bincount(trees["output"], trees["mean"], len(model.start))
-        self._steps = trees["n_splits"] * (trees["n_points"] + 1)
-        self._n_patterns = np.maximum(BLOCK, 1 << np.minimum(trees["n_tests"], MAX_TESTS))
-        is_small = (trees["n_tests"] <= MAX_TESTS) & (self._n_patterns <= PATTERNS_PER_SPLIT * trees["n_splits"])
-        self._n_cells = is_small * self._n_patterns * trees["n_players"]
-        # The groups depend on the model alone, so a row's sums do not depend on its batch.
-        order = np.argsort(trees["output"], kind="stable")
-        costs = np.maximum(self._steps, self._n_cells // CELLS_PER_STEP)[order]
-        self._groups = np.split(order, np.flatnonzero(np.diff(np.cumsum(costs) // STEPS_PER_GROUP)) + 1)
-        self._without_tables = [self._group(each, np.zeros(len(each), np.int64)) for each in self._groups]
+        self._base_values = model.start + np.bincount(trees["output"], trees["mean"], len(model.start))
 
-    def _group(self, trees: Array, n_cells: Array) -> Group:
-        n_pieces = (n_cells > 0) * -(-self._n_patterns[trees] // PREDICTION_TILE)
-        places = np.repeat(np.arange(len(trees)), n_pieces)
-        firsts = PREDICTION_TILE * (np.arange(len(places)) - np.searchsorted(places, places))
-        starts = np.where(n_cells, np.cumsum(n_cells) - n_cells, NO_TABLE)
-        return Group(trees=trees, table_starts=starts, pieces=np.column_stack([places, firsts]))
+        # These are by tree. A table's size is 0 if the tree can have none.
+        self._work = trees["n_splits"] * (trees["n_points"] + 1)
+        self._n_patterns = np.maximum(WALK_ROWS, 1 << np.minimum(trees["n_tests"], MAX_TESTS))
+        has_few_patterns = self._n_patterns <= _MOST_PATTERNS_A_SPLIT * trees["n_splits"]
+        may_have_table = has_few_patterns & (trees["n_tests"] <= MAX_TESTS)
+        self._table_sizes = np.where(may_have_table, self._n_patterns * trees["n_players"], 0)
 
-    def explain(self, table: Table, n_jobs: int | None) -> Array:
-        paths, n_tiles = self._paths, -(-table.n_rows // PREDICTION_TILE)
-        out = _room_for((table.n_rows, len(self._base), table.n_columns + 1))
-        out[:, :, -1] = self._base
-        groups, most_cells = self._without_tables, 0
-        if (n_cells := self._n_cells * (2 * self._n_patterns <= table.n_rows)).any():
-            groups = [self._group(each, n_cells[each]) for each in self._groups]
-            most_cells = max(n_cells[each].sum() for each in self._groups)
-        n_threads = threads_for(min(n_tiles, table.n_rows * self._steps.sum() / STEPS_PER_THREAD), n_jobs)
-        coding, n_players = coding_of(self._recipe, table, n_threads), len(self._column_starts) - 1
-        sums = Sums(
-            coding=coding,
+        self._trees_by_set = self._share_out_trees()
+        self._sets_without_tables = self._tree_sets(np.zeros(len(trees), np.int64))
+
+    def _share_out_trees(self) -> list[Array]:
+        """The trees of each set. They depend on the model alone, so a row's sums do not depend on its batch."""
+        order = np.argsort(self._paths.trees["output"], kind="stable")
+        costs = np.maximum(self._work, self._table_sizes // _TABLE_VALUES_A_UNIT)
+        set_numbers = np.cumsum(costs[order]) // WORK_A_TREE_SET
+        return np.split(order, np.flatnonzero(np.diff(set_numbers)) + 1)
+
+    def _tree_sets(self, table_sizes: Array) -> list[TreeSet]:
+        """The sets, with a table for each tree whose `table_sizes[tree]` is not 0."""
+        tree_sets = []
+        for trees in self._trees_by_set:
+            sizes = table_sizes[trees]
+            has_table = sizes > 0
+            n_tasks = np.where(has_table, ceil_div(self._n_patterns[trees], PREDICTION_TILE), 0)
+            places = np.repeat(np.arange(len(trees)), n_tasks)
+            task_in_tree = np.arange(len(places)) - np.searchsorted(places, places)
+            tree_set = TreeSet(
+                trees=trees,
+                table_starts=np.where(has_table, np.cumsum(sizes) - sizes, NO_TABLE),
+                table_tasks=np.column_stack([places, PREDICTION_TILE * task_in_tree]),
+            )
+            tree_sets.append(tree_set)
+        return tree_sets
+
+    def _sets_for(self, n_rows: int) -> tuple[list[TreeSet], int]:
+        """The sets with the tables that so many rows repay, and the most room that one set's tables take."""
+        table_sizes = np.where(n_rows >= _FEWEST_ROWS_A_PATTERN * self._n_patterns, self._table_sizes, 0)
+        if not table_sizes.any():
+            return self._sets_without_tables, 0
+        return self._tree_sets(table_sizes), max(table_sizes[trees].sum() for trees in self._trees_by_set)
+
+    def _new_sums(self, table: Table, n_threads: int, room_for_tables: int, out: Array) -> Sums:
+        n_players = len(self._column_starts) - 1
+        most_players_a_tree = self._paths.trees["n_players"].max(initial=1)
+        return Sums(
+            coding=coding_of(self._plan, table, n_threads),
             pattern_tests=PATTERN_TESTS,
-            tables=np.empty(most_cells),
-            slots=slots_for(paths, n_threads),
-            of_tree=aligned((n_threads, paths.trees["n_players"].max(initial=1) * BLOCK), np.float64),
+            tables=np.empty(room_for_tables),
+            slots=slots_for(self._paths, n_threads),
+            tree_values=aligned((n_threads, most_players_a_tree * WALK_ROWS), np.float64),
             totals=aligned((n_threads, max(1, n_players) * PREDICTION_TILE), np.float64),
-            has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),
+            has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),  # so that threads share no line
             column_starts=self._column_starts,
             columns=self._columns,
             out=out,
         )
+
+    def explain(self, table: Table, n_jobs: int | None) -> Array:
+        """SHAP values as [row][output][column], with the base value after the last column."""
+        out = _room_for(table.n_rows, len(self._base_values), table.n_columns + 1)
+        out[:, :, -1] = self._base_values
+        n_tiles = ceil_div(table.n_rows, PREDICTION_TILE)
+        n_threads = threads_for(min(n_tiles, table.n_rows * self._work.sum() / _WORK_A_THREAD), n_jobs)
+        tree_sets, room_for_tables = self._sets_for(table.n_rows)
+        sums = self._new_sums(table, n_threads, room_for_tables, out)
+
         stages = []
-        for group in groups:
-            if len(group.pieces):
-                stages.append(Stage(len(group.pieces), (fill_table, paths, sums, group)))
-            stages.append(Stage(n_tiles, (code_tile, coding), (explain_tile, paths, sums, group)))
+        for tree_set in tree_sets:
+            if len(tree_set.table_tasks):
+                stages.append(Stage(len(tree_set.table_tasks), (fill_table, self._paths, sums, tree_set)))
+            stages.append(Stage(n_tiles, (code_tile, sums.coding), (explain_tile, self._paths, sums, tree_set)))
         with ThreadPool(n_threads) as threads:
             threads.run(Program(*stages))
         return out

@@ -1,6 +1,8 @@
-"""Arrange each tree's splits depth first, with what a walk must know of the path above them.
+"""Arrange each tree's splits depth first, with what `walking.py` must know of the path above them.
 
-The nodes on the path of a walk and their siblings have *slots*: 0 for the root, and 2k and 2k + 1 at depth k.
+A split's *first* child is its left one, unless only the right one splits again. A walk keeps its state in *slots*, for
+the nodes on its path and their siblings: slot 0 is the root's, and at depth k the first child has 2k and the second
+2k + 1. Tests and players are numbered within each tree.
 """
 
 from typing import Annotated
@@ -13,29 +15,49 @@ from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import skip
 from fastgb.runtime.structs import Array, Ints, Longs, Struct
 
-# A split's first child is its left one, unless only the right one splits again.
-SPLIT = np.dtype(
-    [(name, np.float64) for name in ("share", "reach", "first_value", "second_value")]
-    + [(name, np.int32) for name in ("slot", "gate", "test", "player", "is_flipped", "n_branches")]
+POINT_LANES = 4  # points of a rule in a vector
+
+_SPLIT = np.dtype(
+    [
+        ("share", np.float64),  # the first child's part of the cover
+        ("reach", np.float64),  # the product of the shares of this player's splits above, along the path
+        ("first_value", np.float64),  # the children's mean values
+        ("second_value", np.float64),
+        ("slot", np.int32),
+        ("gate", np.int32),  # the slot just below the last split above by the same player, or 0
+        ("test", np.int32),
+        ("player", np.int32),
+        ("is_flipped", np.int32),  # the first child is the right one
+        ("n_branches", np.int32),  # how many of the children split again
+    ]
 )
-# share: the first child's part of the cover. gate: the slot just below the last split above by the same player, or 0.
-# reach: the product of that player's shares down to the gate. test, player: numbers within the tree.
-# n_branches: how many of the children split again.
-_TREE_FIELDS = "output", "root", "first_split", "n_splits", "first_test", "n_tests", "first_player", "n_players"
-TREE = np.dtype([(name, np.int64) for name in (*_TREE_FIELDS, "depth", "n_points")] + [("mean", np.float64)])
+_TREE = np.dtype(
+    [(name, np.int64) for name in ("output", "root", "depth", "n_points")]  # those of the rule that it needs
+    + [(name, np.int64) for name in ("first_split", "n_splits", "first_test", "n_tests", "first_player", "n_players")]
+    + [("mean", np.float64)]
+)
 _NODE = np.dtype(
-    [(name, np.int32) for name in ("left", "test", "player", "parent", "n_splits", "place", "slot", "n_players")]
-    + [(name, np.float64) for name in ("cover", "mean", "reach")]
+    [(name, np.int32) for name in ("left", "parent", "test", "player", "slot")]
+    + [
+        ("n_splits", np.int32),  # in its subtree
+        ("place", np.int32),  # among its tree's splits, depth first
+        ("n_players", np.int32),  # the distinct ones above it
+        ("cover", np.float64),
+        ("mean", np.float64),  # of the leaves below it, by their cover
+        ("reach", np.float64),  # the product of the shares of its parent's player, down to here
+    ]
 )
 
 
 class Paths(Struct):
-    trees: Annotated[Array, TREE]
-    splits: Annotated[Array, SPLIT]
-    tests: Longs  # each tree's distinct ones: a lane, then a limit in the lowest byte
-    players: Ints  # likewise
-    points: Annotated[Array, np.float64, 2]  # [number of points]: those of the Gauss-Legendre rule on [0, 1]
-    weights: Annotated[Array, np.float64, 2]
+    """A forest, as the SHAP kernels read it."""
+
+    trees: Annotated[Array, _TREE]
+    splits: Annotated[Array, _SPLIT]
+    tests: Longs  # each tree's distinct ones, as `planes.py` has them
+    players: Ints  # each tree's distinct ones
+    points: Annotated[Array, np.float64, 2]  # [number of points][point]: the Gauss-Legendre rule on [0, 1]
+    weights: Annotated[Array, np.float64, 2]  # likewise
 
 
 class _Nodes(Struct):
@@ -48,82 +70,125 @@ def _share(cover: float, other: float) -> float:
 
 
 @inline
-def _sum_subtrees(nodes: Array, size: int) -> None:
-    for index in range(size - 1, -1, -1):
+def _sum_subtrees(nodes: Array, n_nodes: int) -> None:
+    """From the leaves up, write each node's `mean`, `n_splits` and `parent`."""
+    for index in range(n_nodes - 1, -1, -1):
         node = nodes[index]
         if node.left:
             left, right = nodes[node.left], nodes[node.left + 1]
             node.mean = right.mean + _share(left.cover, right.cover) * (left.mean - right.mean)
-            node.n_splits, left.parent, right.parent = 1 + left.n_splits + right.n_splits, index, index
+            node.n_splits = 1 + left.n_splits + right.n_splits
+            left.parent = index
+            right.parent = index
 
 
 @kernel
-def order_splits(paths: Paths, given: _Nodes) -> None:
+def _order_splits(paths: Paths, forest_nodes: _Nodes) -> None:
+    """From each node's `left`, `test`, `player` and `cover`, and the leaves' `mean`, write `paths.splits`.
+
+    It also writes each tree's `mean`, `depth` and `n_points`.
+    """
     for number in range(len(paths.trees)):
         tree = paths.trees[number]
-        nodes, size = skip(given.all, tree.root), 2 * tree.n_splits + 1
-        _sum_subtrees(nodes, size)
-        tree.mean, nodes[0].reach = nodes[0].mean, 1.0
-        for index in range(size):
+        nodes = skip(forest_nodes.all, tree.root)
+        n_nodes = 2 * tree.n_splits + 1
+        _sum_subtrees(nodes, n_nodes)
+        tree.mean = nodes[0].mean
+        nodes[0].reach = 1.0
+        for index in range(n_nodes):  # parents come before their children
             node = nodes[index]
             if not node.left:
                 continue
-            above = index
-            while above and nodes[nodes[above].parent].player != node.player:
-                above = nodes[above].parent
+            gate = index
+            while gate and nodes[nodes[gate].parent].player != node.player:
+                gate = nodes[gate].parent
             flip = 1 if nodes[node.left + 1].left and not nodes[node.left].left else 0
             first, second = nodes[node.left + flip], nodes[node.left + 1 - flip]
+
             split = paths.splits[tree.first_split + node.place]
             split.share = _share(first.cover, second.cover)
-            split.reach = nodes[above].reach
-            split.gate = nodes[above].slot
-            split.slot, split.test, split.player, split.is_flipped = node.slot, node.test, node.player, flip
-            split.first_value, split.second_value = first.mean, second.mean
-            split.n_branches = (first.left > 0) + (second.left > 0)
-            first.place, second.place = node.place + 1, node.place + 1 + first.n_splits
-            first.slot, second.slot = (node.slot | 1) + 1, (node.slot | 1) + 2
-            first.reach, second.reach = split.reach * split.share, split.reach * _share(second.cover, first.cover)
-            first.n_players = second.n_players = node.n_players + (above == 0)
-            tree.depth = max(tree.depth, first.slot >> 1)
-            tree.n_points = max(tree.n_points, (first.n_players + 1) >> 1)  # exact for so many players on a path
+            split.reach = nodes[gate].reach
+            split.first_value = first.mean
+            split.second_value = second.mean
+            split.slot = node.slot
+            split.gate = nodes[gate].slot
+            split.test = node.test
+            split.player = node.player
+            split.is_flipped = flip
+            if second.left:
+                split.n_branches = 2
+            elif first.left:
+                split.n_branches = 1
+
+            child_depth = (node.slot >> 1) + 1
+            n_players = node.n_players + 1 if gate == 0 else node.n_players
+            first.place = node.place + 1
+            first.slot = 2 * child_depth
+            first.reach = split.reach * split.share
+            first.n_players = n_players
+            second.place = first.place + first.n_splits
+            second.slot = 2 * child_depth + 1
+            second.reach = split.reach * _share(second.cover, first.cover)
+            second.n_players = n_players
+            tree.depth = max(tree.depth, child_depth)
+            tree.n_points = max(tree.n_points, (n_players + 1) // 2)  # exact for so many players on a path
 
 
 def _number_within_trees(forest: Forest, keys: Array) -> tuple[Array, Array, Array]:
-    """Number each tree's distinct keys. Return each split's number, a split for each number, and where trees start."""
+    """Number the distinct `keys[split]` of each tree from 0.
+
+    Return each split's number; tree after tree, a node that has each number; and where each tree's start among those.
+    """
     trees = forest.tree[forest.splits]
     _, examples, numbers = np.unique(trees * (keys.max(initial=0) + 1) + keys, return_index=True, return_inverse=True)
     starts = np.searchsorted(trees[examples], np.arange(len(forest.size) + 1))
     return numbers - starts[trees], forest.splits[examples], starts
 
 
-def _rules(counts: Array) -> tuple[Array, Array]:
-    most = counts.max(initial=0)
-    points, weights = np.ones((most + 1, most + 4)), np.zeros((most + 1, most + 4))  # a vector may overrun a rule
-    for count in np.unique(counts[counts > 0]):
-        roots, sizes = gauss_legendre(int(count))
-        points[count, :count], weights[count, :count] = (roots + 1) / 2, sizes / 2
+def _rules(n_points: Array) -> tuple[Array, Array]:
+    """`Paths.points` and `Paths.weights`, for the rules that the trees need."""
+    most = n_points.max(initial=0)
+    shape = most + 1, most + POINT_LANES  # a vector may overrun a rule
+    points = np.ones(shape)
+    weights = np.zeros(shape)
+    for count in np.unique(n_points[n_points > 0]):
+        wide_points, wide_weights = gauss_legendre(int(count))  # on [-1, 1]
+        points[count, :count] = (wide_points + 1) / 2
+        weights[count, :count] = wide_weights / 2
     return points, weights
 
 
 def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
-    """`tests` has one for each node, and `player_of` a player for each feature."""
-    nodes, trees, splits = np.zeros(len(tests), _NODE), np.zeros(len(forest.size), TREE), forest.splits
-    nodes["left"], nodes["cover"] = forest.left, forest.cover
+    """Arrange a forest, given `tests[node]` and `player_of[feature]`."""
+    splits = forest.splits
+    test_numbers, nodes_by_test, test_starts = _number_within_trees(forest, tests[splits])
+    player_numbers, nodes_by_player, player_starts = _number_within_trees(forest, player_of[forest.feature[splits]])
+
+    nodes = np.zeros(len(tests), _NODE)
+    nodes["left"] = forest.left
+    nodes["cover"] = forest.cover
     nodes["mean"] = np.where(forest.feature == LEAF, forest.value, 0)
-    trees["output"], trees["root"], trees["n_splits"] = forest.output, forest.root, forest.size // 2
+    nodes["test"][splits] = test_numbers
+    nodes["player"][splits] = player_numbers
+
+    trees = np.zeros(len(forest.size), _TREE)
+    trees["output"] = forest.output
+    trees["root"] = forest.root
+    trees["n_splits"] = forest.size // 2
     trees["first_split"] = np.cumsum(trees["n_splits"]) - trees["n_splits"]
-    nodes["test"][splits], testing, starts = _number_within_trees(forest, tests[splits])
-    trees["first_test"], trees["n_tests"] = starts[:-1], np.diff(starts)
-    nodes["player"][splits], playing, starts = _number_within_trees(forest, player_of[forest.feature[splits]])
-    trees["first_player"], trees["n_players"] = starts[:-1], np.diff(starts)
+    trees["first_test"] = test_starts[:-1]
+    trees["n_tests"] = np.diff(test_starts)
+    trees["first_player"] = player_starts[:-1]
+    trees["n_players"] = np.diff(player_starts)
+
     paths = Paths(
         trees=trees,
-        splits=np.zeros(len(splits), SPLIT),
-        tests=tests[testing],
-        players=player_of[forest.feature[playing]].astype(np.int32),
+        splits=np.zeros(len(splits), _SPLIT),
+        tests=tests[nodes_by_test],
+        players=player_of[forest.feature[nodes_by_player]].astype(np.int32),
         points=np.empty((0, 0)),
         weights=np.empty((0, 0)),
     )
-    order_splits(paths, _Nodes(all=nodes))
+    _order_splits(paths, _Nodes(all=nodes))
     paths.points, paths.weights = _rules(trees["n_points"])
     return paths
