@@ -1,4 +1,7 @@
-"""What compiled threads need to work together: atomic words, and calls by address."""
+"""What compiled threads need to work together: atomic access to spans of int64, and calls by address.
+
+These exist only inside kernels, and `scheduler.py` is built on them. `lowering.py` says how to read a `primitive`.
+"""
 
 from typing import Any
 
@@ -6,32 +9,36 @@ from llvmlite import ir
 from numba import types
 
 from fastgb.runtime import numba_internals
-from fastgb.runtime.lowering import INT32, WORD, Operation, primitive
+from fastgb.runtime.lowering import INT32, WORD, WORD_BYTES, Operation, primitive
 from fastgb.runtime.spans import SpanType, locate
 
 
 @primitive
 def atomic_add(span: SpanType, index: Any, amount: Any) -> Operation:
-    """Returns the value before the addition."""
+    """Add to `span[index]`, and return its value before the addition."""
 
     def emit(context: Any, builder: Any, words: Any, at: Any, added: Any) -> Any:
-        return builder.atomic_rmw("add", locate(builder, context, words, at), added, "seq_cst")
+        return builder.atomic_rmw("add", locate(context, builder, words, at), added, "seq_cst")
 
     return types.int64, emit
 
 
 @primitive
 def atomic_load(span: SpanType, index: Any) -> Operation:
+    """`span[index]`. Later reads see all that its writer had written before it."""
+
     def emit(context: Any, builder: Any, words: Any, at: Any) -> Any:
-        return builder.load_atomic(locate(builder, context, words, at), "acquire", 8, typ=WORD)
+        return builder.load_atomic(locate(context, builder, words, at), "acquire", WORD_BYTES, typ=WORD)
 
     return types.int64, emit
 
 
 @primitive
 def atomic_store(span: SpanType, index: Any, value: Any) -> Operation:
+    """Set `span[index]`, after all earlier writes."""
+
     def emit(context: Any, builder: Any, words: Any, at: Any, new: Any) -> None:
-        builder.store_atomic(new, locate(builder, context, words, at), "release", 8)
+        builder.store_atomic(new, locate(context, builder, words, at), "release", WORD_BYTES)
 
     return types.void, emit
 
@@ -47,9 +54,8 @@ def call_at(address: Any, arguments: Any) -> Operation:
         result = numba_internals.stack_value(builder, WORD(0))
         values = [result, *numba_internals.unpack_tuple(builder, words)]
         pointer = builder.inttoptr(function, ir.FunctionType(INT32, [value.type for value in values]).as_pointer())
-        return numba_internals.pack_tuple(
-            builder, [builder.sext(builder.call(pointer, values), WORD), builder.load(result)]
-        )
+        status = builder.sext(builder.call(pointer, values), WORD)
+        return numba_internals.pack_tuple(builder, [status, builder.load(result)])
 
     return types.UniTuple(types.int64, 2), emit
 

@@ -1,4 +1,9 @@
-"""Compiled kernels on disk. An entry is used only by the sources, compiler and processor that made it."""
+"""Compiled kernels on disk, one object file each, for `compiler.py`.
+
+An entry is used only by the sources, compiler and processor that made it. The folder's name stands for the processor
+and the installation, and the file's name for the kernel. The file begins with a digest of the sources and of its own
+code.
+"""
 
 import functools
 import hashlib
@@ -50,18 +55,20 @@ def folders() -> list[Path]:
     """Where compiled kernels are looked for. They are written to the first folder that allows it."""
     variant = repr((str(PACKAGE), native.host(), sys.version_info[:2], numba_internals.checks_bounds()))
     name = f"fastgb-{_short_hash(variant)}"
-    if chosen := numba_internals.chosen_cache_folder():
+    chosen = numba_internals.chosen_cache_folder()
+    if chosen:
         return [Path(chosen, name)]
     return [PACKAGE / "__pycache__" / name, Path(numba_internals.user_cache_folder(), name)]
 
 
 @functools.cache
 def _explain_the_wait() -> None:
+    """Once in a process."""
     print("fastgb: compiling kernels for this processor; later runs load them from a cache.", file=sys.stderr)
 
 
-def _sealed(code: bytes) -> bytes:
-    """One digest exposes both a stale file and a damaged one."""
+def _with_digest(code: bytes) -> bytes:
+    """The code after a digest, which exposes both a stale file and a damaged one."""
     return hashlib.sha256(_KEY + code).digest() + code
 
 
@@ -70,7 +77,7 @@ def _store(name: str, code: bytes) -> None:
         draft = folder / uuid.uuid4().hex  # other processes may be filling the cache too
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(_sealed(code))
+            draft.write_bytes(_with_digest(code))
             os.replace(draft, folder / name)
             return
         with suppress(OSError):
@@ -78,13 +85,14 @@ def _store(name: str, code: bytes) -> None:
 
 
 def cached(name: str, variant: str, compile_: Callable[[], bytes]) -> bytes:
-    """A kernel's object file: from the cache, or compiled and put there."""
+    """A kernel's object file: from the cache, or compiled and put there. `variant` tells namesakes apart."""
     name = f"{name}-{_short_hash(variant)}"
     for folder in folders():
         with suppress(OSError):
             stored = (folder / name).read_bytes()
-            if stored == _sealed(stored[_DIGEST_SIZE:]):
-                return stored[_DIGEST_SIZE:]
+            code = stored[_DIGEST_SIZE:]
+            if stored == _with_digest(code):
+                return code
     _explain_the_wait()
     code = compile_()
     if _read_sources() == _SOURCES:  # after an upgrade, the entries are the new version's to write

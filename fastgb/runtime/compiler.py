@@ -1,7 +1,8 @@
-"""The two decorators that own every compiler option: `kernel` and `inline`.
+"""The decorators that own every compiler option: `kernel`, which Python calls, and `inline` and `routine`, its helpers.
 
-Numba turns each function into LLVM IR and stops there. A kernel and its helpers are then optimised once, together,
-with no Python wrapper, which takes a fraction of the time of `numba.njit`.
+Numba turns each function into LLVM IR and stops there (`numba_internals.py`). A kernel and its helpers are then
+optimised once, together (`native.py`), and kept on disk (`cache.py`). With no Python wrapper, that takes a fraction of
+the time of `numba.njit`. docs/kernels.md says what a kernel may contain.
 """
 
 import ctypes
@@ -20,9 +21,10 @@ from fastgb.runtime.lowering import WORD, Operation, primitive, widened
 from fastgb.runtime.numba_internals import OUT_OF_BOUNDS, RETURNED, RETURNED_NONE, compiling, translate
 from fastgb.runtime.structs import Struct, compiled_type
 
-MAX_ARGUMENTS = 6
+MAX_ARGUMENTS = 6  # of a kernel: its structs, the task and the thread
 KERNEL_NAMES: dict[int, str] = {}  # by address
 COMPILE_SECONDS: dict[int, float] = {}  # by address; loading from the cache counts too
+# Every kernel is called as `status = kernel(result *, exception **, arguments...)`, and ignores surplus arguments.
 _Entry = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (2 + MAX_ARGUMENTS))
 _DISCARDED = ctypes.byref(ctypes.c_int64())  # for a result that nobody reads
 
@@ -31,12 +33,17 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
     os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
-    def extreme(a: Any, b: Any) -> Operation:
-        common = numba_internals.common_type(*(widened(types.unliteral(each)) for each in (a, b)))
+def _scalar_extreme(symbol: str) -> Callable[..., Any]:
+    """`min` or `max` of two numbers: the second if `second <symbol> first`, and else the first."""
 
-        def emit(context: Any, builder: Any, *values: Any) -> Any:
-            first, second = (context.cast(builder, *each, common) for each in zip(values, (a, b), strict=True))
+    def extreme(first_type: Any, second_type: Any) -> Operation:
+        common = numba_internals.common_type(
+            widened(types.unliteral(first_type)), widened(types.unliteral(second_type))
+        )
+
+        def emit(context: Any, builder: Any, first: Any, second: Any) -> Any:
+            first = context.cast(builder, first, first_type, common)
+            second = context.cast(builder, second, second_type, common)
             compare = builder.fcmp_ordered if isinstance(common, types.Float) else builder.icmp_signed
             return builder.select(compare(symbol, second, first), second, first)
 
@@ -46,48 +53,51 @@ def _extreme(symbol: str) -> Callable[..., Any]:
 
 
 # Numba's `min` and `max` are slow to compile, and stay real calls.
-numba_internals.OWN_BUILTINS.update(min=_extreme("<"), max=_extreme(">"))
+numba_internals.OWN_BUILTINS.update(min=_scalar_extreme("<"), max=_scalar_extreme(">"))
 
 
-def _expose[Function: Callable[..., Any]](function: Function, inlined: bool) -> Function:
+def _expose[Function: Callable[..., Any]](function: Function, is_inlined: bool) -> Function:
+    """Teach Numba to type and to emit a call to `function`, which is translated for each call's argument types."""
+
     @type_callable(function)
     def _(context: Any) -> Any:
         @functools.wraps(function)
         def typer(*arguments: Any) -> Any:
-            return translate(function, tuple(map(types.unliteral, arguments)), inlined).signature
+            return translate(function, tuple(map(types.unliteral, arguments)), is_inlined).signature
 
         return typer
 
     @lower_builtin(function, types.VarArg(types.Any))
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return translate(function, signature.args, inlined).call(context, builder, signature, arguments)
+        return translate(function, signature.args, is_inlined).call(context, builder, signature, arguments)
 
     return function
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
-    """Make a function callable from kernels, for any argument types."""
-    return _expose(function, True)
+    """Make a function callable from kernels, for any argument types. To Python it stays the plain function."""
+    return _expose(function, is_inlined=True)
 
 
 def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inline`, but a real call, for a hot loop that needs all the registers."""
-    return _expose(function, False)
+    return _expose(function, is_inlined=False)
 
 
 def unrolled(body: Callable[..., None], count: int) -> Callable[..., None]:
     """A function that calls `body(index, ...)` for each index in straight code, where LLVM would keep a loop."""
 
-    def calls(*types_: Any) -> Operation:
+    def calls(*argument_types: Any) -> Operation:
         def emit(context: Any, builder: Any, *values: Any) -> None:
-            signature = types.void(types.int64, *types_)
+            signature = types.void(types.int64, *argument_types)
             for index in range(count):
                 numba_internals.call_by_name(context, builder, body, signature, [WORD(index), *values])
 
         return types.void, emit
 
     signature = inspect.signature(body)
-    calls.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])  # type: ignore[attr-defined]
+    without_index = list(signature.parameters.values())[1:]
+    calls.__signature__ = signature.replace(parameters=without_index)  # type: ignore[attr-defined]
     return primitive(calls)
 
 
@@ -107,25 +117,30 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., int | None]) -> None:
-        self.function, self.name = function, function.__name__
+        self.function = function
+        self.name = function.__name__
 
     def compile(self, target: native.Target | None = None) -> bytes:
         """An object file for `target`, or for this machine."""
         parameters = inspect.signature(self.function).parameters.values()
-        result = translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
-        returned = result.signature.return_type
-        if not isinstance(getattr(returned, "type", returned), types.Integer | types.NoneType):
+        argument_types = tuple(compiled_type(parameter.annotation) for parameter in parameters)
+        translation = translate(self.function, argument_types, False)
+        returned = translation.signature.return_type
+        unwrapped = returned.type if isinstance(returned, types.Optional) else returned
+        if not isinstance(unwrapped, types.Integer | types.NoneType):
             raise TypeError(f"the kernel {self.name} must return an int or None, not {returned}")
-        return native.build(result.modules, result.symbol, target or native.host())
+        return native.build(translation.modules, translation.symbol, target or native.host())
 
     @functools.cached_property
     def address(self) -> int:
+        """Where its machine code lies. A kernel from outside the package is compiled anew in each process."""
         with compiling:
             started = time.perf_counter()
             if cache.covers(inspect.getfile(self.function)):
-                address = native.load(cache.cached(self.name, _describe(self.function), self.compile))
+                code = cache.cached(self.name, _describe(self.function), self.compile)
             else:
-                address = native.load(self.compile())
+                code = self.compile()
+            address = native.load(code)
             COMPILE_SECONDS[address] = time.perf_counter() - started
         KERNEL_NAMES[address] = self.name.lstrip("_")
         return address
@@ -136,9 +151,10 @@ class Kernel:
 
     def __call__(self, *arguments: Struct | int) -> None:
         """Run once on this thread."""
-        words = [each if isinstance(each, int) else each.address for each in arguments]
+        words = [argument if isinstance(argument, int) else argument.address for argument in arguments]
+        padding = [0] * (MAX_ARGUMENTS - len(words))
         exception = ctypes.c_int64()
-        status = self._entry(_DISCARDED, ctypes.byref(exception), *words, *[0] * (MAX_ARGUMENTS - len(words)))
+        status = self._entry(_DISCARDED, ctypes.byref(exception), *words, *padding)
         if status not in (RETURNED, RETURNED_NONE):
             raise failure(self.address, status, exception.value)
 

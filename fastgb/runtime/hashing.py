@@ -1,4 +1,8 @@
-"""All randomness: a hash of what a draw is for and of a row's number, never a stream."""
+"""All randomness. A draw is a hash of a key and of a row's number, never the next value of a stream.
+
+So it does not depend on the order of the draws, nor on which thread or worker makes them. Python makes a key with
+`random_key`, and hashes numbers under it with `random_words`, or with `scramble` inside a kernel.
+"""
 
 from enum import IntEnum, auto
 from typing import Any
@@ -9,8 +13,14 @@ from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector
 
+_ALL_64_BITS = 0xFFFFFFFFFFFFFFFF
+_GOLDEN_64 = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are evenly spread
+_GOLDEN_32 = 0x9E3779B1
+
 
 class Purpose(IntEnum):
+    """What a draw is for. The numbers go into keys, so a new purpose must come last or models change."""
+
     EDGES = auto()
     HOLDOUT = auto()
     ROUNDING = auto()
@@ -23,8 +33,8 @@ class Purpose(IntEnum):
 
 def _mix(word: Any) -> Any:
     """SplitMix64's finaliser, for a Python integer or a uint64 array."""
-    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & 0xFFFFFFFFFFFFFFFF
-    word = (word ^ word >> 27) * 0x94D049BB133111EB & 0xFFFFFFFFFFFFFFFF
+    word = ((word ^ word >> 30) * 0xBF58476D1CE4E5B9) & _ALL_64_BITS
+    word = ((word ^ word >> 27) * 0x94D049BB133111EB) & _ALL_64_BITS
     return word ^ word >> 31
 
 
@@ -32,19 +42,19 @@ def random_key(*parts: int) -> int:
     """32 bits from a seed, a purpose and whatever else tells this draw from others."""
     key = 0
     for part in parts:
-        key = _mix(key * 31 + part + 0x9E3779B97F4A7C15 & 0xFFFFFFFFFFFFFFFF)
+        key = _mix((key * 31 + part + _GOLDEN_64) & _ALL_64_BITS)
     return key >> 32
 
 
 def random_words(numbers: Array, key: int) -> Array:
     """A distinct uint64 for each number."""
-    return _mix((numbers.astype(np.uint64) + np.uint64(key << 32)) * np.uint64(0x9E3779B97F4A7C15))
+    return _mix((numbers.astype(np.uint64) + np.uint64(key << 32)) * np.uint64(_GOLDEN_64))
 
 
 @inline
 def scramble(numbers: Vector, key: int) -> Vector:
     """32 random bits for each uint32 lane."""
-    word = (numbers * 0x9E3779B1) ^ key
+    word = (numbers * _GOLDEN_32) ^ key
     word = (word ^ word >> 16) * 0x21F0AAAD
     word = (word ^ word >> 15) * 0x735A2D97
     return word ^ word >> 15

@@ -1,4 +1,9 @@
-"""Shorthand for teaching Numba a new operation."""
+"""Shorthand for teaching Numba a new operation, as `spans.py`, `vectors.py` and `atomics.py` do.
+
+An operation is written as a rule, which runs while a kernel is compiled. Its parameters have the names of the operands,
+but hold their *types*. It returns the result's type and an `emit` function, or None to refuse those types.
+`emit(context, builder, *values)` then writes the LLVM IR, from the operands' values in the same order.
+"""
 
 import functools
 import inspect
@@ -12,6 +17,7 @@ from numba.extending import lower_builtin
 from fastgb.runtime.numba_internals import declare_function, declare_in_module, no_value
 
 WORD = ir.IntType(64)
+WORD_BYTES = 8
 INT32 = ir.IntType(32)
 Emit = Callable[..., Any]  # (context, builder, *values) -> value
 Operation = tuple[Any, Emit] | None  # the result's type and how to compute it, or None for the wrong operand types
@@ -23,7 +29,10 @@ def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
     def signature_of(operands: Any) -> Any:
         matches = len(operands) == len(patterns) and all(map(isinstance, operands, patterns, strict=True))
         operation = rule(*operands) if matches else None
-        return operation and operation[0](*operands)
+        if operation is None:
+            return None
+        result_type, _ = operation
+        return result_type(*operands)
 
     declare_function(key, signature_of)
 
@@ -31,7 +40,8 @@ def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
     def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operation = rule(*signature.args)
         assert operation is not None
-        result = operation[1](context, builder, *values)
+        _, emit = operation
+        result = emit(context, builder, *values)
         return no_value(context) if result is None else result
 
 
@@ -46,12 +56,14 @@ def primitive(rule: Callable[..., Operation]) -> Callable[..., Any]:
     return compiled_only
 
 
-def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    declared = declare_in_module(builder.module, ir.FunctionType(result, [v.type for v in values]), name)
-    return builder.call(declared, values)
+def call_llvm(builder: Any, name: str, result_type: Any, *values: Any) -> Any:
+    """Emit a call to one of LLVM's intrinsic functions."""
+    function_type = ir.FunctionType(result_type, [value.type for value in values])
+    return builder.call(declare_in_module(builder.module, function_type, name), values)
 
 
 def to_word(context: Any, builder: Any, value: Any, source: Any) -> Any:
+    """Emit a cast to int64 of a value whose type is `source`."""
     return context.cast(builder, value, source, types.int64)
 
 

@@ -1,4 +1,4 @@
-"""From LLVM modules to callable machine code."""
+"""From LLVM IR to an object file, and from that to callable machine code, for `compiler.py`."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -36,21 +36,15 @@ def _machine(target: Target) -> llvm.TargetMachine:
 
 
 def build(modules: Iterable[str], symbol: str, target: Target) -> bytes:
-    """Link, optimise once, and return an object file in which `symbol` has become the entry."""
+    """Link modules of IR, optimise once, and return an object file in which `symbol` has become the entry."""
     machine = _machine(target)
     linked, *others = map(llvm.parse_assembly, modules)
     for other in others:
         linked.link_in(other)
     linked.triple = target.triple
     linked.data_layout = str(machine.target_data)
-    for value in (*linked.functions, *linked.global_variables):
-        if value.name == symbol:
-            value.name = ENTRY
-        elif not value.is_declaration:
-            value.linkage = "internal"
-    for function in linked.functions:
-        if not function.is_declaration and not any(b"alwaysinline" in each for each in function.attributes):
-            function.add_function_attribute("noinline")
+    _export_only(linked, symbol)
+    _inline_only_where_asked(linked)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False  # kernels spell out their vectors
     passes = llvm.create_pass_builder(machine, options)
@@ -58,8 +52,24 @@ def build(modules: Iterable[str], symbol: str, target: Target) -> bytes:
     return machine.emit_object(linked)
 
 
+def _export_only(module: llvm.ModuleRef, symbol: str) -> None:
+    """All else becomes internal, so that LLVM drops a helper once it is inlined."""
+    for value in (*module.functions, *module.global_variables):
+        if value.name == symbol:
+            value.name = ENTRY
+        elif not value.is_declaration:
+            value.linkage = "internal"
+
+
+def _inline_only_where_asked(module: llvm.ModuleRef) -> None:
+    for function in module.functions:
+        is_inlined = any(b"alwaysinline" in attribute for attribute in function.attributes)
+        if not function.is_declaration and not is_inlined:
+            function.add_function_attribute("noinline")
+
+
 def load(code: bytes) -> int:
-    """The address of an object file's entry."""
+    """Load an object file for the life of the process, and return the address of its entry."""
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

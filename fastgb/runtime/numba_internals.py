@@ -32,6 +32,7 @@ compiling = compiler_lock.global_compiler_lock  # held by whichever thread is in
 
 
 def checks_bounds() -> bool:
+    """NUMBA_BOUNDSCHECK."""
     return bool(config.BOUNDSCHECK)
 
 
@@ -45,10 +46,12 @@ def user_cache_folder() -> str:
 
 
 def chosen_processor() -> str | None:
+    """NUMBA_CPU_NAME."""
     return config.CPU_NAME
 
 
 def processor_features() -> str:
+    """NUMBA_CPU_FEATURES, or else this machine's."""
     if config.CPU_FEATURES is None:
         return codegen.get_host_cpu_features()
     return config.CPU_FEATURES
@@ -125,7 +128,10 @@ def call_by_name(context: Any, builder: Any, function: Any, signature: Any, valu
 
 # --- The calling convention: `int32 status = function(result *, exception **, arguments...)`
 
-RETURNED, OUT_OF_BOUNDS, RETURNED_NONE = 0, -1, -2  # any status above 0 comes with an exception
+# Any status above 0 comes with an exception.
+RETURNED = 0
+OUT_OF_BOUNDS = -1
+RETURNED_NONE = -2
 
 
 class _StoredException(ctypes.Structure):
@@ -166,7 +172,7 @@ class _Modules:
 
     def __init__(self) -> None:
         self.codegen = registry.cpu_target.target_context.codegen()
-        self.texts: dict[str, None] = {}
+        self.texts: dict[str, None] = {}  # a set that keeps its order
         self._reload_init: set[Any] = set()
 
     def create_ir_module(self, name: str) -> Any:
@@ -176,7 +182,10 @@ class _Modules:
         self.texts[str(module)] = None
 
     def add_linking_library(self, other: Any) -> None:
-        self.texts.update(other.texts if isinstance(other, _Modules) else {other.get_llvm_str(): None})
+        if isinstance(other, _Modules):
+            self.texts.update(other.texts)
+        else:
+            self.texts[other.get_llvm_str()] = None
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -233,6 +242,7 @@ class Translation:
 
 @functools.cache
 def translate(function: Callable[..., Any], argument_types: tuple[Any, ...], is_inlined: bool) -> Translation:
+    """Type a Python function for these arguments and turn it into IR, which is not yet optimised."""
     flags = compiler.Flags()
     flags.no_compile = True
     flags.no_cpython_wrapper = True
@@ -240,6 +250,15 @@ def translate(function: Callable[..., Any], argument_types: tuple[Any, ...], is_
     flags.error_model = "numpy"  # a division by zero raises nothing
     flags.nrt = False  # no reference counts
     flags.forceinline = is_inlined
-    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
-    result = compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, _Modules(), _Pipeline)
+    result = compiler.compile_extra(
+        registry.cpu_target.typing_context,
+        registry.cpu_target.target_context,
+        function,
+        argument_types,
+        return_type=None,
+        flags=flags,
+        locals={},
+        library=_Modules(),
+        pipeline_class=_Pipeline,
+    )
     return Translation(result)

@@ -1,4 +1,8 @@
-"""A list of stages for a team to run without returning to Python in between."""
+"""A list of stages for a `ThreadPool` to run without returning to Python in between.
+
+A program is built once and may run many times. It is stored as a table of int64, which `scheduler.py` walks. A stage
+has a line for each of its calls, and a loop is made of jumps.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -7,12 +11,19 @@ import numpy as np
 from fastgb.runtime.compiler import MAX_ARGUMENTS, Kernel
 from fastgb.runtime.structs import Struct, address_of
 
-# A program is a table with one call on each line. A line with no function jumps to NEXT if its count is not zero.
-FUNCTION, COUNT_ADDRESS, COUNT, NEXT, N_STRUCTS, ARGUMENTS = range(6)
-PAUSE = -1  # in place of a function
-LINE = ARGUMENTS + MAX_ARGUMENTS
+# The fields of a line.
+FUNCTION = 0  # a kernel's address, or `JUMP` or `PAUSE`
+COUNT_ADDRESS = 1  # where to read the count, or 0 if it is fixed
+COUNT = 2  # the stage's number of tasks, or a jump's condition
+NEXT = 3  # the line after the stage, or a jump's target
+N_STRUCTS = 4
+ARGUMENTS = 5  # from here on, the addresses of the structs
+LINE_LENGTH = ARGUMENTS + MAX_ARGUMENTS
 
-Call = tuple[Kernel, *tuple[Struct, ...]]
+JUMP = 0  # go to `NEXT` if the count is not zero
+PAUSE = -1
+
+Call = tuple[Kernel, *tuple[Struct, ...]]  # a kernel, and the structs that it is given
 Count = int | tuple[Struct, str]  # a number, or a field that is read when the stage starts
 
 
@@ -20,7 +31,8 @@ class Stage:
     """Tasks that may run side by side. A task makes all the calls in order, while its data is in cache."""
 
     def __init__(self, n_tasks: Count, *calls: Call) -> None:
-        self.n_tasks, self.calls = n_tasks, calls
+        self.n_tasks = n_tasks
+        self.calls = calls
 
 
 class Pause:
@@ -31,44 +43,61 @@ class Pause:
 
 
 class Repeat:
-    """Run the stages again and again while a field is not zero."""
+    """Run the stages again and again while a field is not zero. It is tested before the first pass too."""
 
     def __init__(self, condition: tuple[Struct, str], *stages: Stage | Pause) -> None:
-        self.condition, self.stages = condition, stages
+        self.condition = condition
+        self.stages = stages
 
 
 Part = Stage | Pause | Repeat
 
 
 class Program:
+    """Parts that run in order: all tasks of one stage end before the next begins. Making it compiles its kernels."""
+
     def __init__(self, *parts: Part) -> None:
         self.parts = parts  # keeps the structs alive
         self._lines: list[list[int]] = []
         self.pauses: dict[int, Callable[[], object]] = {}  # by line
         for part in parts:
-            if not isinstance(part, Repeat):
-                self._add_stage(part)
-                continue
-            entry = self._add_line(1, 0)
-            body = len(self._lines)
-            for stage in part.stages:
-                self._add_stage(stage)
-            entry[NEXT] = len(self._lines)
-            self._add_line(part.condition, body)
-        self.lines = np.array(self._lines, np.int64).reshape(-1, LINE)
+            self._add(part)
+        self.lines = np.array(self._lines, np.int64).reshape(-1, LINE_LENGTH)
         self.address = address_of(self.lines)
 
-    def _add_line(self, count: Count, next_line: int, function: int = 0, structs: Sequence[Struct] = ()) -> list[int]:
-        counting = (count[0].address_of(count[1]), 0) if isinstance(count, tuple) else (0, count)
-        arguments = [struct.address for struct in structs] + [0] * (MAX_ARGUMENTS - len(structs))
-        self._lines.append([function, *counting, next_line, len(structs), *arguments])
-        return self._lines[-1]
+    def _add(self, part: Part) -> None:
+        if isinstance(part, Repeat):
+            self._add_loop(part)
+        elif isinstance(part, Pause):
+            self.pauses[len(self._lines)] = part.function
+            self._add_line(PAUSE)
+        else:
+            next_line = len(self._lines) + len(part.calls)
+            for kernel, *structs in part.calls:
+                self._add_line(kernel.address, part.n_tasks, next_line, structs)
 
-    def _add_stage(self, stage: Stage | Pause) -> None:
-        if isinstance(stage, Pause):
-            self.pauses[len(self._lines)] = stage.function
-            self._add_line(0, 0, PAUSE)
-            return
-        next_line = len(self._lines) + len(stage.calls)
-        for kernel, *structs in stage.calls:
-            self._add_line(stage.n_tasks, next_line, kernel.address, structs)
+    def _add_loop(self, loop: Repeat) -> None:
+        """The test comes after the body, and the loop is entered by a jump to the test."""
+        entry = self._add_line(JUMP, count=1)
+        body = len(self._lines)
+        for stage in loop.stages:
+            self._add(stage)
+        entry[NEXT] = len(self._lines)
+        self._add_line(JUMP, loop.condition, body)
+
+    def _add_line(
+        self, function: int, count: Count = 0, next_line: int = 0, structs: Sequence[Struct] = ()
+    ) -> list[int]:
+        line = [0] * LINE_LENGTH
+        line[FUNCTION] = function
+        if isinstance(count, tuple):
+            owner, field = count
+            line[COUNT_ADDRESS] = owner.address_of(field)
+        else:
+            line[COUNT] = count
+        line[NEXT] = next_line
+        line[N_STRUCTS] = len(structs)
+        for position, struct in enumerate(structs, ARGUMENTS):
+            line[position] = struct.address
+        self._lines.append(line)
+        return line

@@ -1,4 +1,4 @@
-"""How many threads a job gets, and how they are started."""
+"""How many threads a call gets from `n_jobs`, and plain Python threads for `ThreadPool` and the parameter search."""
 
 import os
 import threading
@@ -15,21 +15,21 @@ def _available_threads() -> int:
 
     available = cpu_count()
     for name in LIMIT_VARIABLES:
-        limit = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists a limit for each level of nesting
+        limit = os.environ.get(name, "").split(",")[0].strip()  # OpenMP lists a limit for each depth of nesting
         if limit.isdecimal() and int(limit) > 0:
             available = min(available, int(limit))
     return available
 
 
 def threads_among(available: int, n_jobs: int | None) -> int:
-    """None and -1 mean all, and -2 all but one. As in scikit-learn, a positive number is obeyed."""
+    """What `n_jobs` asks for. As in scikit-learn, None and -1 mean all, -2 all but one, and a count is obeyed."""
     if n_jobs is None:
         return available
     return n_jobs if n_jobs > 0 else max(1, available + 1 + n_jobs)
 
 
 def threads_for(shares: float, n_jobs: int | None) -> int:
-    """As many threads as there are `shares` of work worth one, up to `n_jobs`."""
+    """How many threads to use, up to `n_jobs`. `shares` is the work, over the least that is worth a thread."""
     if shares < 2:
         return 1
     if n_jobs is None or n_jobs < 0:
@@ -63,12 +63,15 @@ def map_on_threads(
     if min(n_threads, len(items)) <= 1:
         return [function(item) for item in items]
     stop = stop or threading.Event()
-    unclaimed = iter(range(len(items)))
+    unclaimed = iter(range(len(items)))  # shared by the threads
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
 
     def work(thread: int) -> None:
-        while not stop.is_set() and (number := next(unclaimed, None)) is not None:
+        while not stop.is_set():
+            number = next(unclaimed, None)
+            if number is None:
+                return
             try:
                 results[number] = function(items[number])
             except BaseException as error:
@@ -77,14 +80,14 @@ def map_on_threads(
                 errors[number] = error
                 stop.set()
 
-    helpers: list[threading.Thread] = []
+    others: list[threading.Thread] = []
     try:
-        start_threads(work, min(n_threads, len(items)) - 1, helpers)
+        start_threads(work, min(n_threads, len(items)) - 1, others)
         work(0)
-        _join(helpers)
+        _join(others)
     except BaseException:
         stop.set()
-        _join(helpers)
+        _join(others)
         raise
     if errors:
         raise errors[min(errors)]

@@ -50,7 +50,7 @@ def test_calls_are_logged_with_their_work_and_stage_inside_their_program(n_threa
 
 
 def test_the_log_is_handed_over_in_batches_of_whole_programs(monkeypatch):
-    monkeypatch.setattr(events, "BATCH", 10)
+    monkeypatch.setattr(events, "FLUSH_AT", 10)
     assert [len(batch) for batch in run_logged(2, n_runs=5)] == [16, 16, 8]
 
 

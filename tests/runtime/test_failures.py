@@ -1,4 +1,4 @@
-"""What goes wrong inside a team reaches its caller, and nothing outlives a fit."""
+"""What goes wrong inside a thread pool reaches its caller, and nothing outlives a fit."""
 
 import gc
 import threading
