@@ -1,4 +1,8 @@
-"""Where the time of a fit goes."""
+"""Where the time of a fit goes.
+
+`profile` fits with the thread pools' event log on (`runtime/events.py`). `totals.py` adds the events up by kernel,
+`limits.py` measures what the machine could do, and `trace.py` writes a timeline. `command.py` is the command line.
+"""
 
 import os
 import time
@@ -8,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from fastgb.profiling.ledger import Ledger
 from fastgb.profiling.limits import DEFAULT_UNIT, UNITS, measure_limits
+from fastgb.profiling.totals import KernelTotals
 from fastgb.profiling.trace import Trace
 from fastgb.runtime.compiler import COMPILE_SECONDS
 from fastgb.runtime.events import logging_events
@@ -29,35 +33,49 @@ def profile(
     """
     if isinstance(model, type) or not hasattr(model, "fit"):
         raise TypeError(f"model must be a Booster or an estimator, such as Booster(), but is {model!r}.")
-    ledger, timeline, own_seconds = Ledger(), Trace(), []
+    totals = KernelTotals()
+    timeline = Trace()
+    profiler_seconds = 0.0
 
     def receive(events: Array) -> None:
+        nonlocal profiler_seconds
         began = time.perf_counter()
-        ledger.add(events)
+        totals.add(events)
         if trace is not None:
             timeline.add(events)
-        own_seconds.append(time.perf_counter() - began)
+        profiler_seconds += time.perf_counter() - began
 
-    with nullcontext() if trace is None else Path(trace).open("w", encoding="utf-8") as file:  # fails before the fit
+    # The file is opened first, so that a wrong path fails before the fit.
+    with nullcontext() if trace is None else Path(trace).open("w", encoding="utf-8") as file:
         with logging_events(receive):
-            compiled, start = sum(COMPILE_SECONDS.values()), time.perf_counter_ns()
+            compiled_before = sum(COMPILE_SECONDS.values())
+            start = time.perf_counter_ns()
             model.fit(X, y, **fit_arguments)
             end = time.perf_counter_ns()
-            asides = {"compiling": sum(COMPILE_SECONDS.values()) - compiled, "profiler": sum(own_seconds)}
+            overheads = {"compiling": sum(COMPILE_SECONDS.values()) - compiled_before, "profiler": profiler_seconds}
         if file:
             timeline.write(file, start, end)
-    return _frame(ledger, (end - start) / 1e9, {name: seconds for name, seconds in asides.items() if seconds})
+    overheads = {name: seconds for name, seconds in overheads.items() if seconds}
+    return _frame(totals, (end - start) / 1e9, overheads)
 
 
-def _frame(ledger: Ledger, wall: float, asides: dict[str, float]) -> pd.DataFrame:
-    kernels = ledger.to_frame()
+def _kernel_rows(totals: KernelTotals) -> pd.DataFrame:
+    """Each kernel's totals, and its rate against the limit for its unit of work."""
+    kernels = totals.to_frame()
     kernels["work"] = kernels["work"].where(kernels["work"] > 0)  # the others count none
     kernels["unit"] = pd.Series({name: UNITS.get(name, DEFAULT_UNIT) for name in kernels["work"].dropna().index})
     kernels["limit"] = kernels["unit"].map(measure_limits())
     kernels["rate"] = kernels["work"] / kernels["busy"]
     kernels["share_of_limit"] = kernels["rate"] / kernels["limit"]
-    python = wall - ledger.program_seconds - sum(asides.values())
-    others = {"Python": python, "idle": ledger.program_seconds - kernels["seconds"].sum(), **asides}
+    return kernels
+
+
+def _frame(totals: KernelTotals, wall: float, overheads: dict[str, float]) -> pd.DataFrame:
+    """The kernels' rows, and rows for the rest of the `wall` seconds."""
+    kernels = _kernel_rows(totals)
+    python = wall - totals.program_seconds - sum(overheads.values())
+    idle = totals.program_seconds - kernels["seconds"].sum()
+    others = {"Python": python, "idle": idle, **overheads}
     frame = kernels.reindex([*kernels.index, *others], columns=COLUMNS).rename_axis("kernel")
     frame.loc[list(others), "seconds"] = list(others.values())
     frame["share"] = frame["seconds"] / wall

@@ -1,4 +1,4 @@
-"""What `python -m fastgb profile` does."""
+"""What `python -m fastgb profile` does: make or read a table, profile a fit on it, and print the frame."""
 
 import ast
 from typing import Any
@@ -27,25 +27,32 @@ def _read_setting(text: str) -> tuple[str, Any]:
 
 
 def _synthetic(n_rows: int, n_columns: int, n_classes: int) -> tuple[Any, Any]:
+    """Normal columns, and a label with an interaction, curves and noise. With no classes it is a number."""
     if min(n_rows, n_columns) < 1 or n_classes < 0 or n_classes == 1:
         raise ValueError("--rows and --columns must be at least 1, and --classes 0 or at least 2.")
     generator = np.random.default_rng(0)
     X = generator.standard_normal((n_rows, n_columns), np.float32)
     y = X[:, 0] * X[:, -1] + np.sin(2 * X[:, :12]).sum(axis=1) + generator.logistic(size=n_rows)
-    return X, np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes)) if n_classes else y
+    if n_classes:
+        y = np.digitize(y, np.quantile(y, np.arange(1, n_classes) / n_classes))
+    return X, y
 
 
 def _parquet(path: str, target: str) -> tuple[Any, Any]:
     table = pd.read_parquet(path)
     if target not in table:
         raise ValueError(f"{path} has no column {target!r}. Name the labels' column with --target.")
-    return table, table.pop(target)
+    y = table.pop(target)
+    return table, y
 
 
 def run(
     settings: list[str], rows: int, columns: int, classes: int, parquet: str | None, target: str, trace: str | None
 ) -> None:
-    params = DEFAULT_SETTINGS | ({"loss": "log_loss"} if classes and not parquet else {})
+    """`settings` are parameters, each as NAME=VALUE. The other arguments are the command's options."""
+    params: dict[str, Any] = dict(DEFAULT_SETTINGS)
+    if classes and not parquet:
+        params["loss"] = "log_loss"
     params |= dict(map(_read_setting, settings))
     model = Booster(**params)
     X, y = _parquet(parquet, target) if parquet else _synthetic(rows, columns, classes)
@@ -53,7 +60,11 @@ def run(
     if "compiling" in frame.index:  # a first fit also imports, and meets cold caches
         frame = profile(model, X, y, trace=trace)
     print(f"{X.shape[0]:,} x {X.shape[1]:,}, {model.n_rounds_:,} rounds, {frame['seconds'].sum():.3f} s\n")
-    cells = {
-        name: ["" if pd.isna(value) else format(value, spec) for value in frame[name]] for name, spec in FORMATS.items()
-    }
-    print(pd.DataFrame(cells, frame.index.tolist()).to_string())
+    print(_as_text(frame))
+
+
+def _as_text(frame: pd.DataFrame) -> str:
+    columns = {}
+    for name, spec in FORMATS.items():
+        columns[name] = ["" if pd.isna(value) else format(value, spec) for value in frame[name]]
+    return pd.DataFrame(columns, frame.index.tolist()).to_string()

@@ -12,33 +12,40 @@ MAX_EVENTS = 500_000  # some 70 MB of text
 
 
 class Trace:
+    """Keeps the first `MAX_EVENTS` events, and counts the rest."""
+
     def __init__(self) -> None:
-        self._batches: list[Array] = []
+        self._kept: list[Array] = []
         self._n_events = 0
 
     def add(self, events: Array) -> None:
         if self._n_events < MAX_EVENTS:
-            self._batches.append(events[: MAX_EVENTS - self._n_events].copy())
+            self._kept.append(events[: MAX_EVENTS - self._n_events].copy())
         self._n_events += len(events)
 
     def _entries(self, origin: int, finish: int) -> Iterator[dict[str, Any]]:
-        def span(name: str, start: int, end: int, thread: int, **details: int) -> dict[str, Any]:
-            times = {"ts": (start - origin) / 1e3, "dur": (end - start) / 1e3}
+        def interval(name: str, start: int, end: int, thread: int, **details: int) -> dict[str, Any]:
+            times = {"ts": (start - origin) / 1e3, "dur": (end - start) / 1e3}  # in microseconds
             return {"name": name, "ph": "X", "pid": 1, "tid": thread + 1, **times, "args": details}
 
-        cut = f" (the first {MAX_EVENTS:,} of {self._n_events:,} events)" if self._n_events > MAX_EVENTS else ""
+        title = "fit"
+        if self._n_events > MAX_EVENTS:
+            title += f" (the first {MAX_EVENTS:,} of {self._n_events:,} events)"
         yield {"name": "process_name", "ph": "M", "pid": 1, "args": {"name": "fastgb"}}
-        yield span(f"fit{cut}", origin, finish, 0)
-        for batch in self._batches:
-            columns = batch[:, [KERNEL, START, END, THREAD, WORK, STAGE, TASK]]
+        yield interval(title, origin, finish, 0)
+        for events in self._kept:
+            columns = events[:, [KERNEL, START, END, THREAD, WORK, STAGE, TASK]]
             for kernel, start, end, thread, work, stage, task in columns.tolist():
                 if kernel == PROGRAM:
-                    yield span("program", start, end, thread)
+                    yield interval("program", start, end, thread)
                 else:
-                    yield span(KERNEL_NAMES[kernel], start, end, thread, work=work, stage=stage, task=task)
+                    yield interval(KERNEL_NAMES[kernel], start, end, thread, work=work, stage=stage, task=task)
 
     def write(self, file: TextIO, start: int, end: int) -> None:
+        """Write the JSON, an entry at a time. `start` and `end` are those of the fit, in nanoseconds."""
         file.write('{"displayTimeUnit": "ns", "traceEvents": [')
-        for number, entry in enumerate(self._entries(start, end)):
-            file.write(("," if number else "") + "\n" + json.dumps(entry))
+        separator = "\n"
+        for entry in self._entries(start, end):
+            file.write(separator + json.dumps(entry))
+            separator = ",\n"
         file.write("\n]}\n")

@@ -8,7 +8,7 @@ import pytest
 import fastgb
 from fastgb import Booster, Dataset, FastGBClassifier
 from fastgb.profiling import limits, trace
-from fastgb.profiling.ledger import Ledger
+from fastgb.profiling.totals import KernelTotals
 from fastgb.runtime import events
 from fastgb.runtime.compiler import KERNEL_NAMES, kernel
 from fastgb.runtime.program import Program, Stage
@@ -72,7 +72,7 @@ def test_an_automatic_fit_an_estimator_and_a_dataset():
 
 @pytest.mark.parametrize("unit", ["rows", "adds", "bins"])
 def test_work_is_summed_over_batches_and_set_against_the_limit_of_its_unit(monkeypatch, unit):
-    monkeypatch.setattr(events, "BATCH", 10)
+    monkeypatch.setattr(events, "FLUSH_AT", 10)
     if unit != "rows":
         monkeypatch.setitem(limits.UNITS, "count_rows", unit)
     frame = fastgb.profile(Counting(), 7)
@@ -121,12 +121,12 @@ def test_idle_time_goes_to_the_kernel_that_was_waited_for(monkeypatch):
         ]
     )
     log[:, [events.START, events.END]] *= 10**9
-    ledger = Ledger()
-    ledger.add(log)
-    totals = ledger.to_frame().T.to_dict()
+    kernel_totals = KernelTotals()
+    kernel_totals.add(log)
+    totals = kernel_totals.to_frame().T.to_dict()
     assert totals["uneven"] == pytest.approx({"calls": 2, "work": 12, "busy": 8, "seconds": 4, "idle": 2})
     assert totals["serial"] == pytest.approx({"calls": 2, "work": 0, "busy": 7, "seconds": 5, "idle": 3})
-    assert ledger.program_seconds == 15
+    assert kernel_totals.program_seconds == 15
 
 
 def read_spans(path):
@@ -142,7 +142,7 @@ def test_the_trace_holds_every_call_inside_the_fit(tmp_path):
 
 
 def test_a_long_trace_is_cut_and_says_so_but_the_frame_is_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(events, "BATCH", 10)
+    monkeypatch.setattr(events, "FLUSH_AT", 10)
     monkeypatch.setattr(trace, "MAX_EVENTS", 20)
     frame = fastgb.profile(Counting(), 10, trace=tmp_path / "trace.json")
     fit, *spans = read_spans(tmp_path / "trace.json")
