@@ -15,18 +15,18 @@ def refuse_misaligned(**arguments: Any) -> None:
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return
-    distinct: dict[str, Any] = {}
+    seen: dict[str, Any] = {}
     for name, index in _indexes(arguments, pandas):
-        if any(index.equals(other) for other in distinct.values()):
+        if any(index.equals(other) for other in seen.values()):
             continue
-        for other_name, other in distinct.items():
+        for other_name, other in seen.items():
             if _is_reordering(index, other):
                 raise ValueError(
                     f"The index of {name} holds the same labels as that of {other_name} in another order, but rows "
                     f"are paired by position. Put {name} in the order of {other_name}, as with .reindex(), or pass "
                     "its .to_numpy() if the positions are right."
                 )
-        distinct[name] = index
+        seen[name] = index
 
 
 def _indexes(arguments: dict[str, Any], pandas: Any) -> Iterator[tuple[str, Any]]:

@@ -1,4 +1,8 @@
-"""Dates that came as text. pandas parses them, under each order of day, month and year that they might have."""
+"""Dates that came as text, for `column.py` and for the `time` argument.
+
+`date_text.py` takes each text apart, and pandas parses the parts under each order of day, month and year that they
+might have. The result under one order is a *reading*. A column is accepted only if it has exactly one.
+"""
 
 import datetime as dt
 import re
@@ -6,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.tables.date_text import LONGEST, fields_of, may_be_codes, split_clock
+from fastgb.tables.cells import factorize_texts
+from fastgb.tables.date_text import DAYS_OF_SHORTEST_MONTH, LONGEST, fields_of, may_be_identifiers, split_clock
 from fastgb.tables.text import BLANK, show
 
 # Formats of the fields from `fields_of`. The plain ones can be read in only one way, so they serve under any order.
@@ -19,9 +24,11 @@ ORDERS = {
 }
 _EPOCH = "1970-01-01"
 _CLOCKS = ("%I:%M:%S %p", "%I:%M %p", "%I:%M:%S%p", "%I:%M%p")
-_CLOCK_FORMATS = ("ISO8601", *(f"%Y-%m-%d {each}" for each in _CLOCKS))
+_CLOCK_FORMATS = ("ISO8601", *(f"%Y-%m-%d {clock}" for clock in _CLOCKS))
 _ISO = re.compile(r"\s*\d{4}-\d\d-\d\d([T ]\d\d:.*)?\s*")
 _NO_DATE = np.datetime64("NaT", "us")
+
+Readings = dict[str | None, np.ndarray]  # the instants, by the order under which they were read
 
 
 class Dates(NamedTuple):
@@ -54,7 +61,7 @@ def look_like_dates(texts: list[str]) -> bool:
         if fields_of(day) is None:
             return False
         days.add(day)
-    return bool(days) and not may_be_codes(list(days))
+    return bool(days) and not may_be_identifiers(list(days))
 
 
 def read_dates(texts: list[str], what: str, order: str | None = None, or_else: str = "") -> Dates:
@@ -77,7 +84,8 @@ def _fault(texts: list[str], order: str | None) -> str:
     """Why the texts have no reading. Halving finds a culprit in about the time that two readings take."""
     suspects = texts
     while len(suspects) > 1:
-        halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+        middle = len(suspects) // 2
+        halves = suspects[:middle], suspects[middle:]
         suspects = next((half for half in halves if not _readings(half, order)), [])
     if not suspects:
         return "no one order of day, month and year, or no one century, fits them all"
@@ -85,44 +93,50 @@ def _fault(texts: list[str], order: str | None) -> str:
     return f"{show(suspects)} is no date{as_in_training}, or leaves its century or time zone in doubt"
 
 
-def _readings(texts: list[str], order: str | None) -> dict[str | None, np.ndarray]:
+def _readings(texts: list[str], order: str | None) -> Readings:
     """The instants under each order that fits all the texts. If the order makes no difference, it is None."""
-    if all(map(_ISO.fullmatch, texts)) and (instants := parse_iso(texts)) is not None:
+    instants = parse_iso(texts) if all(map(_ISO.fullmatch, texts)) else None
+    if instants is not None:
         return {order: instants}
     parts = [split_clock(text[: LONGEST + 1]) for text in texts]
-    days, day_of_text = _distinct([day for day, _ in parts])
-    clocks, clock_of_text = _distinct([clock for _, clock in parts])
+    days, day_of_text = factorize_texts([day for day, _ in parts])
+    clocks, clock_of_text = factorize_texts([clock for _, clock in parts])
     times = _parse([f"{_EPOCH} {clock}".strip() for clock in clocks], _CLOCK_FORMATS) - np.datetime64(_EPOCH)
     if np.isnat(times).any():
         return {}
     found = _readings_of_days([fields_of(day) or "" for day in days], order)
-    return {each: dates[day_of_text] + times[clock_of_text] for each, dates in found.items()}
+    return {name: dates[day_of_text] + times[clock_of_text] for name, dates in found.items()}
 
 
-def _distinct(texts: list[str]) -> tuple[list[str], list[int]]:
-    places: dict[str, int] = {}
-    index = [places.setdefault(text, len(places)) for text in texts]
-    return list(places), index
-
-
-def _readings_of_days(days: list[str], order: str | None) -> dict[str | None, np.ndarray]:
-    if order is None and not np.isnat(dates := _parse(days, _PLAIN_FORMATS)).any():
-        return {None: dates}
-    found: dict[str | None, np.ndarray] = {}
-    for each in [order] if order else ORDERS:
-        if "year last" in found and each != "year first":
-            continue  # no month is a number
-        dates = _parse(days, (*ORDERS[each], *_PLAIN_FORMATS))
+def _readings_of_days(days: list[str], order: str | None) -> Readings:
+    """As `_readings`, for days as `fields_of` gives them."""
+    if order is None:
+        dates = _parse(days, _PLAIN_FORMATS)
         if not np.isnat(dates).any():
-            found[each] = dates
-    if len(found) > 1 and len({dates.tobytes() for dates in found.values()}) == 1:
-        return {None: found.popitem()[1]}
-    return _tell_days_from_years(found) if order is None and "year first" in found else found
+            return {None: dates}
+    found: Readings = {}
+    candidates = [order] if order else list(ORDERS)
+    for candidate in candidates:
+        if "year last" in found and candidate != "year first":
+            continue  # no month is a number
+        dates = _parse(days, (*ORDERS[candidate], *_PLAIN_FORMATS))
+        if not np.isnat(dates).any():
+            found[candidate] = dates
+    if len(found) > 1 and len({dates.tobytes() for dates in found.values()}) == 1:  # all agree
+        _, dates = found.popitem()
+        return {None: dates}
+    if order is None and "year first" in found:
+        return _tell_days_from_years(found)
+    return found
 
 
-def _tell_days_from_years(found: dict[str | None, np.ndarray]) -> dict[str | None, np.ndarray]:
+def _tell_days_from_years(found: Readings) -> Readings:
     """13/02/24 may be in 2013. But days run through a whole month, and years of two digits seldom take 28 values."""
-    likely = {each: dates for each, dates in found.items() if len(np.unique(dates - dates.astype("M8[M]"))) >= 28}
+    likely = {}
+    for order, dates in found.items():
+        days_into_month = dates - dates.astype("M8[M]")
+        if len(np.unique(days_into_month)) >= DAYS_OF_SHORTEST_MONTH:
+            likely[order] = dates
     if likely:
         return likely
     # An impossible day, as in 31/02/24, rules out the other readings. That alone must not put the year first.
@@ -137,16 +151,17 @@ def _parse(texts: list[str], formats: tuple[str, ...]) -> np.ndarray:
 
     given = np.array(texts, object)
     instants = np.full(len(texts), _NO_DATE)
-    for each in formats:
+    for pattern in formats:
         is_left = np.isnat(instants)
         if not is_left.any():
             break
-        parsed = np.asarray(pandas.to_datetime(given[is_left], format=each, errors="coerce", utc=True), "M8[us]")
-        instants[is_left] = _in_sure_century(parsed) if "%y" in each else parsed
+        parsed = np.asarray(pandas.to_datetime(given[is_left], format=pattern, errors="coerce", utc=True), "M8[us]")
+        instants[is_left] = _in_sure_century(parsed) if "%y" in pattern else parsed
     return instants
 
 
 def _in_sure_century(dates: np.ndarray) -> np.ndarray:
     """pandas reads years of two digits as 1969 to 2068, but the last of those may well be years of birth."""
     has_last_century = (dates < np.datetime64("2000")).any()
-    return np.where(dates < np.datetime64("2030" if has_last_century else "2040"), dates, _NO_DATE)
+    first_in_doubt = np.datetime64("2030" if has_last_century else "2040")
+    return np.where(dates < first_in_doubt, dates, _NO_DATE)

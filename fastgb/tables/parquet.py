@@ -1,4 +1,4 @@
-"""Parquet files as batches of labelled rows."""
+"""Parquet files as a stream of batches of labelled rows, for `Dataset.from_parquet`."""
 
 import os
 import re
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from fastgb.tables.partition_keys import LEVELS, infer_types, keys_in_path
 from fastgb.tables.text import show
 
-CELLS_A_BATCH = 2**23
-BUFFER_BYTES = 2**16  # for each column
+CELLS_A_BATCH = 2**23  # trades memory against the fixed cost of each batch
+BUFFER_BYTES = 2**16  # for each column; trades memory against the number of reads
 
 
 class File(NamedTuple):
@@ -20,10 +20,14 @@ class File(NamedTuple):
 
 
 def parquet_batches(paths: Any, beside: list[str], columns: Sequence[str] | None) -> Callable[[], Iterator[Any]]:
-    """A function that yields batches of `columns`, each followed by the columns `beside` it."""
+    """A function that begins a pass over the files. `beside` names the label and perhaps the weight.
+
+    Each batch is a tuple: an Arrow record batch of `columns` (by default all the others), then each column `beside` it.
+    """
     if columns is not None:
         columns = [columns] if isinstance(columns, str) else list(columns)
-        if both := [name for name in columns if name in beside]:
+        both = [name for name in columns if name in beside]
+        if both:
             raise ValueError(f"columns lists {show(both)}, the label or the weight. Leave it out.")
     files, key_types = _list_files(paths)
     return partial(_read_files, files, key_types, beside, columns)
@@ -32,7 +36,8 @@ def parquet_batches(paths: Any, beside: list[str], columns: Sequence[str] | None
 def _absolute(path: str | os.PathLike[str]) -> str:
     """The files are read again later, perhaps from another working directory."""
     text = os.path.expanduser(path)
-    return text if re.match(r"\w\w+:/", text) else os.path.abspath(text)
+    is_uri = re.match(r"\w\w+:/", text)  # one letter would be a Windows drive
+    return text if is_uri else os.path.abspath(text)
 
 
 def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
@@ -44,7 +49,8 @@ def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
 
     files = []
     stored_types: dict[str, Any] = {}
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    for path in listed:
         filesystem, root = fs.FileSystem.from_uri(_absolute(path))
         found = dataset.dataset(root, filesystem=filesystem)
         stored_types |= {field.name: field.type for field in found.schema}
@@ -60,7 +66,6 @@ def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
 def _read_files(
     files: list[File], key_types: dict[str, Any], beside: list[str], columns: list[str] | None
 ) -> Iterator[Any]:
-    import pyarrow
     from pyarrow import parquet
 
     for filesystem, path, keys in files:
@@ -69,14 +74,23 @@ def _read_files(
             schema = file.schema_arrow
             constants = {name: text for name, text in keys.items() if name not in schema.names}
             present = [*schema.names, *constants]
-            index = (schema.pandas_metadata or {}).get("index_columns", [])
-            chosen = [name for name in present if name not in beside + index] if columns is None else columns
-            if missing := [name for name in chosen + beside if name not in present]:
+            pandas_index = (schema.pandas_metadata or {}).get("index_columns", [])
+            chosen = [name for name in present if name not in beside + pandas_index] if columns is None else columns
+            needed = chosen + beside
+            missing = [name for name in needed if name not in present]
+            if missing:
                 raise ValueError(f"{path} has no column {show(missing)}. Its columns are {show(present)}.")
-            stored = [name for name in dict.fromkeys(chosen + beside) if name not in constants]
-            for batch in file.iter_batches(CELLS_A_BATCH // len(chosen + beside) + 1, columns=stored):
+            stored = [name for name in dict.fromkeys(needed) if name not in constants]
+            for batch in file.iter_batches(CELLS_A_BATCH // len(needed) + 1, columns=stored):
                 for name, text in constants.items():
-                    value = pyarrow.array([text], pyarrow.string())
-                    value = (value.dictionary_encode() if key_types[name] is LEVELS else value.cast(key_types[name]))[0]
-                    batch = batch.append_column(name, pyarrow.repeat(value, len(batch)))
+                    batch = batch.append_column(name, _constant_column(text, key_types[name], len(batch)))
                 yield batch.select(chosen), *map(batch.column, beside)
+
+
+def _constant_column(text: str | None, key_type: Any, n_rows: int) -> Any:
+    """The column that a folder's key stands for."""
+    import pyarrow
+
+    value = pyarrow.array([text], pyarrow.string())
+    value = value.dictionary_encode() if key_type is LEVELS else value.cast(key_type)
+    return pyarrow.repeat(value[0], n_rows)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-LEVELS = "dictionary"
+LEVELS = "dictionary"  # in place of a type, for text that must not be read as numbers
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = r"-?(0|[1-9][0-9]{0,17})"  # within an int64, and without the leading zeros of a code
 _PATTERN_OF_TYPE = {
@@ -38,8 +38,9 @@ def infer_types(keys_of_files: list[dict[str, str | None]]) -> dict[str, str]:
 
 
 def _infer_type(texts: set[str | None]) -> str:
+    present = [text for text in texts if text is not None]
     for type_name, pattern in _PATTERN_OF_TYPE.items():
-        if all(text is None or re.fullmatch(pattern, text) for text in texts):
-            is_lossy = type_name == "float64" and len({float(text) for text in texts if text}) < len(texts - {None})
+        if all(re.fullmatch(pattern, text) for text in present):
+            is_lossy = type_name == "float64" and len(set(map(float, present))) < len(present)
             return LEVELS if is_lossy else type_name  # versions such as 1.1 and 1.10
     return "string"  # dates too, which the schema finds in text

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from fastgb.tables.cells import Cells, is_null, read_cells, tidy_levels
+from fastgb.tables.cells import Cells, is_null
 from fastgb.tables.dates import look_like_dates, read_dates
+from fastgb.tables.levels import tidy_levels
+from fastgb.tables.readers import read_cells
 from fastgb.tables.sources import open_vector
-from fastgb.tables.text import parse_numbers, show, warn_of_respelled_classes
+from fastgb.tables.text import parse_numbers, show
+from fastgb.tables.text_checks import warn_of_respelled_classes
 
 
 def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
@@ -21,7 +24,7 @@ def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarr
     cells = _read(y, n_rows, "y", rows)
     if cells.values.dtype == object and not cells.categorical:
         warn_of_respelled_classes(set(cells.values.tolist()))
-    return _values(cells)
+    return _row_values(cells)
 
 
 def is_categorical(y: Any) -> bool:
@@ -31,7 +34,7 @@ def is_categorical(y: Any) -> bool:
 
 def read_numbers(values: Any, n_rows: int, name: str, rows: np.ndarray | None = None) -> np.ndarray:
     """Finite float64 numbers."""
-    numbers = _values(_read(values, n_rows, name, rows))
+    numbers = _row_values(_read(values, n_rows, name, rows))
     if len(numbers) and numbers.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be numbers, but holds {show(numbers)}. Convert it.")
     return np.require(numbers, np.float64, ["C", "A"])
@@ -46,7 +49,8 @@ def read_offset(offset: Any, n_rows: int, rows: np.ndarray | None = None) -> np.
 
 def read_keys(values: Any, n_rows: int, name: str, rows: np.ndarray | None = None) -> np.ndarray:
     """Dense int64 ranks from 0: by value, or in the order of an ordered categorical."""
-    return _rank(_read(values, n_rows, name, rows), name)[1]
+    _, ranks = _rank(_read(values, n_rows, name, rows), name)
+    return ranks
 
 
 def read_times(values: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:
@@ -59,6 +63,7 @@ def read_times(values: Any, n_rows: int, rows: np.ndarray | None = None) -> np.n
 
 
 def _rank(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and each row's rank among them, from 0."""
     cells.require_order(name)
     levels, ranks = cells.rank()
     if not cells.ordered:
@@ -67,8 +72,9 @@ def _rank(cells: Cells, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _ranks_in_time(texts: list[str]) -> np.ndarray:
-    """From 1, for sorted texts."""
-    if numbers := parse_numbers(texts):
+    """The rank in time, from 1, of each of some texts that are in alphabetical order."""
+    numbers = parse_numbers(texts)
+    if numbers:
         return Cells(np.array(numbers)).rank()[1]
     sorts_by_time = _sorts_by_time(texts)
     if look_like_dates(texts):
@@ -97,16 +103,18 @@ def _sorts_by_time(texts: list[str]) -> bool:
 
 
 def _read(values: Any, n_rows: int, name: str, rows: np.ndarray | None) -> Cells:
+    """One value for each row, none of them missing or infinite."""
     # Junk in the other rows of a list must not decide its dtype.
     column = open_vector(values, name, exact=rows is not None)
     if len(column) != n_rows:
         raise ValueError(f"{name} has {len(column)} values, but X has {n_rows} rows. Pass one value a row.")
     cells = read_cells(column, name, rows)
-    bad = ~np.isfinite(cells.values) if cells.values.dtype.kind == "f" else is_null(cells.values)
-    if count := np.count_nonzero(cells.spread(bad, True)):
-        raise ValueError(f"{name} is missing, NaN or infinite in {count} row(s). Fill in or drop those rows.")
+    is_bad = ~np.isfinite(cells.values) if cells.values.dtype.kind == "f" else is_null(cells.values)
+    n_bad = np.count_nonzero(cells.spread(is_bad, True))
+    if n_bad:
+        raise ValueError(f"{name} is missing, NaN or infinite in {n_bad} row(s). Fill in or drop those rows.")
     return cells
 
 
-def _values(cells: Cells) -> np.ndarray:
+def _row_values(cells: Cells) -> np.ndarray:
     return cells.values if cells.index is None else cells.values[cells.index]

@@ -1,7 +1,10 @@
-"""The columns that a model was fitted on, and reading any later table to match them."""
+"""The columns that a model was fitted on, and reading any later table to match them.
+
+A `Dataset` infers the schema, and the model keeps it. Each column's own reading is in `column.py`.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,16 +12,20 @@ from typing import Any
 import numpy as np
 
 from fastgb.params import MAX_COLUMNS
-from fastgb.tables.cells import read_cells
-from fastgb.tables.column import FAMILIES, Column
+from fastgb.tables.column import Column
+from fastgb.tables.kinds import FAMILIES
+from fastgb.tables.readers import read_cells
 from fastgb.tables.serialisation import column_from_parts, column_to_parts, plain_name
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.table import Columns, Table
-from fastgb.tables.text import refuse_unsplit_lines, show
+from fastgb.tables.text import show
+from fastgb.tables.text_checks import refuse_unsplit_lines
 
 
 @dataclass(frozen=True)
 class Schema:
+    """A table's columns: how many, their names if they have any, and how each is read."""
+
     n_columns: int
     _names: tuple[Hashable, ...] | None = None
     # Only the columns that are not plain numbers, by position, so that 100,000 columns cost nothing.
@@ -50,6 +57,7 @@ class Schema:
 
     @cached_property
     def categorical(self) -> tuple[int, ...]:
+        """The positions of the columns that have levels."""
         return tuple(sorted(j for j, column in self._special.items() if column.kind == "category"))
 
     @cached_property
@@ -57,7 +65,8 @@ class Schema:
         return {name: j for j, name in enumerate(self._names or ())}
 
     @cached_property
-    def _all_numbers(self) -> bool:
+    def is_all_numbers(self) -> bool:
+        """Whether a matrix of numbers can be used as it is."""
         return all(FAMILIES.get(column.kind) == "number" for column in self._special.values())
 
     def position(self, key: Any) -> int:
@@ -71,15 +80,16 @@ class Schema:
         raise ValueError(f"There is no column {key!r}. Give {names}a position from 0 to {self.n_columns - 1}.")
 
     def positions(self, keys: Any) -> set[int]:
-        return {self.position(key) for key in _as_list(keys)}
+        """As `position`, for None, one key or several."""
+        return set(map(self.position, _as_list(keys)))
 
     @classmethod
     def plain(cls, source: Source, rows: np.ndarray | None = None) -> Schema:
-        """Every column a number."""
+        """The schema in which every column is a number, once the table's shape and names are checked."""
         shape = (source.shape[0] if rows is None else len(rows), source.shape[1])
         if 0 in shape:
-            unit = "feature" if shape[1] == 0 else "sample"
-            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+            axis = "feature" if shape[1] == 0 else "sample"
+            raise ValueError(f"X has 0 {axis}(s) (shape={shape}) while a minimum of 1 is required.")
         if shape[1] > MAX_COLUMNS:
             raise ValueError(f"X has {shape[1]:,} columns, but the limit is {MAX_COLUMNS:,}. Drop the empty ones.")
         names = None if source.names is None else tuple(map(plain_name, source.names))
@@ -104,11 +114,11 @@ class Schema:
         plain = cls.plain(source, rows)
         listed = plain.positions(keys)
         if source.matrix is not None and not listed:
-            return plain, source.whole(rows)
+            return plain, source.as_table(rows)
         known = {} if earlier is None else earlier._dates_and_categories(source)
-        special, arrays, given = {}, [], list(map(source.column, range(plain.n_columns)))
+        given = list(map(source.column, range(plain.n_columns)))
 
-        def infer(j: int) -> tuple[Column, np.ndarray]:
+        def infer_column(j: int) -> tuple[Column, np.ndarray]:
             name = plain.names[j]
             cells = read_cells(given[j], f"Column {name!r}", rows)
             if j in known and j not in listed and cells.values.dtype == object:
@@ -116,9 +126,11 @@ class Schema:
                     column = replace(known[j], name=name).extended(cells)
                     return column, column.read(cells)
                 cells = replace(cells, categorical=True)
-            return Column.infer(name, cells, j in listed)
+            return Column.infer(name, cells, is_listed=j in listed)
 
-        for j, (column, array) in enumerate(map_(infer, range(plain.n_columns))):
+        special = {}
+        arrays = []
+        for j, (column, array) in enumerate(map_(infer_column, range(plain.n_columns))):
             arrays.append(array)
             if plain.n_columns == 1 and column.levels is not None and not listed:
                 refuse_unsplit_lines(column.name, column.spellings or column.levels)
@@ -128,30 +140,34 @@ class Schema:
 
     def read(self, X: Any, rows: np.ndarray | None = None) -> Table:
         """Read a table as the first was read: columns by name if both have names, and levels by value."""
-        source = open_table(X, exact=not self._all_numbers)
-        places = self._find_columns(source)
-        if source.matrix is not None and self._all_numbers:
-            return source.whole(rows)
-        pairs = zip(self.columns, places, strict=True)
-        return Columns([each.read(read_cells(source.column(j), f"Column {each.name!r}", rows)) for each, j in pairs])
+        source = open_table(X, exact=not self.is_all_numbers)
+        places = self.find_columns(source)
+        if source.matrix is not None and self.is_all_numbers:
+            return source.as_table(rows)
+        arrays = []
+        for column, j in zip(self.columns, places, strict=True):
+            cells = read_cells(source.column(j), f"Column {column.name!r}", rows)
+            arrays.append(column.read(cells))
+        return Columns(arrays)
 
     def extended(self, X: Any, rows: np.ndarray | None = None) -> Schema:
         """This schema with what only `X` has added to its columns, such as new levels."""
-        source = open_table(X, exact=not self._all_numbers)
-        places = list(self._find_columns(source))
-        special = {
-            j: column.extended(read_cells(source.column(places[j]), f"Column {column.name!r}", rows))
-            for j, column in self._special.items()
-        }
+        source = open_table(X, exact=not self.is_all_numbers)
+        places = self.find_columns(source)
+        special = {}
+        for j, column in self._special.items():
+            cells = read_cells(source.column(places[j]), f"Column {column.name!r}", rows)
+            special[j] = column.extended(cells)
         return Schema(self.n_columns, self._names, special)
 
     def _dates_and_categories(self, source: Source) -> dict[int, Column]:
         """Those columns, by their places in another table."""
-        places = list(self._find_columns(source))
+        places = self.find_columns(source)
         kinds = ("category", "date", "datetime")
         return {places[j]: column for j, column in self._special.items() if column.kind in kinds}
 
-    def _find_columns(self, source: Source) -> Iterable[int]:
+    def find_columns(self, source: Source) -> Sequence[int]:
+        """Where another table has each column: found by name if both have names, and else by position."""
         if source.names is None or self._names is None:
             if source.shape[1] != self.n_columns:
                 raise ValueError(
@@ -161,7 +177,8 @@ class Schema:
         places = {name: j for j, name in enumerate(source.names)}
         if len(places) < len(source.names):
             _refuse_duplicates(name for name in source.names if name in self._positions)
-        if missing := [name for name in self._names if name not in places]:
+        missing = [name for name in self._names if name not in places]
+        if missing:
             others = [name for name in places if name not in self._positions]
             hint = f"Add them, or rename some of {show(others)}." if others else "Add them."
             raise ValueError(f"X lacks {len(missing)} column(s) that the model was fitted on: {show(missing)}. {hint}")
@@ -171,14 +188,15 @@ class Schema:
         """How each column was read, as a pandas frame with a row for each."""
         import pandas
 
-        rows = [(each.name, each.kind, each.levels, each.ordered) for each in self.columns]
+        rows = [(column.name, column.kind, column.levels, column.ordered) for column in self.columns]
         frame = pandas.DataFrame(rows, columns=["name", "kind", "levels", "ordered"], dtype=object)
         frame.insert(2, "n_levels", [0 if levels is None else len(levels) for levels in frame["levels"]])
         return frame.astype({"ordered": bool})
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header fit for JSON, and arrays of numbers."""
-        columns, arrays = [], {}
+        columns = []
+        arrays = {}
         for j, column in self._special.items():
             header, levels = column_to_parts(column, f"levels_{j}")
             columns.append({"position": j, **header})
@@ -190,29 +208,35 @@ class Schema:
     def from_parts(cls, header: Any, arrays: dict[str, np.ndarray]) -> Schema:
         """The inverse of `to_parts`. It trusts nothing, and ignores arrays that are not its own."""
         try:
-            n_columns, names, columns = header["n_columns"], header["names"], header["columns"]
-            if type(n_columns) is not int or not 0 < n_columns <= MAX_COLUMNS or type(columns) is not list:
-                raise ValueError("it has no proper count or list of columns")
-            if names is not None:
-                if type(names) is not list or len(names) != n_columns:
-                    raise ValueError(f"it has no list of {n_columns} names")
-                names = tuple(map(plain_name, names))
-                _refuse_duplicates(names)
-            special: dict[int, Column] = {}
-            for entry in columns:
-                j = entry["position"]
-                if type(j) is not int or not 0 <= j < n_columns or j in special:
-                    raise ValueError(f"position {j!r} is repeated or out of range")
-                special[j] = column_from_parts(names[j] if names else j, entry, arrays, f"levels_{j}")
+            return cls._from_parts(header["n_columns"], header["names"], header["columns"], arrays)
         except (KeyError, TypeError, ValueError, RecursionError) as error:
             raise ValueError(f"The stored schema is damaged: {error!r}") from error
+
+    @classmethod
+    def _from_parts(cls, n_columns: Any, names: Any, columns: Any, arrays: dict[str, np.ndarray]) -> Schema:
+        if type(n_columns) is not int or not 0 < n_columns <= MAX_COLUMNS or type(columns) is not list:
+            raise ValueError("it has no proper count or list of columns")
+        if names is not None:
+            if type(names) is not list or len(names) != n_columns:
+                raise ValueError(f"it has no list of {n_columns} names")
+            names = tuple(map(plain_name, names))
+            _refuse_duplicates(names)
+        special: dict[int, Column] = {}
+        for entry in columns:
+            j = entry["position"]
+            if type(j) is not int or not 0 <= j < n_columns or j in special:
+                raise ValueError(f"position {j!r} is repeated or out of range")
+            special[j] = column_from_parts(names[j] if names else j, entry, arrays, f"levels_{j}")
         return cls(n_columns, names, special)
 
 
 def _as_list(keys: Any) -> list[Any]:
-    return [] if keys is None else [keys] if np.isscalar(keys) else list(keys)
+    if keys is None:
+        return []
+    return [keys] if np.isscalar(keys) else list(keys)
 
 
 def _refuse_duplicates(names: Iterable[Hashable]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise ValueError(f"More than one column is named {show(repeated)}. Give each a name of its own.")

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import is_null
-from fastgb.tables.column import FAMILIES, Column
+from fastgb.tables.column import Column
 from fastgb.tables.dates import ORDERS
+from fastgb.tables.kinds import FAMILIES
 from fastgb.tables.text import tidy
 
-Parts = tuple[dict[str, Any], dict[str, np.ndarray]]
+Parts = tuple[dict[str, Any], dict[str, np.ndarray]]  # a header fit for JSON, and arrays by name
 _DTYPE = re.compile(r"bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[([YMWDhms]|[mun]s)\]")
 
 
@@ -45,18 +46,27 @@ def values_from_parts(header: Any, arrays: dict[str, np.ndarray], key: str) -> n
     """The inverse of `values_to_parts`. Anything inconsistent is a ValueError."""
     name = header.get("dtype") if isinstance(header, dict) else None
     if name == "text":
-        data, offsets = _get(arrays, key, np.uint8).tobytes(), _get(arrays, f"{key}_offsets", np.int64)
-        if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(data) or (offsets[1:] < offsets[:-1]).any():
-            raise ValueError(f"The offsets of {key!r} do not fit its text.")
-        return np.array([data[a:b].decode(errors="surrogatepass") for a, b in pairwise(offsets.tolist())], object)
+        return _texts_from_parts(arrays, key)
     if not isinstance(name, str) or not _DTYPE.fullmatch(name):
         raise ValueError(f"{key!r} has the unknown dtype {name!r}.")
     return _get(arrays, key, _stored_as(np.dtype(name))).astype(name)
 
 
+def _texts_from_parts(arrays: dict[str, np.ndarray], key: str) -> np.ndarray:
+    data = _get(arrays, key, np.uint8).tobytes()
+    offsets = _get(arrays, f"{key}_offsets", np.int64)
+    if not len(offsets) or offsets[0] != 0 or offsets[-1] != len(data) or (offsets[1:] < offsets[:-1]).any():
+        raise ValueError(f"The offsets of {key!r} do not fit its text.")
+    texts = [data[first:end].decode(errors="surrogatepass") for first, end in pairwise(offsets.tolist())]
+    return np.array(texts, object)
+
+
 def column_to_parts(column: Column, key: str) -> Parts:
-    levels, arrays = (None, {}) if column.levels is None else values_to_parts(column.levels, key)
-    header = {"kind": column.kind, "levels": levels, "ordered": column.ordered, "empty": column.empty}
+    """Store all of a column but its name, in arrays whose names start with `key`."""
+    header: dict[str, Any] = {"kind": column.kind, "levels": None, "ordered": column.ordered, "empty": column.empty}
+    arrays: dict[str, np.ndarray] = {}
+    if column.levels is not None:
+        header["levels"], arrays = values_to_parts(column.levels, key)
     if column.spellings:
         header["spellings"], more = values_to_parts(np.array(column.spellings, object), f"{key}_spellings")
         arrays |= more
@@ -68,21 +78,25 @@ def column_to_parts(column: Column, key: str) -> Parts:
 
 
 def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray], key: str) -> Column:
-    kind, ordered, empty = header["kind"], header["ordered"], header["empty"]
+    """The inverse of `column_to_parts`. It trusts nothing."""
+    kind = header["kind"]
+    ordered = header["ordered"]
+    empty = header["empty"]
     if kind == "category":
         levels = values_from_parts(header["levels"], arrays, key)
         rising = np.sort(levels) if ordered else levels
-        valid = not is_null(levels).any() and (rising[:-1] < rising[1:]).all() and empty == (len(levels) == 0)
+        is_valid = not is_null(levels).any() and (rising[:-1] < rising[1:]).all() and empty == (len(levels) == 0)
     else:
         levels = None
-        valid = kind in FAMILIES and header["levels"] is None and not ordered
-    if not valid or type(ordered) is not bool or type(empty) is not bool:
+        is_valid = kind in FAMILIES and header["levels"] is None and not ordered
+    if not is_valid or type(ordered) is not bool or type(empty) is not bool:
         raise ValueError(f"the kind, flags and levels of column {name!r} do not agree")
     spellings = _spellings(header, arrays, key, levels) if "spellings" in header else ()
     date_order = header.get("date_order")
     if "date_order" in header and date_order not in ORDERS:
         raise ValueError(f"the order of the dates of column {name!r} is unknown")
-    return Column(name, kind, levels, ordered, empty, spellings, header.get("is_verbatim") is True, date_order)
+    is_verbatim = header.get("is_verbatim") is True
+    return Column(name, kind, levels, ordered, empty, spellings, is_verbatim, date_order)
 
 
 def _spellings(header: Any, arrays: dict[str, np.ndarray], key: str, levels: np.ndarray | None) -> tuple[str, ...]:

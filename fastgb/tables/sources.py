@@ -1,4 +1,7 @@
-"""A user's table, opened: its shape, its names and a way to reach each column."""
+"""A user's table, opened: its shape, its names and a way to reach each column.
+
+Opening reads no cell of a frame or an array. `Schema` then reads the columns that it needs through `readers/`.
+"""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -8,37 +11,47 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgb.tables.alignment import refuse_misaligned
-from fastgb.tables.cells import as_array
 from fastgb.tables.table import Matrix, Sparse, Table, as_floats
 
 
 class Source(NamedTuple):
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # rows, columns
     names: list[Any] | None
     column: Callable[[int], Any]  # gives something that `read_cells` takes
     matrix: Any = None  # the whole, if it is a dense or sparse matrix of numbers
 
-    def whole(self, rows: np.ndarray | None) -> Table:
-        """`matrix` as a table."""
-        matrix = self.matrix
-        if isinstance(matrix, np.ndarray):
-            matrix = matrix if rows is None else matrix[rows]
-            values = as_floats(np.asarray(matrix))
-            return Matrix(np.where(matrix.mask, np.nan, values) if hasattr(matrix, "mask") else values)
-        from scipy.sparse import csr_array
+    @property
+    def is_sparse(self) -> bool:
+        return self.matrix is not None and not isinstance(self.matrix, np.ndarray)
 
-        if matrix.dtype == bool:  # its duplicates add up to True, so it must lose them before it becomes floats
-            matrix = matrix.tocsr(copy=True)
-            matrix.sum_duplicates()
-        if matrix.format == "coo":  # converting sums the duplicates, which could overflow a small integer
-            matrix = type(matrix)((as_floats(matrix.data), matrix.coords), shape=matrix.shape)
-        matrix = matrix.tocsr()
-        matrix = csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
-        matrix = matrix if rows is None else matrix[rows]
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
-        return Sparse(matrix)
+    def as_table(self, rows: np.ndarray | None) -> Table:
+        """The `rows` of `matrix`, or all of them, as floats."""
+        if not isinstance(self.matrix, np.ndarray):
+            return Sparse(_canonical_csr(self.matrix, rows))
+        matrix: Any = self.matrix if rows is None else self.matrix[rows]
+        values = as_floats(np.asarray(matrix))
+        if hasattr(matrix, "mask"):
+            values = np.where(matrix.mask, np.nan, values)
+        return Matrix(values)
+
+
+def _canonical_csr(matrix: Any, rows: np.ndarray | None) -> Any:
+    """Floats, with sorted indices and no duplicates. The user's matrix is left as it is."""
+    from scipy.sparse import csr_array
+
+    if matrix.dtype == bool:  # its duplicates add up to True, so it must lose them before it becomes floats
+        matrix = matrix.tocsr(copy=True)
+        matrix.sum_duplicates()
+    if matrix.format == "coo":  # converting sums the duplicates, which could overflow a small integer
+        matrix = type(matrix)((as_floats(matrix.data), matrix.coords), shape=matrix.shape)
+    matrix = matrix.tocsr()
+    matrix = csr_array((as_floats(matrix.data), matrix.indices, matrix.indptr), shape=matrix.shape)
+    if rows is not None:
+        matrix = matrix[rows]
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def count_rows(X: Any) -> int:
@@ -46,13 +59,20 @@ def count_rows(X: Any) -> int:
 
 
 def open_table(X: Any, exact: bool = False) -> Source:
-    """`exact`: some columns are levels, so the integers of a list must not be rounded to floats."""
+    """Open a frame, a dict of columns, an array, a list of rows or a sparse matrix.
+
+    `exact`: some columns are levels, so the integers of a list must not be rounded to floats.
+    """
     if isinstance(X, Source):
         return X
-    if not isinstance(X, np.ndarray) and (frame := open_frame(X)):
-        return frame
-    sparse = (scipy := sys.modules.get("scipy.sparse")) and not isinstance(X, np.ndarray) and scipy.issparse(X)
-    array: Any = X if sparse else as_array(X, exact)
+    is_sparse = False
+    if not isinstance(X, np.ndarray):
+        frame = open_frame(X)
+        if frame:
+            return frame
+        scipy = sys.modules.get("scipy.sparse")
+        is_sparse = scipy is not None and scipy.issparse(X)
+    array: Any = X if is_sparse else as_array(X, exact)
     if array.dtype.names and array.ndim == 1:
         return _from_mapping({name: array[name] for name in array.dtype.names})
     if array.ndim == 0:
@@ -64,19 +84,21 @@ def open_table(X: Any, exact: bool = False) -> Source:
         )
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: X has dtype {array.dtype}. Pass its real part.")
-    if sparse:
+    if is_sparse:
         return Source(array.shape, None, _refuse_sparse_column, array)
     if isinstance(array, np.matrix):  # whose columns are 2-D
         array = np.asarray(array)
-    return Source(array.shape, None, partial(_column_of, array), array if array.dtype.kind in "biuf" else None)
+    matrix = array if array.dtype.kind in "biuf" else None
+    return Source(array.shape, None, partial(_column_of, array), matrix)
 
 
 def open_frame(X: Any) -> Source | None:
-    """Open a table that has column names. A library that was never imported cannot have made it."""
-    pandas, arrow = sys.modules.get("pandas"), sys.modules.get("pyarrow")
+    """Open a table that has column names, or return None. A library that was never imported cannot have made it."""
+    pandas = sys.modules.get("pandas")
     if pandas and isinstance(X, pandas.DataFrame):
         # The private way skips building a Series: 1 microsecond a column instead of 20.
         return Source(X.shape, X.columns.tolist(), getattr(X, "_get_column_array", lambda j: X.iloc[:, j]))
+    arrow = sys.modules.get("pyarrow")
     if arrow and isinstance(X, arrow.Table | arrow.RecordBatch):
         return Source(X.shape, X.column_names, X.column)
     if isinstance(X, Mapping) and not hasattr(X, "tocsr"):  # SciPy's DOK matrix is a dict too
@@ -94,18 +116,52 @@ def open_frame(X: Any) -> Source | None:
 
 def open_vector(values: Any, what: str, exact: bool = False) -> Any:
     """A list, array, series, one-column frame or column vector, as something that `read_cells` takes."""
-    if not isinstance(values, np.ndarray) and (frame := open_frame(values)):
+    frame = None if isinstance(values, np.ndarray) else open_frame(values)
+    if frame:
         if frame.shape[1] == 1:
             return frame.column(0)
         shape = frame.shape
     elif hasattr(values, "to_numpy") and (hasattr(values, "isna") or hasattr(values, "is_null")):
-        return values
+        return values  # a series of pandas, Arrow or polars
     else:
         array = as_array(values, exact)
         shape = array.shape
         if array.ndim == 1 or shape[1:] == (1,):
             return (np.asarray(array) if isinstance(array, np.matrix) else array).reshape(-1)
     raise ValueError(f"{what} should be a 1d array with one value a row, not {type(values).__name__} of shape {shape}.")
+
+
+def as_frame_if_dict(X: Any) -> Any:
+    """A pandas frame of a dict's columns, paired by position. Any other table comes back as it is.
+
+    It is for other libraries, which would take a dict's length for its number of rows.
+    """
+    if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # SciPy's DOK matrix is a dict too
+        return X
+    import pandas
+
+    source = open_table(X)
+    columns = {}
+    for j, name in enumerate(X):
+        column = source.column(j)
+        columns[name] = column.array if isinstance(column, pandas.Series) else np.asarray(column)
+    return pandas.DataFrame(columns, copy=False)
+
+
+def as_array(data: Any, exact: bool = False) -> np.ndarray:
+    """Like `np.asanyarray`, but a list's numbers never become text, nor (if `exact`) its integers floats."""
+    if not isinstance(data, list | tuple):
+        return np.asanyarray(data)
+    try:
+        array = np.asarray(data, object if exact or _starts_with_text(data) else None)
+    except ValueError:  # ragged
+        return np.asarray(data, object)
+    return np.asarray(data, object) if array.dtype.kind in "SU" else array
+
+
+def _starts_with_text(data: Any) -> bool:
+    """Spares most lists of text a detour through an array as wide as their longest cell."""
+    return isinstance(data, str) or (isinstance(data, list | tuple) and any(map(_starts_with_text, data[:1])))
 
 
 def _from_mapping(X: Mapping[Any, Any]) -> Source:

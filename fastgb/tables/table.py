@@ -8,22 +8,26 @@ from typing import Any
 
 import numpy as np
 
-_FEW_CELLS = 2**22  # not worth a pass for each column
-_CELLS_A_STEP = 2**24  # Ctrl-C is heard between the steps of a conversion
+_FEW_CELLS = 2**22  # a stream this small is kept whole, which spares a pass for each column
+_CELLS_AT_ONCE = 2**24  # a larger array is converted in parts, between which Ctrl-C is heard
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:
     """Native aligned floats: float32 if that is exact for the dtype, and no copy if they already are."""
-    dtype = np.float32 if values.itemsize <= (4 if values.dtype.kind == "f" else 2) else np.float64
-    if values.size <= _CELLS_A_STEP or values.dtype == dtype:
+    fits_float32 = values.itemsize <= 2 or (values.itemsize == 4 and values.dtype.kind == "f")
+    dtype = np.float32 if fits_float32 else np.float64
+    if values.size <= _CELLS_AT_ONCE or values.dtype == dtype:
         return values.astype(dtype, copy=not values.flags.aligned)
-    out, step = np.empty_like(values, dtype), max(1, len(values) * _CELLS_A_STEP // values.size)
+    out = np.empty_like(values, dtype)
+    step = max(1, len(values) * _CELLS_AT_ONCE // values.size)
     for first in range(0, len(values), step):
         out[first : first + step] = values[first : first + step]
     return out
 
 
 class Table(ABC):
+    """`[row][column]`, as numbers: what `Schema` gives to binning and to prediction."""
+
     n_rows: int
     n_columns: int
 
@@ -36,14 +40,15 @@ class Table(ABC):
         """Some of the rows, as a table of the same kind."""
 
     def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
+        """Several columns at once, which costs a stream only one pass."""
         return list(map(self.column, positions))
 
     def pieces(self) -> Iterator[tuple[slice, Table]]:
-        """Runs of rows, each as a table that is in memory."""
+        """Each batch: its range of rows, and a table of them that is in memory. Only a stream has several."""
         yield slice(0, self.n_rows), self
 
     def map(self, function: Callable[..., np.ndarray], **by_row: np.ndarray | None) -> np.ndarray:
-        """Join the results of `function(piece, **by_row)`, which has a row for each row. `by_row` is cut alike."""
+        """Join the results of `function(batch, **by_row)`, which has a row for each row. `by_row` is cut alike."""
         return function(self, **by_row)
 
 
@@ -66,7 +71,8 @@ class Columns(Table):
 
     def __init__(self, arrays: list[np.ndarray]) -> None:
         self.arrays = arrays
-        self.n_rows, self.n_columns = len(arrays[0]), len(arrays)
+        self.n_rows = len(arrays[0])
+        self.n_columns = len(arrays)
 
     def column(self, j: int) -> np.ndarray:
         return self.arrays[j]
@@ -95,9 +101,9 @@ class Sparse(Table):
 
 @dataclass(eq=False)
 class Streamed(Table):
-    """Rows that are read anew, piece by piece, at each use. Columns that are asked for whole are kept."""
+    """Rows that are read anew, batch by batch, at each use. Columns that are asked for whole are kept."""
 
-    read: Callable[[], Iterator[Table]]
+    read: Callable[[], Iterator[Table]]  # begins a pass
     n_rows: int
     n_columns: int
     is_sparse: bool
@@ -114,16 +120,18 @@ class Streamed(Table):
 
     def map(self, function: Callable[..., np.ndarray], **by_row: np.ndarray | None) -> np.ndarray:
         out = np.empty(0)
-        for rows, piece in self.pieces():
-            result = function(piece, **{name: None if each is None else each[rows] for name, each in by_row.items()})
-            if not rows.start:
+        for rows, batch in self.pieces():
+            arguments = {name: None if values is None else values[rows] for name, values in by_row.items()}
+            result = function(batch, **arguments)
+            if rows.start == 0:
                 out = np.empty((self.n_rows, *result.shape[1:]), result.dtype)
             out[rows] = result
         return out
 
     def columns(self, positions: Iterable[int]) -> list[np.ndarray]:
         positions = list(positions)
-        if wanted := {j: list[np.ndarray]() for j in positions if j not in self._kept}:
+        wanted: dict[int, list[np.ndarray]] = {j: [] for j in positions if j not in self._kept}
+        if wanted:
             for table in self.read():
                 for j, parts in wanted.items():
                     parts.append(table.column(j).copy())
@@ -133,19 +141,24 @@ class Streamed(Table):
 
     def column(self, j: int) -> np.ndarray:
         if j not in self._kept:
-            is_small = self.n_rows * self.n_columns <= _FEW_CELLS and not self.is_sparse
-            self.columns(range(self.n_columns) if is_small else self.together if j in self.together else [j])
+            self.columns(self._fetched_with(j))
         return self._kept[j]
 
+    def _fetched_with(self, j: int) -> Iterable[int]:
+        """The columns to keep from the pass that column `j` needs."""
+        if self.n_rows * self.n_columns <= _FEW_CELLS and not self.is_sparse:
+            return range(self.n_columns)
+        return self.together if j in self.together else [j]
+
     def take(self, rows: np.ndarray | slice) -> Streamed:
-        """`rows` must never fall."""
+        """`rows` must be in rising order, and may repeat."""
         rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
         if len(rows) == self.n_rows and (rows[1:] > rows[:-1]).all():
             return self
-        return replace(self, read=partial(self._among, rows), n_rows=len(rows))
+        return replace(self, read=partial(self._read_rows, rows), n_rows=len(rows))
 
-    def _among(self, rows: np.ndarray) -> Iterator[Table]:
-        for run, table in self.pieces():
-            first, end = np.searchsorted(rows, [run.start, run.stop])
+    def _read_rows(self, rows: np.ndarray) -> Iterator[Table]:
+        for batch_rows, table in self.pieces():
+            first, end = np.searchsorted(rows, [batch_rows.start, batch_rows.stop])
             if end > first:
-                yield table.take(rows[first:end] - run.start)
+                yield table.take(rows[first:end] - batch_rows.start)

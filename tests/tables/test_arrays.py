@@ -40,9 +40,9 @@ def test_other_dtypes_become_the_narrowest_exact_float(given, read):
     assert_array_equal(values, X.astype(given))
 
 
-@pytest.mark.parametrize("cells_a_step", [1, 7, 20])
-def test_large_arrays_are_converted_in_steps(monkeypatch, cells_a_step):
-    monkeypatch.setattr("fastgb.tables.table._CELLS_A_STEP", cells_a_step)
+@pytest.mark.parametrize("cells_at_once", [1, 7, 20])
+def test_large_arrays_are_converted_in_parts(monkeypatch, cells_at_once):
+    monkeypatch.setattr("fastgb.tables.table._CELLS_AT_ONCE", cells_at_once)
     X = np.arange(33).reshape(11, 3)
     assert_array_equal(Schema.infer(X)[1].values, X.astype(float), strict=True)
 

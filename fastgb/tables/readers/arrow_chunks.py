@@ -20,8 +20,8 @@ def join_chunks(column: Any, arrow: Any) -> tuple[Any, bool]:
     if isinstance(entries, arrow.ExtensionArray):  # such as UUIDs, which Arrow cannot hash
         entries = entries.storage
     coded = entries.dictionary_encode()
-    first = len(longest)
-    n_longest = len(coded.indices[:first].drop_null().unique())
+    n_longest = len(coded.indices[: len(longest)].drop_null().unique())
+    first = len(longest)  # where the next chunk's dictionary starts among the entries
     indices = []
     has_one_order = True
     for chunk in chunks:
@@ -34,5 +34,6 @@ def join_chunks(column: Any, arrow: Any) -> tuple[Any, bool]:
 
 
 def _rise_below(places: Any, limit: int) -> bool:
+    """Whether a chunk's levels keep the joint order, and are all among the first `limit`."""
     distinct = places.drop_null().unique().to_numpy()
     return bool((np.diff(distinct, append=limit) > 0).all())

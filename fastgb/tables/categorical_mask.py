@@ -12,7 +12,7 @@ from fastgb.tables.sources import open_table
 
 
 def _is_mask(listed: list[Any] | None) -> bool:
-    return {type(each) for each in listed or ()} == {bool}
+    return {type(value) for value in listed or ()} == {bool}
 
 
 def unmasked(listed: list[Any] | None, names: Sequence[Hashable]) -> list[Any] | None:
@@ -32,4 +32,5 @@ def unmasked_for(listed: list[Any] | None, X: Any) -> list[Any] | None:
     if not _is_mask(listed):
         return listed
     source = open_table(X)
-    return unmasked(listed, range(source.shape[1]) if source.names is None else list(map(plain_name, source.names)))
+    names = range(source.shape[1]) if source.names is None else list(map(plain_name, source.names))
+    return unmasked(listed, names)
