@@ -2,6 +2,7 @@
 
 The columns' own effects are taken off the labels. A combination then earns its place if the residuals of rows that
 share one of its levels agree more than chance allows. Rows of one turn agree anyway, so they count as one.
+`level_learner.py` calls `find_combinations` with a sample of the training rows.
 """
 
 import heapq
@@ -22,112 +23,159 @@ from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array, Doubles, Ints, Struct
 from fastgb.runtime.thread_pool import ThreadPool
 
-MAX_KEPT = 16
+type Combined = tuple[int, ...]  # the columns of a combination
+
+# The budget. Each limit trades time against the signals that are missed.
+MAX_KEPT = 16  # combinations of two columns; half as many for each further column
 SEARCH_BITS = 18  # of the number of rows searched
 MAX_VISITS = 2**26  # rows times candidates, for each size of combination
-MAX_CANDIDATES = 8192
+MAX_CANDIDATES = 8192  # of two columns
 MAX_BLIND_CANDIDATES = 512  # of three columns or more that extend nothing found
+MAX_TARGETS = 4  # the targets of more classes are added together
+
+# What a combination must show. It must explain a share of the residuals, which is larger if its levels are few, since
+# trees find weak signals in few levels by themselves.
 FEW_LEVELS = 255
-LEAST_SHARES = 0.01, 0.004  # of the residuals, with few levels or many: trees find weak signals in few by themselves
-SHRINKAGE = 4.0  # in rows
+LEAST_SHARE_IF_FEW = 0.01
+LEAST_SHARE_IF_MANY = 0.004
+FEWEST_TRIES = 20  # a gain must beat the luckiest of so many candidates, even if there are fewer
+LEAST_VARIANCE = 1e-18  # so that rounding errors are no evidence
+
+SHRINKAGE = 4.0  # in rows; it makes small levels count for less
 FOUND_SHRINKAGE = 50.0  # a combination explains its rare levels only in part, which leaves room for its like
 
+# The sums that each level has of its residuals, side by side.
+_COUNT = 0
+_SUM = 1
+_SQUARES = 2
+_FOURTH_POWERS = 3
+_N_SUMS = 4
 
-class _Evidence(Struct):
-    levels: Ints
-    residuals: Doubles
-    sums: Doubles  # [level][count, sum, sum of squares, sum of fourth powers]
+
+class _Agreement(Struct):
+    levels: Ints  # [row]
+    residuals: Doubles  # [row]
+    sums: Doubles  # [level][count, sum, sum of squares, sum of fourth powers]; zeros at first
     gain: float = 0.0
     variance: float = 0.0
 
 
 @kernel
-def _weigh_evidence(job: _Evidence) -> None:
-    """`gain` sums the products of distinct rows' residuals within levels; by chance alone its mean is 0."""
-    sums = job.sums
-    for row in range(len(job.levels)):
-        at, residual = 4 * job.levels[row], job.residuals[row]
-        sums[at] += 1
-        sums[at + 1] += residual
-        sums[at + 2] += residual * residual
-        sums[at + 3] += residual * residual * residual * residual
-    for at in range(0, len(sums), 4):
-        weight = 1 / (sums[at] + SHRINKAGE)
-        job.gain += (sums[at + 1] * sums[at + 1] - sums[at + 2]) * weight
-        job.variance += 2 * (sums[at + 2] * sums[at + 2] - sums[at + 3]) * weight * weight
+def _measure_agreement(agreement: _Agreement) -> None:
+    """Set `gain` to a weighted sum of the products of distinct rows' residuals within levels.
+
+    By chance alone its mean is 0, and its variance is what `variance` is set to.
+    """
+    sums = agreement.sums
+    for row in range(len(agreement.levels)):
+        place = _N_SUMS * agreement.levels[row]
+        residual = agreement.residuals[row]
+        sums[place + _COUNT] += 1
+        sums[place + _SUM] += residual
+        sums[place + _SQUARES] += residual * residual
+        sums[place + _FOURTH_POWERS] += residual * residual * residual * residual
+    for place in range(0, len(sums), _N_SUMS):
+        weight = 1 / (sums[place + _COUNT] + SHRINKAGE)
+        total = sums[place + _SUM]
+        squares = sums[place + _SQUARES]
+        agreement.gain += (total * total - squares) * weight
+        agreement.variance += 2 * (squares * squares - sums[place + _FOURTH_POWERS]) * weight * weight
 
 
-class _Effects(Struct):
+class _AdditiveModel(Struct):
     levels: Annotated[Array, np.int32, 2]  # [row][column], numbered through all the columns
-    effects: Doubles
-    counts: Doubles
-    residuals: Doubles
+    effects: Doubles  # [level]; zeros at first
+    counts: Doubles  # [level]: the rows seen so far, on top of those that the prior is worth
+    residuals: Doubles  # [row]
 
 
 @kernel
-def _subtract_effects(job: _Effects) -> None:
-    """Predict each row from those before it. Residuals of a fit to all rows would disagree within each level."""
-    for row in range(len(job.levels)):
-        levels, residual, doubt = job.levels[row], job.residuals[row], 1.0
+def _subtract_effects(model: _AdditiveModel) -> None:
+    """Take the effects of each row's levels off its residual, and then learn from it.
+
+    So each row is predicted from those before it. Residuals of a fit to all rows would disagree within each level.
+    """
+    for row in range(len(model.levels)):
+        levels = model.levels[row]
+        residual = model.residuals[row]
+        variance = 1.0  # of the residual, relative to the noise: each effect adds its own uncertainty
         for column in range(len(levels)):
-            residual -= job.effects[levels[column]]
-            doubt += 1 / job.counts[levels[column]]
-        job.residuals[row] = residual
+            residual -= model.effects[levels[column]]
+            variance += 1 / model.counts[levels[column]]
+        model.residuals[row] = residual
         for column in range(len(levels)):
-            job.effects[levels[column]] += residual / (doubt * job.counts[levels[column]])
-            job.counts[levels[column]] += 1
+            model.effects[levels[column]] += residual / (variance * model.counts[levels[column]])
+            model.counts[levels[column]] += 1
 
 
 class _Search:
+    """The residuals of the searched rows, which shrink with each combination that is found."""
+
     def __init__(
         self, levels: dict[int, Array], targets: list[Array], turns: Array | None, threads: ThreadPool
     ) -> None:
-        self.turns = turns
-        self.levels: dict[tuple[int, ...], Array] = {(column,): codes for column, codes in levels.items()}
-        self.residuals, self.threads = [target / (np.abs(target).max() or 1) for target in targets], threads
-        self.explain(list(levels.values()), float(len(levels)))
-        self.unexplained = sum(exact_sum(each * each) for each in self.residuals)
+        self._turns = turns
+        self._threads = threads
+        # Of each column, and later of each combination that is found.
+        self._levels: dict[Combined, Array] = {(column,): codes for column, codes in levels.items()}
+        self._residuals = [target / (np.abs(target).max() or 1) for target in targets]
+        self._explain(list(levels.values()), prior_rows=float(len(levels)))
+        self._unexplained = sum(exact_sum(residuals * residuals) for residuals in self._residuals)
 
-    def explain(self, columns: list[Array], prior_rows: float) -> None:
-        starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in columns)], dtype=np.int32)
-        levels = np.column_stack(columns) + starts[:-1]
-        for residuals in self.residuals:
-            counts = np.full(starts[-1], prior_rows)
-            _subtract_effects(_Effects(levels=levels, effects=0 * counts, counts=counts, residuals=residuals))
+    def best_of(self, candidates: list[Combined]) -> Iterator[Combined]:
+        """Yield the candidates that earn their place, best first.
 
-    def number(self, columns: tuple[int, ...]) -> Array:
-        base = self.levels[columns[:-1]] if columns[:-1] in self.levels else self.number(columns[:-1])
-        return CombinationIndex(base, self.levels[columns[-1:]]).numbers
-
-    def gain(self, columns: tuple[int, ...], least_evidence: float) -> float:
-        """0 without enough evidence, in standard deviations."""
-        levels, gain, variance = self.number(columns), 0.0, 0.0
-        by_target = self.residuals
-        if self.turns is not None:
-            levels, by_target = merge_turns(levels, self.turns, by_target)
-        for residuals in by_target:
-            job = _Evidence(levels=levels, residuals=residuals, sums=np.zeros(4 * (int(levels.max()) + 1)))
-            _weigh_evidence(job)
-            gain, variance = gain + job.gain, variance + job.variance
-        least = LEAST_SHARES[int(levels.max() >= FEW_LEVELS)] * self.unexplained
-        return gain if gain > max(least_evidence * math.sqrt(max(variance, 1e-18)), least) else 0.0
-
-    def best_of(self, candidates: list[tuple[int, ...]]) -> Iterator[tuple[int, ...]]:
-        """Each one found takes its effect off the residuals, so a gain is looked at again before it wins."""
-        gain_of = partial(
-            self.gain, least_evidence=math.sqrt(2 * math.log(max(len(candidates), 20)))
-        )  # the most by luck
-        gains = self.threads.map(gain_of, candidates)
-        queue = sorted((-gain, columns) for gain, columns in zip(gains, candidates, strict=True) if gain)
-        while queue:
-            columns = heapq.heappop(queue)[1]
+        Each one found takes its effect off the residuals, so a gain is looked at again before it wins.
+        """
+        most_by_luck = math.sqrt(2 * math.log(max(len(candidates), FEWEST_TRIES)))
+        gain_of = partial(self._gain, least_evidence=most_by_luck)
+        gains = self._threads.map(gain_of, candidates)
+        heap = sorted((-gain, columns) for gain, columns in zip(gains, candidates, strict=True) if gain)
+        while heap:
+            _, columns = heapq.heappop(heap)
             gain = gain_of(columns)
-            if gain and queue and gain < -queue[0][0]:
-                heapq.heappush(queue, (-gain, columns))
-            elif gain:
-                self.levels[columns] = self.number(columns)
-                self.explain([self.levels[columns]], FOUND_SHRINKAGE)
-                yield columns
+            if not gain:
+                continue
+            if heap and gain < -heap[0][0]:  # another may now be better
+                heapq.heappush(heap, (-gain, columns))
+                continue
+            self._levels[columns] = self._combined_levels(columns)
+            self._explain([self._levels[columns]], FOUND_SHRINKAGE)
+            yield columns
+
+    def _explain(self, columns: list[Array], prior_rows: float) -> None:
+        """Take the effects of the levels [column][row] off the residuals."""
+        sizes = [int(codes.max()) + 1 for codes in columns]
+        starts = np.cumsum([0, *sizes], dtype=np.int32)
+        levels = np.column_stack(columns) + starts[:-1]
+        for residuals in self._residuals:
+            effects = np.zeros(starts[-1])
+            counts = np.full(starts[-1], prior_rows)
+            _subtract_effects(_AdditiveModel(levels=levels, effects=effects, counts=counts, residuals=residuals))
+
+    def _combined_levels(self, columns: Combined) -> Array:
+        """[row]: its level in the combination."""
+        base = columns[:-1]
+        base_levels = self._levels[base] if base in self._levels else self._combined_levels(base)
+        return CombinationIndex(base_levels, self._levels[columns[-1:]]).numbers
+
+    def _gain(self, columns: Combined, least_evidence: float) -> float:
+        """What the combination explains; 0 if that is too little, or under `least_evidence` standard deviations."""
+        levels = self._combined_levels(columns)
+        by_target = self._residuals
+        if self._turns is not None:
+            levels, by_target = merge_turns(levels, self._turns, by_target)
+        n_levels = int(levels.max()) + 1
+        gain = 0.0
+        variance = 0.0
+        for residuals in by_target:
+            agreement = _Agreement(levels=levels, residuals=residuals, sums=np.zeros(_N_SUMS * n_levels))
+            _measure_agreement(agreement)
+            gain += agreement.gain
+            variance += agreement.variance
+        least_share = LEAST_SHARE_IF_FEW if n_levels <= FEW_LEVELS else LEAST_SHARE_IF_MANY
+        least_gain = max(least_evidence * math.sqrt(max(variance, LEAST_VARIANCE)), least_share * self._unexplained)
+        return gain if gain > least_gain else 0.0
 
 
 def find_combinations(
@@ -135,29 +183,62 @@ def find_combinations(
     surpluses: list[Array],
     turns: Array | None,
     max_size: int,
-    allows: Callable[..., bool],
+    allows: Callable[[Combined], bool],
     threads: ThreadPool,
-) -> list[tuple[int, ...]]:
-    """Tuples of columns, from the arrays of a `TurnSample`. One of three or more is an earlier one and a column."""
-    levels = {column: codes for column, codes in levels.items() if codes.min() < codes.max()}
-    # Of very many columns, neighbours are paired first.
-    columns = list(levels)
-    pairs = ((a, b) for gap in range(1, len(columns)) for a, b in zip(columns, columns[gap:], strict=False))
-    candidates: list[tuple[int, ...]] = list(itertools.islice(filter(allows, pairs), MAX_CANDIDATES))
+) -> list[Combined]:
+    """The combinations of up to `max_size` columns. One of three or more is an earlier one and a further column.
+
+    `levels` [row] by column, `surpluses` [target][row] and `turns` [row] come from a `TurnSample`. `allows` says
+    whether the constraints let some columns interact.
+    """
+    columns = [column for column, codes in levels.items() if codes.min() < codes.max()]
+    candidates = list(itertools.islice(filter(allows, _two_at_a_time(columns)), MAX_CANDIDATES))
     if not candidates:
         return []
-    rows = sample_rows(len(surpluses[0]), min(SEARCH_BITS, (MAX_VISITS // len(candidates)).bit_length() - 1))
-    rows = rows[np.argsort(random_words(rows, 0))]
-    # Many classes are folded into a few targets.
-    folded = [np.sum([each[rows] for each in surpluses[first::4]], axis=0) for first in range(min(4, len(surpluses)))]
-    sampled = {column: codes[rows] for column, codes in levels.items()}
-    search = _Search(sampled, folded, None if turns is None else turns[rows], threads)
-    found: list[tuple[int, ...]] = []
+    rows = _searched_rows(len(surpluses[0]), len(candidates))
+    search = _Search(
+        levels={column: levels[column][rows] for column in columns},
+        targets=_few_targets(surpluses, rows),
+        turns=None if turns is None else turns[rows],
+        threads=threads,
+    )
+    found: list[Combined] = []
     for size in range(2, max_size + 1):
-        newest = list(itertools.islice(search.best_of(candidates), max(1, MAX_KEPT >> size - 2)))
-        found += [each[:end] for each in newest for end in range(2, size + 1)]
-        grown = {frozenset((*base, j)): (*base, j) for base in newest for j in columns if j not in base}
-        for each in itertools.islice(itertools.combinations(columns, size + 1), MAX_BLIND_CANDIDATES):
-            grown.setdefault(frozenset(each), each)  # a signal may show in none of its parts
-        candidates = list(filter(allows, grown.values()))[: MAX_VISITS // len(rows)]
+        most_kept = max(1, MAX_KEPT >> (size - 2))
+        newest = list(itertools.islice(search.best_of(candidates), most_kept))
+        for combined in newest:
+            found += [combined[:end] for end in range(2, size + 1)]  # with those that it is built on
+        larger = _one_column_larger(newest, columns, size)
+        candidates = list(filter(allows, larger))[: MAX_VISITS // len(rows)]
     return list(dict.fromkeys(found))
+
+
+def _two_at_a_time(columns: list[int]) -> Iterator[Combined]:
+    """Neighbours come first, in case there are too many columns to try them all."""
+    for gap in range(1, len(columns)):
+        yield from zip(columns[:-gap], columns[gap:], strict=True)
+
+
+def _one_column_larger(newest: list[Combined], columns: list[int], size: int) -> list[Combined]:
+    """Candidates of `size + 1` columns, each set of columns once. Those that extend the `newest` finds come first."""
+    larger: dict[frozenset[int], Combined] = {}
+    for base in newest:
+        for column in columns:
+            if column not in base:
+                larger[frozenset((*base, column))] = (*base, column)
+    for blind in itertools.islice(itertools.combinations(columns, size + 1), MAX_BLIND_CANDIDATES):
+        larger.setdefault(frozenset(blind), blind)  # a signal may show in none of its parts
+    return list(larger.values())
+
+
+def _searched_rows(n_rows: int, n_candidates: int) -> Array:
+    """As many rows as the budget allows, shuffled, since `_subtract_effects` learns from them in order."""
+    affordable_bits = (MAX_VISITS // n_candidates).bit_length() - 1
+    rows = sample_rows(n_rows, min(SEARCH_BITS, affordable_bits))
+    return rows[np.argsort(random_words(rows, 0))]
+
+
+def _few_targets(surpluses: list[Array], rows: Array) -> list[Array]:
+    """[target][searched row]. Each is the sum of every `MAX_TARGETS`-th class."""
+    n_targets = min(MAX_TARGETS, len(surpluses))
+    return [np.sum([surplus[rows] for surplus in surpluses[first::MAX_TARGETS]], axis=0) for first in range(n_targets)]

@@ -1,4 +1,8 @@
-"""What one run learns of levels from its training rows: their target statistics and their counts."""
+"""What one run learns of levels from its training rows: their target statistics, their counts and their combinations.
+
+`level_features.py` asks for them, and so does a fit that continues a model. The learner fixes the order of the turns
+and a sample of the rows once, and hands those to `target_statistics.py` and `combination_search.py`.
+"""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,22 +20,22 @@ from fastgb.encoding.target_statistics import (
     Centred,
     Source,
     Statistic,
-    Target,
     ordered_counts,
     ordered_statistics,
     prior_rows,
 )
+from fastgb.losses.base import Target
 from fastgb.model.derived import Rules
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 
-RARE = 16  # rows
+RARE_LEVEL_ROWS = 16  # in a level of fewer, one row more or less shows in the count
 FEW_ROWS = 10_000  # on so few, threads would only queue for the GIL
-ALIKE = 0.5  # a correlation: a smooth effect over n levels gives about 1 - 3 / n, and a shuffled one about 0
+LEAST_LIKENESS = 0.5  # a correlation: a smooth effect over n levels gives about 1 - 3 / n, and a shuffled one about 0
 
 
 class LevelLearner:
-    """Only the labels of the rows in `is_member` are read."""
+    """Only the labels of the rows in `is_member` are read. Its methods take the `levels` [row] of all local rows."""
 
     def __init__(
         self,
@@ -52,13 +56,14 @@ class LevelLearner:
         self.sample = TurnSample(turns, is_member, SAMPLE_BITS)
 
     def is_nested(self, levels: Array) -> bool:
-        """Whether no level spans two groups. A split on one level would then learn nothing of other groups."""
+        """Whether no level is in two groups. A split on one level would then learn nothing of other groups."""
         if self.turns.relation is not Relation.GROUP or self.turns.examples.time is not None:
             return False
-        own, groups = levels[self._members], self.turns.keys_of(self._members)
-        one_group = np.zeros(own.max() + 1, groups.dtype)
-        one_group[own] = groups
-        return bool((one_group[own] == groups).all())
+        levels = levels[self._members]
+        groups = self.turns.keys_of(self._members)
+        group_of_level = np.zeros(levels.max() + 1, groups.dtype)
+        group_of_level[levels] = groups  # any one of its groups
+        return bool((group_of_level[levels] == groups).all())
 
     def are_neighbours_alike(self, levels: Array) -> bool:
         """Whether each level's mean label correlates with that of the next level that the rows have."""
@@ -72,7 +77,7 @@ class LevelLearner:
             effects = means[present] - means[present].sum() / max(len(present), 1)
             products += (effects[:-1] * effects[1:]).sum()
             squares += (effects**2).sum()
-        return bool(products >= ALIKE * squares)
+        return bool(products >= LEAST_LIKENESS * squares)
 
     def combinations(
         self, levels: dict[int, Array], max_size: int, rules: Rules, known: dict[Any, list[tuple[int, ...]]]
@@ -81,40 +86,53 @@ class LevelLearner:
         if max_size < 2 or len(levels) < 2:
             return []
         sample = TurnSample(self.turns, self._is_member, SEARCH_BITS)
-        surpluses = sample.sums([each.surplus for each in self.targets])
-        searched = hashlib.sha256()
-        for each in (*surpluses, *sample.levels([self.turns.examples.row_numbers()]), sample.shared_turns):
-            searched.update(b"" if each is None else each.data)
-        key = searched.digest(), max_size, *levels, *rules.sets
+        surpluses = sample.sums([target.surplus for target in self.targets])
+        key = (self._digest(sample, surpluses), max_size, *levels, *rules.sets)
         if key not in known:
             sampled = dict(zip(levels, sample.levels(list(levels.values())), strict=True))
             threads = self._threads if len(surpluses[0]) > FEW_ROWS else ThreadPool(1)
             known[key] = find_combinations(sampled, surpluses, sample.shared_turns, max_size, rules.allows, threads)
         return known[key]
 
+    def _digest(self, sample: TurnSample, surpluses: list[Array]) -> bytes:
+        """A hash of the rows that a search would see, with their targets and turns."""
+        arrays = surpluses + sample.levels([self.turns.examples.row_numbers()])
+        if sample.shared_turns is not None:
+            arrays.append(sample.shared_turns)
+        digest = hashlib.sha256()
+        for array in arrays:
+            digest.update(array.data)
+        return digest.digest()
+
     def counts(self, sources: list[Source]) -> list[Statistic]:
-        """Of each level's training rows. Those of later times, or of a row's own group, would give its label away."""
-        if self.turns.is_for_other_rows:
+        """For each source, the number of training rows in each level."""
+        if self.turns.is_for_other_rows:  # those of later times, or of a row's own group, would give its label away
             return ordered_counts(sources, self.order, self.turns, self._threads)
-        multiplicities, results = self.turns.multiplicities(self._members), []
-        for levels, n_levels, _ in sources:
-            counts = np.bincount(levels[self._members], multiplicities, n_levels + 1).astype(np.int64, copy=False)
-            counts = self._all_rows.sum(counts)
-            # A training row is part of its level's count, so a new row of a rare level must count itself too.
-            results.append(Statistic(counts.astype(np.float32)[levels], counts + (counts < RARE)))
-        return results
+        multiplicities = self.turns.multiplicities(self._members)
+        return [self._plain_counts(source, multiplicities) for source in sources]
+
+    def _plain_counts(self, source: Source, multiplicities: Array | None) -> Statistic:
+        counts = np.bincount(source.levels[self._members], multiplicities, source.n_levels + 1)
+        counts = self._all_rows.sum(counts.astype(np.int64, copy=False))
+        # A training row is part of its level's count, so a new row of a rare level must count itself too.
+        for_new_rows = np.where(counts < RARE_LEVEL_ROWS, counts + 1, counts)
+        return Statistic(by_row=counts.astype(np.float32)[source.levels], by_level=for_new_rows)
 
     def amounts(self, target: int) -> Amounts:
+        """One of `targets`, in the form that `statistics` adds up."""
         return Amounts.of(self.targets[target], self.order, self._all_rows)
 
     def with_priors(self, sources: list[Source], target: int) -> list[Source]:
-        """The same sources, each with the weight that suits its prior."""
-        surplus, exposures = self.sample.sums([self.targets[target].surplus, self.targets[target].exposures])
-        samples = self.sample.levels([each.levels for each in sources])
+        """The same sources, each with the weight that suits its prior for this target."""
+        centred = self.targets[target]
+        surplus, exposures = self.sample.sums([centred.surplus, centred.exposures])
+        samples = self.sample.levels([source.levels for source in sources])
         weights = self._threads.map(lambda levels: prior_rows(levels, surplus, exposures), samples)
-        rows_per_turn = self.sample.rows_per_turn
-        return [each._replace(prior_weight=rows * rows_per_turn) for each, rows in zip(sources, weights, strict=True)]
+        return [
+            source._replace(prior_weight=weight * self.sample.rows_per_turn)
+            for source, weight in zip(sources, weights, strict=True)
+        ]
 
     def statistics(self, sources: list[Source], amounts: Amounts) -> list[Statistic]:
-        """`sources` come from `with_priors`, for the target of `amounts`."""
+        """The target statistic of each source. `sources` come from `with_priors`, for the target of `amounts`."""
         return ordered_statistics(sources, amounts, self.order, self.turns, self._threads)

@@ -1,6 +1,10 @@
-"""Ordered target statistics: a row's value comes only from the rows of its level in earlier turns.
+"""Ordered target statistics, as in CatBoost: a row's value comes only from the rows of its level in earlier turns.
 
-The sums are integers, so they do not depend on how the rows are shared out among workers.
+    statistic = prior + sum of surplus / (sum of exposures + prior weight)
+
+A row's *exposure* is its weight, times what the loss may add, such as the exponential of an offset. Its *surplus* is
+its weighted label, less what the prior expects of it. The sums are fixed-point, so the order of adding cannot change
+them. `level_learner.py` calls all of this.
 """
 
 from dataclasses import dataclass
@@ -16,93 +20,194 @@ from fastgb.runtime.compiler import kernel
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 from fastgb.runtime.thread_pool import ThreadPool
 
-FEWEST_PRIOR_ROWS, MOST_PRIOR_ROWS = 0.05, 2.0
+# Limits on the weight of the prior, in rows. A heavy prior calms rare levels, but blurs those that decide the label.
+FEWEST_PRIOR_ROWS = 0.05
+MOST_PRIOR_ROWS = 2.0
+FEWEST_SPARE_ROWS = 20  # beyond the first of each level; fewer cannot show the variance within levels
+
+# The sums that each level has, side by side.
+_SURPLUS = 0
+_EXPOSURE = 1
+_N_SUMS = 2
+
+
+class Source(NamedTuple):
+    """A categorical column, or a combination of several."""
+
+    levels: Array  # [row]: int32
+    n_levels: int
+    prior_weight: float = 1.0
+
+
+class Statistic(NamedTuple):
+    by_row: Array  # to train on: from earlier turns, or the prior for a row that is not in the order
+    by_level: Array  # to predict with: from all turns, and last the prior, for unseen levels
 
 
 @dataclass(frozen=True)
 class Centred:
     """A target with its weights applied and the prior taken off. The exposures average 1 over the training rows."""
 
-    surplus: Array
-    exposures: Array
+    surplus: Array  # [row]
+    exposures: Array  # [row]
     prior: float
 
     @classmethod
     def of(cls, target: Target, weights: Array | None, members: Array, all_rows: AllRows = IN_ONE_PROCESS) -> Centred:
-        weights = np.ones(len(target.amounts)) if weights is None else weights
+        """For every row, with the prior of the training rows, which are the `members`."""
+        if weights is None:
+            weights = np.ones(len(target.amounts))
+        amounts = weights * target.amounts
         exposures = weights if target.exposures is None else weights * target.exposures
-        total = exact_sum(exposures[members], all_rows)
-        prior = exact_sum((weights * target.amounts)[members], all_rows) / total
-        unit = all_rows.sum(len(members)) / total
-        return cls((weights * target.amounts - exposures * prior) * unit, exposures * unit, prior)
+        total_exposure = exact_sum(exposures[members], all_rows)
+        prior = exact_sum(amounts[members], all_rows) / total_exposure
+        factor = all_rows.sum(len(members)) / total_exposure
+        return cls((amounts - exposures * prior) * factor, exposures * factor, prior)
 
 
 class Amounts(Struct):
-    """A target in whole steps, in the order of the turns."""
+    """A centred target in fixed point, with an entry for each of `Order.rows`. Times its scale, an entry is real."""
 
     surplus: Longs
     exposures: Longs
-    surplus_unit: float
-    exposure_unit: float
+    surplus_scale: float
+    exposure_scale: float
     prior: float
 
     @classmethod
     def of(cls, target: Centred, order: Order, all_rows: AllRows) -> Amounts:
-        surplus, exposures = target.surplus[order.rows], target.exposures[order.rows]
-        shifts = fixed_points([surplus, exposures], all_rows)
+        surplus = target.surplus[order.rows]
+        exposures = target.exposures[order.rows]
+        surplus_shift, exposure_shift = fixed_points([surplus, exposures], all_rows)
+        assert surplus_shift is not None  # the values are finite
+        assert exposure_shift is not None
         return cls(
-            surplus=in_steps(surplus, shifts[0]),
-            exposures=in_steps(exposures, shifts[1]),
-            surplus_unit=2.0 ** -(shifts[0] or 0),
-            exposure_unit=2.0 ** -(shifts[1] or 0),
+            surplus=in_steps(surplus, surplus_shift),
+            exposures=in_steps(exposures, exposure_shift),
+            surplus_scale=2.0**-surplus_shift,
+            exposure_scale=2.0**-exposure_shift,
             prior=target.prior,
         )
 
 
-class _Pass(Struct):
-    levels: Ints
-    in_group: Ints  # [row]: see `Turns.within_group`; empty if that gives None
+class _RunningSums(Struct):
+    """One source's state on its way through the stages of an order."""
+
+    levels: Ints  # [row]
+    levels_in_group: Ints  # [row]: see `Turns.within_group`; empty if that gives None
     prior_weight: float
-    sums: Longs  # [level][surplus, exposure]
+    sums: Longs  # [level][surplus, exposure], of the stages so far
     group_sums: Longs  # the same for each level in each group
-    values: Doubles
-    first_stage: int
-    end_stage: int
+    statistics: Doubles  # [row]: the result
+    first_stage: int = 0  # the range of stages for the next call of the kernel
+    end_stage: int = 0
 
 
 @kernel
-def _ordered_statistics(order: Order, amounts: Amounts, job: _Pass) -> None:
-    rows, sums, group_sums = order.rows, job.sums, job.group_sums
-    for stage in range(job.first_stage, job.end_stage):
-        start = order.ends[stage - 1] if stage else 0
-        for at in range(start, order.ends[stage]):
-            cell = 2 * job.levels[rows[at]]
-            surplus, exposure = sums[cell], sums[cell + 1]
-            if len(job.in_group):
-                cell = 2 * job.in_group[rows[at]]
-                surplus -= group_sums[cell]
-                exposure -= group_sums[cell + 1]
-            weight = exposure * amounts.exposure_unit + job.prior_weight
-            job.values[rows[at]] = amounts.prior + surplus * amounts.surplus_unit / weight
-        for at in range(start, order.ends[stage]):
-            cell = 2 * job.levels[rows[at]]
-            sums[cell] += amounts.surplus[at]
-            sums[cell + 1] += amounts.exposures[at]
-            if len(job.in_group):
-                cell = 2 * job.in_group[rows[at]]
-                group_sums[cell] += amounts.surplus[at]
-                group_sums[cell + 1] += amounts.exposures[at]
+def _ordered_statistics(order: Order, amounts: Amounts, running: _RunningSums) -> None:
+    """For each stage in range: write its rows' statistics from the sums so far, and then add its rows to the sums."""
+    rows = order.rows
+    sums = running.sums
+    group_sums = running.group_sums
+    has_groups = len(running.levels_in_group) > 0
+    for stage in range(running.first_stage, running.end_stage):
+        first = order.ends[stage - 1] if stage else 0
+        end = order.ends[stage]
+        for position in range(first, end):
+            row = rows[position]
+            place = _N_SUMS * running.levels[row]
+            surplus = sums[place + _SURPLUS]
+            exposure = sums[place + _EXPOSURE]
+            if has_groups:  # a row must not see its own group
+                place = _N_SUMS * running.levels_in_group[row]
+                surplus -= group_sums[place + _SURPLUS]
+                exposure -= group_sums[place + _EXPOSURE]
+            weight = exposure * amounts.exposure_scale + running.prior_weight
+            running.statistics[row] = amounts.prior + surplus * amounts.surplus_scale / weight
+        for position in range(first, end):
+            row = rows[position]
+            place = _N_SUMS * running.levels[row]
+            sums[place + _SURPLUS] += amounts.surplus[position]
+            sums[place + _EXPOSURE] += amounts.exposures[position]
+            if has_groups:
+                place = _N_SUMS * running.levels_in_group[row]
+                group_sums[place + _SURPLUS] += amounts.surplus[position]
+                group_sums[place + _EXPOSURE] += amounts.exposures[position]
+
+
+def ordered_statistics(
+    sources: list[Source], amounts: Amounts, order: Order, turns: Turns, threads: ThreadPool
+) -> list[Statistic]:
+    """The statistic of each source. Their sums share one array, so that `all_rows` accumulates them together."""
+    ends = np.cumsum([_N_SUMS * (source.n_levels + 1) for source in sources])
+    all_sums = np.zeros(ends[-1], np.int64)
+    by_source = [
+        _start_sums(source, sums, amounts.prior, turns)
+        for source, sums in zip(sources, np.split(all_sums, ends[:-1]), strict=True)
+    ]
+
+    def add_stages(first: int, end: int) -> None:
+        for running in by_source:
+            running.first_stage = first
+            running.end_stage = end
+        threads.map(lambda running: _ordered_statistics(order, amounts, running), by_source)
+
+    turns.examples.all_rows.accumulate(all_sums, len(order.ends), add_stages)
+    return [Statistic(running.statistics, _final_statistics(running, amounts)) for running in by_source]
+
+
+def _start_sums(source: Source, sums: Array, prior: float, turns: Turns) -> _RunningSums:
+    levels_in_group = turns.within_group(source.levels)
+    if levels_in_group is None:
+        levels_in_group = np.empty(0, np.int32)
+    n_levels_in_groups = int(levels_in_group.max(initial=-1)) + 1
+    return _RunningSums(
+        levels=source.levels,
+        levels_in_group=levels_in_group,
+        prior_weight=source.prior_weight,
+        sums=sums,
+        group_sums=np.zeros(_N_SUMS * n_levels_in_groups, np.int64),
+        statistics=np.full(len(source.levels), prior),
+    )
+
+
+def _final_statistics(running: _RunningSums, amounts: Amounts) -> Array:
+    """[level], from the sums of all stages."""
+    sums = running.sums.reshape(-1, _N_SUMS)
+    weights = sums[:, _EXPOSURE] * amounts.exposure_scale + running.prior_weight
+    return amounts.prior + sums[:, _SURPLUS] * amounts.surplus_scale / weights
+
+
+def ordered_counts(sources: list[Source], order: Order, turns: Turns, threads: ThreadPool) -> list[Statistic]:
+    """For each source, a level's share of the rows of earlier turns, times the number of all rows."""
+    # With a surplus of 1 for each row, no exposure, and a prior of 0 that weighs 1, a statistic is a count.
+    ones = np.ones(len(order.rows), np.int64)
+    amounts = Amounts(surplus=ones, exposures=np.zeros_like(ones), surplus_scale=1.0, exposure_scale=1.0, prior=0.0)
+    counts = ordered_statistics(sources, amounts, order, turns, threads)
+
+    all_ends = turns.examples.all_rows.sum(order.ends.astype(np.int64))
+    n_earlier = np.append(0, all_ends[:-1])  # [stage]
+    stage_factors = all_ends[-1] / np.maximum(n_earlier, 1)
+    row_factors = np.repeat(stage_factors, np.diff(order.ends, prepend=0))
+    for statistic in counts:
+        statistic.by_row[order.rows] *= row_factors
+    return counts
 
 
 def variances(levels: Array, surplus: Array, exposures: Array) -> tuple[float, float] | None:
-    """The labels' variance within levels, and that between them. None if too few rows share a level to tell."""
-    sums, sizes = np.bincount(levels, surplus), np.bincount(levels, exposures)
+    """The labels' variance within levels, and that between them. None if too few rows share a level to tell.
+
+    All the arrays are [row].
+    """
+    sums = np.bincount(levels, surplus)
+    sizes = np.bincount(levels, exposures)
     n_spare = len(levels) - int(np.count_nonzero(sizes))
-    if n_spare < 20:
+    if n_spare < FEWEST_SPARE_ROWS:
         return None
-    spread = exact_sum(surplus * surplus / exposures)
-    within = (spread - exact_sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])) / n_spare
-    return within, spread / len(levels) - within
+    total_squares = exact_sum(surplus * surplus / exposures)
+    level_squares = exact_sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])
+    within = (total_squares - level_squares) / n_spare
+    return within, total_squares / len(levels) - within
 
 
 def prior_rows(levels: Array, surplus: Array, exposures: Array) -> float:
@@ -110,71 +215,10 @@ def prior_rows(levels: Array, surplus: Array, exposures: Array) -> float:
 
     Where a level nearly decides the label, a heavy prior would drag its early rows through other levels' bins.
     """
-    within, between = variances(levels, surplus, exposures) or (1.0, 0.0)
-    if not between * MOST_PRIOR_ROWS > within:
+    estimates = variances(levels, surplus, exposures)
+    if estimates is None:
         return MOST_PRIOR_ROWS
-    return max(within / between, FEWEST_PRIOR_ROWS)
-
-
-class Source(NamedTuple):
-    """A categorical column, or a combination of several."""
-
-    levels: Array  # [row]
-    n_levels: int
-    prior_weight: float = 1.0
-
-
-class Statistic(NamedTuple):
-    by_row: Array  # from earlier turns; the prior for a row that is not in the order
-    by_level: Array  # from all turns, and last the prior, for unseen levels
-
-
-def ordered_statistics(
-    sources: list[Source], amounts: Amounts, order: Order, turns: Turns, threads: ThreadPool
-) -> list[Statistic]:
-    """Of several sources at once, since workers exchange their sums after every stage."""
-    all_rows = turns.examples.all_rows
-    ends = np.cumsum([2 * (each.n_levels + 1) for each in sources])
-    sums = np.zeros(ends[-1], np.int64)
-
-    def start(source: Source, own_sums: Array) -> _Pass:
-        in_group = turns.within_group(source.levels)
-        return _Pass(
-            levels=source.levels,
-            in_group=np.empty(0, np.int32) if in_group is None else in_group,
-            prior_weight=source.prior_weight,
-            sums=own_sums,
-            group_sums=np.zeros(0 if in_group is None else 2 * (int(in_group.max()) + 1), np.int64),
-            values=np.full(len(source.levels), amounts.prior),
-            first_stage=0,
-            end_stage=len(order.ends),
-        )
-
-    jobs = list(map(start, sources, np.split(sums, ends[:-1]), strict=True))
-
-    def add_stages(first: int, end: int) -> None:
-        for job in jobs:
-            job.first_stage = first
-            job.end_stage = end
-        threads.map(lambda job: _ordered_statistics(order, amounts, job), jobs)
-
-    all_rows.accumulate(sums, len(order.ends), add_stages)
-
-    def by_level(job: _Pass) -> Array:
-        weights = job.sums[1::2] * amounts.exposure_unit + job.prior_weight
-        return amounts.prior + job.sums[::2] * amounts.surplus_unit / weights
-
-    return [Statistic(job.values, by_level(job)) for job in jobs]
-
-
-def ordered_counts(sources: list[Source], order: Order, turns: Turns, threads: ThreadPool) -> list[Statistic]:
-    """A level's share of the rows of earlier turns, times the number of all rows."""
-    ones = np.ones(len(order.rows), np.int64)
-    amounts = Amounts(surplus=ones, exposures=0 * ones, surplus_unit=1.0, exposure_unit=1.0, prior=0.0)
-    counts = ordered_statistics(sources, amounts, order, turns, threads)
-    all_ends = turns.examples.all_rows.sum(order.ends.astype(np.int64))
-    n_earlier = np.append(0, all_ends[:-1])
-    factors = np.repeat(all_ends[-1] / np.maximum(n_earlier, 1), np.diff(order.ends, prepend=0))
-    for each in counts:
-        each.by_row[order.rows] *= factors
-    return counts
+    within, between = estimates
+    if between * MOST_PRIOR_ROWS > within:
+        return max(within / between, FEWEST_PRIOR_ROWS)
+    return MOST_PRIOR_ROWS
