@@ -1,4 +1,8 @@
-"""The answers to a fit's questions about all of its rows, when those lie on several workers."""
+"""The answers to a fit's questions about all of its rows, when those lie on several workers.
+
+`runtime/all_rows.py` says what each method means. Here they are all built on `reduce`, and that on sending and
+receiving messages, which `exchange.py` provides.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -13,7 +17,7 @@ from fastgb.runtime.structs import Array
 
 
 class WorkersRows(AllRows):
-    """As one of `size` workers sees them. A subclass says how messages travel."""
+    """All rows, as the worker numbered `rank` of `size` workers sees them. A subclass says how messages travel."""
 
     is_distributed = True
 
@@ -23,38 +27,74 @@ class WorkersRows(AllRows):
 
     @abstractmethod
     def send(self, to: int, value: Any) -> None:
-        """Without waiting."""
+        """Send a value to the worker of that rank, without waiting."""
 
     @abstractmethod
     def receive(self, sender: int) -> Any:
-        """Its messages come in the order in which it sent them."""
+        """Wait for the next value from the worker of that rank. They come in the order in which it sent them."""
 
     def reduce[T](self, value: T, merge: Callable[[T, T], T]) -> T:
-        """By recursive doubling: log2(size) messages in a row, and one each way between two workers."""
-        n_seats = 1 << self.size.bit_length() - 1
-        n_shared = self.size - n_seats  # of the first seats, each serves two neighbours
-        is_sharing = self.rank < 2 * n_shared
-        if is_sharing and self.rank % 2:
+        """By recursive doubling, which takes log2(size) exchanges in a row but needs a power of two of *seats*.
+
+        So each of the first seats serves two neighbouring workers, and the even one acts for both. With 6 workers:
+
+            seat    0     1     2  3
+            ranks   0, 1  2, 3  4  5
+        """
+        n_doublings = self.size.bit_length() - 1
+        n_shared_seats = self.size - 2**n_doublings
+        shares_seat = self.rank < 2 * n_shared_seats
+        if shares_seat and self.rank % 2 == 1:
             self.send(self.rank - 1, value)
             return self.receive(self.rank - 1)
-        if is_sharing:
+        if shares_seat:
             value = merge(value, self.receive(self.rank + 1))
-        seat = self.rank // 2 if is_sharing else self.rank - n_shared
-        for bit in range(n_seats.bit_length() - 1):
-            other = (seat ^ 1 << bit) + min(seat ^ 1 << bit, n_shared)
+
+        seat = self.rank // 2 if shares_seat else self.rank - n_shared_seats
+        for bit in range(n_doublings):
+            other_seat = seat ^ (1 << bit)
+            other = other_seat + min(other_seat, n_shared_seats)  # the rank that acts for that seat
             self.send(other, value)
-            value = merge(value, self.receive(other)) if other > self.rank else merge(self.receive(other), value)
-        if is_sharing:
+            received = self.receive(other)
+            value = merge(value, received) if self.rank < other else merge(received, value)
+
+        if shares_seat:
             self.send(self.rank + 1, value)
         return value
 
-    def own_part(self, n_values: int) -> slice:
+    def local_slice(self, n_values: int) -> slice:
         first = sum(self.gather(n_values)[: self.rank])
         return slice(first, first + n_values)
 
+    def _concatenate_each(self, arrays: list[Array]) -> list[Array]:
+        """`concatenate` for several arrays, in one exchange."""
+        return [np.concatenate(by_worker) for by_worker in zip(*self.gather(arrays), strict=True)]
+
+    def gather_rows(self, numbers: Array, columns: list[Array]) -> list[Array]:
+        all_numbers, *all_columns = self._concatenate_each([numbers, *columns])
+        order = np.argsort(all_numbers)
+        return [column[order] for column in all_columns]
+
+    def renumber(self, numbers: Array | None, rows: Array) -> Array:
+        """A worker holds ranges of consecutive numbers. Each now starts after the new rows of all earlier ranges."""
+        assert numbers is not None
+        starts_range = np.diff(numbers.astype(np.int64), prepend=-2) != 1  # [old row]
+        range_of_row = (np.cumsum(starts_range) - 1)[rows]  # [new row]
+        old_firsts = numbers[starts_range]  # [local range]
+        sizes = np.bincount(range_of_row, minlength=len(old_firsts))  # [local range], in new rows
+
+        all_old_firsts, all_sizes = self._concatenate_each([old_firsts, sizes])
+        order = np.argsort(all_old_firsts)
+        all_new_firsts = _starts(all_sizes[order])
+        new_firsts = all_new_firsts[np.searchsorted(all_old_firsts[order], old_firsts)]
+
+        places_in_range = np.arange(len(rows)) - _starts(sizes)[range_of_row]
+        return (new_firsts[range_of_row] + places_in_range).astype(np.uint32)
+
     def combine(self, sums: Sequence[Array] = (), peaks: Sequence[Array] = ()) -> None:
+        """All the arrays travel in one message, the sums first."""
         arrays = [*sums, *peaks]
-        n_sums = sum(each.size for each in sums)
+        n_sums = sum(array.size for array in sums)
 
         def merge(first: Array, second: Array) -> Array:
             both = first + second
@@ -62,9 +102,10 @@ class WorkersRows(AllRows):
             return both
 
         merged = self.reduce(np.concatenate(arrays, axis=None, dtype=np.int64), merge)
-        ends = np.cumsum([each.size for each in arrays])
-        for array, end in zip(arrays, ends, strict=True):
-            array[...] = merged[end - array.size : end].reshape(array.shape)
+        start = 0
+        for array in arrays:
+            array[...] = merged[start : start + array.size].reshape(array.shape)
+            start += array.size
 
     def pauses(self, function: Callable[[], None]) -> list[Pause]:
         return [Pause(function)]
@@ -74,11 +115,17 @@ class WorkersRows(AllRows):
 
     def stages_by_time(self, times: Array, most_stages: int) -> Array:
         """Each stage costs an exchange, so there are few. Early ones are short, since each row then adds much."""
-        shares = [(stage / most_stages) ** 2 for stage in range(1, most_stages)]
-        return np.searchsorted(exact_quantiles(times, shares, None, self), times).astype(np.uint8)
+        alphas = [(stage / most_stages) ** 2 for stage in range(1, most_stages)]
+        return np.searchsorted(exact_quantiles(times, alphas, None, self), times).astype(np.uint8)
 
     def accumulate(self, sums: Array, n_stages: int, add: Callable[[int, int], None]) -> None:
+        """After each stage, the workers exchange what they have added."""
         for stage in range(n_stages):
             before = sums.copy()
             add(stage, stage + 1)
             sums[:] = before + self.sum(sums - before)
+
+
+def _starts(sizes: Array) -> Array:
+    """Where ranges of these sizes start, if they lie end to end."""
+    return np.cumsum(sizes) - sizes

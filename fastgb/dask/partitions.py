@@ -1,9 +1,12 @@
-"""From Dask collections to the partitions that each worker holds."""
+"""From Dask collections to the partitions that each worker holds.
+
+`fastgb.dask.fit` has the collections `cut` into partitions once. For each attempt, `driver.py` has them shared out
+among the workers that hold them, so that no training row moves.
+"""
 
 import threading
 from collections import Counter
 from concurrent.futures import CancelledError
-from itertools import accumulate
 from typing import Any
 
 import dask
@@ -16,11 +19,11 @@ from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch, paused_workers
 from fastgb.dask.shard import Share, count_rows
 from fastgb.kernels.bins import MAX_ROWS
 
-MAX_ALL_ROWS = 2**30 - 1  # the sums of weights, at up to 2**33 steps a row, fill an int64
+MAX_ALL_ROWS = 2**30 - 1  # the sums of fixed-point weights, of up to 2**33 a row, fill an int64
 
 
 def whole_rows(values: Any, name: str) -> Any:
-    """The same collection, cut between rows only."""
+    """The same Dask collection, cut between rows only. `name` is that of the argument, for errors."""
     if not isinstance(values, da.Array | dd.DataFrame | dd.Series):
         raise TypeError(
             f"{name} must be a Dask array or data frame, but is a {type(values).__name__}. "
@@ -28,40 +31,77 @@ def whole_rows(values: Any, name: str) -> Any:
         )
     if name == "X" and values.ndim != 2:
         raise ValueError(f"X must be 2-D, but has {values.ndim} dimension(s).")
-    return (
-        values.rechunk({1: -1}) if isinstance(values, da.Array) and values.npartitions > values.numblocks[0] else values
-    )
-
-
-def _pieces(values: Any, name: str, X: Any) -> list[Delayed]:
-    values = whole_rows(values, name)
-    if isinstance(values, da.Array) and isinstance(X, da.Array) and values.shape[0] == X.shape[0]:  # not if unknown
-        values = values.rechunk({0: X.chunks[0]})
-    # Optimised one by one, X and y would each be computed from the start, and might be cut or shuffled differently.
-    pieces = values.to_delayed(optimize_graph=False)
-    return list(pieces.ravel() if isinstance(values, da.Array) else pieces)
+    if isinstance(values, da.Array) and values.npartitions > values.numblocks[0]:  # it is cut between columns too
+        return values.rechunk({1: -1})
+    return values
 
 
 def cut(X: Any, *beside: Any) -> list[Delayed]:
-    """A tuple for each partition: X, y and perhaps the weights."""
-    names = "X", "y", "sample_weight"
-    columns = [_pieces(values, name, X) for values, name in zip((X, *beside), names, strict=False)]
-    for name, pieces in zip(names, columns, strict=False):
-        if len(pieces) != len(columns[0]):
+    """A lazy tuple for each partition of `X` and of what is `beside` it: `y` and perhaps the weights."""
+    arguments = dict(zip(("X", "y", "sample_weight"), (X, *beside), strict=False))
+    by_argument = {name: _partitions_of(values, name, X) for name, values in arguments.items()}
+    n_partitions = len(by_argument["X"])
+    for name, partitions in by_argument.items():
+        if len(partitions) != n_partitions:
             raise ValueError(
-                f"{name} has {len(pieces)} partition(s), but X has {len(columns[0])}. RowPartition them alike."
+                f"{name} has {len(partitions)} partition(s), but X has {n_partitions}. Partition them alike."
             )
-    return [dask.delayed(tuple, pure=False)(list(each)) for each in zip(*columns, strict=True)]
+    return [dask.delayed(tuple, pure=False)(list(parts)) for parts in zip(*by_argument.values(), strict=True)]
+
+
+def _partitions_of(values: Any, name: str, X: Any) -> list[Delayed]:
+    """An array is first cut as `X` is, if both have a known length."""
+    values = whole_rows(values, name)
+    if isinstance(values, da.Array) and isinstance(X, da.Array) and values.shape[0] == X.shape[0]:  # NaN if unknown
+        values = values.rechunk({0: X.chunks[0]})
+    # Optimised one by one, X and y would each be computed from the start, and might be cut or shuffled differently.
+    partitions = values.to_delayed(optimize_graph=False)
+    return list(partitions.ravel() if isinstance(values, da.Array) else partitions)
 
 
 def release(futures: list[Future]) -> None:
-    """At once, even if a traceback still refers to them."""
+    """Free their memory at once, even if a traceback still refers to them."""
     for future in futures:
         future.release()
 
 
-def _count(client: Client, partitions: list[Future]) -> list[int]:
-    """This also waits for Dask to compute them, or to rebuild them."""
+def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Share]]:
+    """By worker, its share of each of the `tables` [table][partition]: the training rows, then each eval set.
+
+    The result is empty if a partition has just been lost. Only workers with training rows take part, and only an eval
+    set's partitions on other workers have to move.
+    """
+    sizes = [_count_rows(client, partitions) for partitions in tables]  # [table][partition]
+    totals = [sum(of_table) for of_table in sizes]
+    _check_totals(totals)
+    holders = client.who_has([partition for partitions in tables for partition in partitions])
+    paused = paused_workers(client)
+
+    shares: dict[str, list[Share]] = {}
+    for table, partitions in enumerate(tables):
+        loads = Counter[str]()  # by worker, its rows of this table
+        first_row = 0
+        for partition, n_rows in zip(partitions, sizes[table], strict=True):
+            if not holders[partition.key]:
+                return {}
+            if not n_rows:
+                continue
+            candidates = [worker for worker in holders[partition.key] if worker not in paused] or holders[partition.key]
+            if table > 0:  # an eval set
+                candidates = [worker for worker in candidates if worker in shares] or list(shares)
+            worker = min(candidates, key=loads.__getitem__)  # the least loaded
+            if worker not in shares:
+                shares[worker] = [Share([], [], total) for total in totals]
+            shares[worker][table].partitions.append(partition)
+            shares[worker][table].first_rows.append(first_row)
+            first_row += n_rows
+            loads[worker] += n_rows
+        _check_load(max(loads.values()))
+    return shares
+
+
+def _count_rows(client: Client, partitions: list[Future]) -> list[int]:
+    """The rows of each partition. This also waits for Dask to compute them, or to rebuild them."""
     futures = client.map(count_rows, partitions, pure=False)
     counts: Future = client.submit(list, futures, pure=False)  # one future to wait for, which fails as soon as any does
     is_done = threading.Event()
@@ -79,34 +119,15 @@ def _count(client: Client, partitions: list[Future]) -> list[int]:
         release([*futures, counts])
 
 
-def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Share]]:
-    """By worker, its share of the training rows and of each eval set. It is empty if a partition has just been lost.
-
-    Only workers with training rows take part, and only an eval set's partitions on others have to move.
-    """
-    sizes = [_count(client, partitions) for partitions in tables]
-    for number, n_rows in enumerate(map(sum, sizes)):
-        name = "An eval_set" if number else "X"
+def _check_totals(totals: list[int]) -> None:
+    for table, n_rows in enumerate(totals):
+        name = "X" if table == 0 else "An eval_set"
         if not n_rows:
             raise ValueError(f"{name} has no rows, or none with a weight above zero.")
         if n_rows > MAX_ALL_ROWS:
             raise ValueError(f"{name} has {n_rows:,} rows, but a cluster trains on at most {MAX_ALL_ROWS:,}.")
-    holders = client.who_has([each for partitions in tables for each in partitions])
-    paused = paused_workers(client)
-    shares: dict[str, list[Share]] = {}
-    for number, (partitions, counts) in enumerate(zip(tables, sizes, strict=True)):
-        load = Counter[str]()
-        for partition, count, first_row in zip(partitions, counts, accumulate(counts, initial=0), strict=False):
-            if not (places := holders[partition.key]):
-                return {}
-            if count:
-                places = [each for each in places if each not in paused] or places
-                places = ([each for each in places if each in shares] or list(shares)) if number else places
-                worker = min(places, key=load.__getitem__)
-                load[worker] += count
-                share = shares.setdefault(worker, [Share([], [], sum(each)) for each in sizes])[number]
-                share.partitions.append(partition)
-                share.first_rows.append(first_row)
-        if (most := max(load.values())) > MAX_ROWS:
-            raise ValueError(f"A worker holds {most:,} rows, but takes at most {MAX_ROWS:,}. Call client.rebalance().")
-    return shares
+
+
+def _check_load(n_rows: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise ValueError(f"A worker holds {n_rows:,} rows, but takes at most {MAX_ROWS:,}. Call client.rebalance().")

@@ -1,4 +1,7 @@
-"""Workers that Dask has paused for lack of memory. They finish the tasks that they run, but start no others."""
+"""Workers that Dask has paused for lack of memory. They finish the tasks that they run, but start no others.
+
+A fit would wait for such a worker for ever, so `driver.py` and `partitions.py` keep a `PauseWatch` while they wait.
+"""
 
 from collections.abc import Iterator
 from time import monotonic
@@ -7,18 +10,21 @@ from typing import Any
 from distributed import Client, Future, Scheduler, Status
 from distributed.scheduler import TaskState, WorkerState
 
-MOST_PAUSED_SECONDS = 30.0
+MOST_PAUSED_SECONDS = 30.0  # trades riding out a brief pause against a late error
 ROLL_CALL_SECONDS = 0.5  # a task that is tied to a dead or paused worker just waits, so the client has to ask
 
 
 def paused_workers(client: Client) -> set[str]:
-    """The addresses of those that start no tasks, which includes any that are retiring."""
+    """The addresses of the workers that start no tasks, which includes any that are retiring."""
     scheduler: Any = client.scheduler
     return client.nthreads().keys() - client.sync(scheduler.ncores_running).keys()
 
 
 def _is_stuck(worker: WorkerState) -> bool:
-    """A task in progress may free memory when it ends, but a long-running one, such as a fit, may be waiting too."""
+    """Whether it is paused, with no task in progress that will end and free memory.
+
+    A long-running task, such as a fit, does not count, since it may be waiting too.
+    """
     return worker.status == Status.paused and worker.executing.keys() <= worker.long_running
 
 
@@ -37,7 +43,8 @@ def _unfinished(tasks: list[TaskState]) -> Iterator[TaskState]:
 def _awaited_workers(task: TaskState, workers: set[WorkerState]) -> set[WorkerState]:
     """The workers of which one must start the task. There are none if it waits for other tasks, or is under way."""
     if task.processing_on is not None:
-        return set() if task in task.processing_on.long_running else {task.processing_on}
+        is_under_way = task in task.processing_on.long_running
+        return set() if is_under_way else {task.processing_on}
     if task.state not in ("no-worker", "queued"):
         return set()
     if task.worker_restrictions:
@@ -46,13 +53,14 @@ def _awaited_workers(task: TaskState, workers: set[WorkerState]) -> set[WorkerSt
 
 
 def _blocking_workers(keys: list[Any], dask_scheduler: Scheduler) -> dict[str, int]:
-    """The stuck workers that the tasks cannot do without, and the bytes that each has spilled to disk."""
+    """Run on the scheduler: the stuck workers that the tasks cannot do without, and the bytes that each has spilled."""
     workers = set(dask_scheduler.workers.values())
     stuck = set(filter(_is_stuck, workers))
     if not stuck:
         return {}
+    tasks = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
     blocking = set()
-    for task in _unfinished([dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]):
+    for task in _unfinished(tasks):
         awaited = _awaited_workers(task, workers)
         if awaited <= stuck:
             blocking |= awaited
@@ -69,7 +77,7 @@ class PauseWatch:
         self._blocking_since: dict[tuple[str, int], float] = {}
 
     def check(self) -> None:
-        """Call it every `ROLL_CALL_SECONDS` of the wait."""
+        """Raise an error if a worker has been in the way for too long. Call it every `ROLL_CALL_SECONDS`."""
         blocking = {}
         if paused_workers(self._client):  # the scheduler logs each function that it runs, so ask only then
             blocking = self._client.run_on_scheduler(_blocking_workers, self._keys)

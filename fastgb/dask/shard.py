@@ -1,17 +1,24 @@
-"""One worker's part in a fit: it bins its own partitions as all the others do, and runs the ordinary round loop."""
+"""One worker's part in a fit: it bins its own partitions as all the others do, and runs the ordinary round loop.
 
+`driver.py` calls `fit_shares` on each worker. A worker's rows are its *shard*: an ordinary Dataset, whose reader is a
+`Shard` and whose examples carry the `WorkersRows` that reach the other workers.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.binning.column_sample import Sample
 from fastgb.binning.edges import EDGE_BITS, sample_rows
 from fastgb.dask.all_rows import WorkersRows
-from fastgb.data.batches import Batch, merge
+from fastgb.data.batches import Batch
+from fastgb.data.contents import BinSettings, Contents, bin_surveyed
 from fastgb.data.dataset import Dataset
 from fastgb.data.examples import Examples, join_examples, read_batch_examples
+from fastgb.data.survey import merge
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
@@ -20,65 +27,66 @@ from fastgb.tables.sources import open_table
 from fastgb.training.fitting import train
 from fastgb.training.resuming.journal import Journal
 
-RowPartition = tuple[Any, ...]  # X, y and perhaps the weights
 
-
-def count_rows(partition: RowPartition) -> int:
-    """Those of nonzero weight."""
-    X, y, weights = (*partition, None)[:3]
+def count_rows(partition: tuple[Any, ...]) -> int:
+    """Check a partition, which is `(X, y)` or `(X, y, sample_weight)`, and count its rows of nonzero weight."""
+    X, y = partition[:2]
+    weights = partition[2] if len(partition) > 2 else None
     if not isinstance(open_table(X).matrix, np.ndarray | None):
         raise TypeError("Sparse partitions cannot be distributed. Make them dense, or fit on one machine.")
-    return len(read_batch_examples(X, y, weights)[0])
+    examples, _ = read_batch_examples(X, y, weights)
+    return len(examples)
 
 
 class Share(NamedTuple):
-    """A worker's partitions of a table, in their order. None is without rows."""
+    """The partitions of one table that a worker is given, in their order. Each has rows."""
 
     partitions: list[Any]  # futures, until Dask hands them to the worker
     first_rows: list[int]  # the number of each one's first row, among the rows of nonzero weight
     n_rows: int  # of the whole table
 
 
-class Shard(Dataset):
-    """A worker's rows. They are read from its partitions at each use."""
+class Shard(NamedTuple):
+    """The `Reader` of a worker's rows of one table, with a batch for each partition."""
 
-    def __init__(self, share: Share, params: Params, all_rows: WorkersRows, like: Shard | None = None) -> None:
-        """An eval set is `like` the training rows. It is not binned, and this worker may have none of it."""
-        self._configure(params.categorical_features, params.max_bins, params.n_jobs)
-        self._batches = [Batch.read(*each, categorical_features=self.categorical_features) for each in share.partitions]
-        self._first_rows, self._n_all_rows = share.first_rows, share.n_rows
-        if like and not self._batches:
-            none = np.empty(0, np.intp)
-            self._batches = [Batch(read_batch(like._batches[0].X, none), Examples(like.examples.labels[none]))]
-            self._first_rows = [0]
-        self._join_examples(all_rows)
-        if not like:
-            summary = merge(all_rows.gather(merge(map(self._summary, self._batches, self._first_rows, strict=True))))
-            self.schema = schema = summary.schema(self.categorical_features)
-            sample = Sample(schema.read(summary.sample), np.arange(summary.sample.shape[0]), share.n_rows)
-            self._fill(schema, self.whole_table(), sample)
+    batches: list[Batch]
+    first_rows: list[int]  # as in `Share`
 
-    def _join_examples(self, all_rows: WorkersRows) -> None:
-        batches = [each.examples for each in self._batches]
-        if all_rows.max(batches[0].weights is not None) and not len(batches[0]):
-            batches = [replace(batches[0], weights=np.empty(0))]
-        examples = join_examples(batches, all_rows)
-        dtype = join_values(all_rows.gather(examples.labels[:1].copy()), "y").dtype
-        runs = zip(self._first_rows, map(len, batches), strict=True)
-        numbers = np.concatenate([np.arange(first, first + size, dtype=np.uint32) for first, size in runs])
-        self.examples = replace(examples, labels=examples.labels.astype(dtype, copy=False), numbers=numbers)
+    @classmethod
+    def of(cls, share: Share, categorical_features: Any) -> Shard:
+        batches = [Batch.read(*partition, categorical_features=categorical_features) for partition in share.partitions]
+        return cls(batches, share.first_rows)
 
-    def _summary(self, batch: Batch, first_row: int) -> Summary:
-        """With the rows that one machine would sample. Their order does not matter."""
-        sampled = sample_rows(self._n_all_rows, EDGE_BITS, first_row) - first_row
-        return Summary.of(batch.X, self.categorical_features, sampled[sampled < len(batch.examples)])
-
-    def _read(self, schema: Schema, rows: Array | None = None) -> Table:
-        def read() -> Any:
-            return (schema.read(each.X) for each in self._batches)
-
-        table = Streamed(read, len(self.examples), schema.n_columns, False, schema.categorical, None)
+    def read(self, schema: Schema, rows: Array | None) -> Table:
+        """A table that reads the partitions at each use. `rows` never fall; None picks all."""
+        n_rows = sum(len(batch.examples) for batch in self.batches)
+        table = Streamed(partial(self._tables, schema), n_rows, schema.n_columns, False, schema.categorical, None)
         return table if rows is None else table.take(rows)
+
+    def _tables(self, schema: Schema) -> Iterator[Table]:
+        return (schema.read(batch.X) for batch in self.batches)
+
+    def examples(self, all_rows: WorkersRows) -> Examples:
+        """The labels and weights of the local rows, in the form that they have on every worker."""
+        by_batch = [batch.examples for batch in self.batches]
+        is_weighted = all_rows.any(by_batch[0].weights is not None)
+        if is_weighted and not len(by_batch[0]):  # a worker without rows must still join in the sums of weights
+            by_batch = [replace(by_batch[0], weights=np.empty(0))]
+        examples = join_examples(by_batch, all_rows)
+        first_labels = all_rows.gather(examples.labels[:1].copy())
+        common_dtype = join_values(first_labels, "y").dtype
+        numbers = [
+            np.arange(first, first + len(batch), dtype=np.uint32)
+            for first, batch in zip(self.first_rows, by_batch, strict=True)
+        ]
+        labels = examples.labels.astype(common_dtype, copy=False)
+        return replace(examples, labels=labels, numbers=np.concatenate(numbers))
+
+    def summaries(self, n_all_rows: int, categorical_features: Any) -> Iterator[Summary]:
+        """That of each batch, with the rows that one machine would sample. Their order does not matter."""
+        for batch, first_row in zip(self.batches, self.first_rows, strict=True):
+            sampled = sample_rows(n_all_rows, EDGE_BITS, first_row) - first_row
+            yield Summary.of(batch.X, categorical_features, sampled[sampled < len(batch.examples)])
 
 
 def fit_shares(
@@ -89,10 +97,48 @@ def fit_shares(
     seconds_spent: float,
     time: bool | None = None,
 ) -> Fit:
-    """`shares` holds the training rows, then each eval set. `time` is None or False, as in `fit`."""
-    started, params = monotonic() - seconds_spent, replace(params, verbose=False) if all_rows.rank else params
-    first_table = shares[0].partitions[0][0]
+    """Fit together with the other workers; all get the same model.
+
+    `shares` holds the training rows, then each eval set. `journal` has the trees of earlier attempts, and gains the
+    new ones. `seconds_spent` count against the time limit. `time` is None or False, as in `fit`.
+    """
+    started = monotonic() - seconds_spent
+    training_share, *eval_shares = shares
+    if all_rows.rank > 0:  # the first worker speaks for all
+        params = replace(params, verbose=False)
+    first_table = training_share.partitions[0][0]
     params = replace(params, categorical_features=unmasked_for(params.categorical_features, first_table))
-    dataset = Shard(shares[0], params, all_rows)
-    eval_sets = [Shard(each, params, all_rows, dataset) for each in shares[1:]]
+    settings = BinSettings.checked(params.categorical_features, params.max_bins, params.n_jobs)
+
+    shard = Shard.of(training_share, settings.categorical_features)
+    dataset = _training_set(shard, training_share.n_rows, settings, all_rows)
+    eval_sets = [_eval_set(share, shard, dataset, all_rows) for share in eval_shares]
     return train(params, dataset.beside(time), eval_sets, None, None, started, journal)
+
+
+def _training_set(shard: Shard, n_all_rows: int, settings: BinSettings, all_rows: WorkersRows) -> Dataset:
+    """Bin the local rows under the schema and the edges of all rows."""
+    examples = shard.examples(all_rows)
+    local_summary = merge(shard.summaries(n_all_rows, settings.categorical_features))
+    summary = merge(all_rows.gather(local_summary))
+    schema = summary.schema(settings.categorical_features)
+    return Dataset.from_contents(bin_surveyed(shard, examples, settings, schema, summary))
+
+
+def _eval_set(share: Share, training_shard: Shard, training: Dataset, all_rows: WorkersRows) -> Dataset:
+    """A Dataset without bins, since only the real values of an eval set are read."""
+    shard = Shard.of(share, training.categorical_features)
+    if not shard.batches:  # this worker has none of its rows, so an empty batch stands in
+        no_rows = np.empty(0, np.intp)
+        empty = Batch(read_batch(training_shard.batches[0].X, no_rows), Examples(training.examples.labels[no_rows]))
+        shard = Shard([empty], first_rows=[0])
+    contents = Contents(
+        reader=shard,
+        examples=shard.examples(all_rows),
+        settings=training.contents.settings,
+        schema=training.schema,
+        parts=[],
+        levels={},
+        is_streamed=True,
+    )
+    return Dataset.from_contents(contents)

@@ -1,4 +1,8 @@
-"""A table of counts with each row's trials dealt into batches, so that a holdout or a statistic can take some."""
+"""A table of counts with each row's trials dealt into portions, so that a holdout or a statistic can take some.
+
+Training and cross-validation swap it in for a Dataset whose `turns.can_be_divided`. `related/trials.py` deals the
+trials, and this module repeats each row's bins, levels and label once for each of its portions.
+"""
 
 from dataclasses import replace
 
@@ -6,84 +10,84 @@ import numpy as np
 
 from fastgb.binning.binned import Binned, Entries, empty_codes
 from fastgb.binning.sparse_panels import panels_from_codes, panels_from_entries
+from fastgb.data.contents import Contents
 from fastgb.data.dataset import Dataset
 from fastgb.data.examples import Examples
-from fastgb.data.related.trials import count_batches, deal
+from fastgb.data.related.trials import count_portions, deal
 from fastgb.data.related.turns import Relation, Turns
 from fastgb.runtime.all_rows import AllRows
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
-from fastgb.tables import Schema, Table
-
-
-def _repeat_rows(part: Binned, rows: Array, n_rows: int, all_rows: AllRows) -> Binned:
-    """`rows` never fall, and index the part's `n_rows` rows."""
-    if part.entries is None:
-        assert part.codes is not None
-        codes = empty_codes(len(part.codes), len(rows))
-        codes[:, : len(rows)] = part.codes[:, rows]
-        repeated = replace(part, codes=codes, panels=())
-        return (
-            panels_from_codes(repeated, len(rows), None, ThreadPool(1))
-            if part.panels and not all_rows.is_distributed
-            else repeated
-        )
-    n_repeats = np.bincount(rows, minlength=n_rows)
-    firsts = np.cumsum(n_repeats) - n_repeats
-    by_entry = n_repeats[part.entries.rows]
-    starts = np.append(0, np.cumsum(by_entry))
-    new_rows = np.repeat(firsts[part.entries.rows] - starts[:-1], by_entry) + np.arange(starts[-1])
-    entries = Entries(starts[part.entries.starts], new_rows.astype(np.int32), np.repeat(part.entries.codes, by_entry))
-    return panels_from_entries(replace(part, entries=entries), entries, len(rows))
-
-
-def _renumbered(examples: Examples, rows: Array) -> Array | None:
-    """With all_rows: the numbers of the repeated `rows` among those of all processes."""
-    if examples.numbers is None:
-        return None
-    # A process holds stretches of consecutive numbers, and each moves by the rows that all earlier ones gain.
-    is_first = np.diff(examples.numbers.astype(np.int64), prepend=-2) != 1
-    stretches = (np.cumsum(is_first) - 1)[rows]
-    own_firsts = examples.numbers[is_first]
-    own_sizes = np.bincount(stretches, minlength=len(own_firsts))
-    firsts, sizes = map(np.concatenate, zip(*examples.all_rows.gather((own_firsts, own_sizes)), strict=True))
-    order = np.argsort(firsts)
-    starts = (np.cumsum(sizes[order]) - sizes[order])[np.searchsorted(firsts[order], own_firsts)]
-    moves = starts - (np.cumsum(own_sizes) - own_sizes)
-    return (np.arange(len(rows)) + moves[stretches]).astype(np.uint32)
 
 
 class Divided(Dataset):
-    """A row for each batch that has any of a row's trials. `origins` are the rows of the whole Dataset's examples."""
+    """A Dataset with a row for each portion that has any of a member's trials, weighted by those trials.
+
+    `origins` [row] says which row of the whole Dataset each one comes from.
+    """
 
     def __init__(self, whole: Dataset, turns: Turns) -> None:
         """`turns` are those of the same rows, and can be divided."""
-        examples = whole.examples
         assert turns.trials is not None
-        assert examples.weights is not None
-        self._configure(whole.categorical_features, whole.max_bins, None)
-        members = examples.members(whole.is_member)
-        n_batches = count_batches(examples.count(whole.is_member))
-        dealt = deal(turns.trials[members], examples.row_numbers(members), n_batches)
-        self._whole = whole
+        assert whole.examples.weights is not None
+        members = whole.examples.members(whole.is_member)
+        n_portions = count_portions(whole.examples.count(whole.is_member))
+        dealt = deal(turns.trials[members], whole.examples.row_numbers(members), n_portions)
         self.origins = members[dealt.rows]
-        self.schema = whole.schema
-        self.is_streamed = whole.is_streamed
-        self.combinations = {}
-        self._hashes = []
-        self.levels = {j: codes[self.origins] for j, codes in whole.levels.items()}
-        parts = whole.training_parts(whole.is_member)
-        self.parts = [_repeat_rows(part, self.origins, len(examples), examples.all_rows) for part in parts]
-        self.examples = replace(
-            examples.take(self.origins),
-            weights=examples.weights[self.origins] / turns.trials[self.origins] * dealt.trials,
-            numbers=_renumbered(examples, self.origins),
-        )
-        keys = turns.keys_of(self.origins) * n_batches + dealt.batches
-        self._batches = Turns(self.examples, keys=keys, relation=Relation.TRIALS, trials=dealt.trials)
 
-    def _find_turns(self) -> Turns:
-        return self._batches
+        trial_weights = whole.examples.weights[self.origins] / turns.trials[self.origins]
+        self.hold(_repeat_contents(whole, self.origins, trial_weights * dealt.trials))
 
-    def _read(self, schema: Schema, rows: Array | None = None) -> Table:
-        return self._whole._read(schema, self.origins if rows is None else self.origins[rows])
+        keys = turns.keys_of(self.origins) * n_portions + dealt.portions
+        self._portion_turns = Turns(self.examples, keys=keys, relation=Relation.TRIALS, trials=dealt.trials)
+
+    def find_turns(self) -> Turns:
+        """A turn is one portion of one cell, whichever rows are members."""
+        return self._portion_turns
+
+
+def _repeat_contents(whole: Dataset, rows: Array, weights: Array) -> Contents:
+    """Some `rows` of a Dataset, which never fall but may repeat, with new `weights`."""
+    examples = whole.examples
+    parts = [_repeat_bins(part, rows, examples) for part in whole.training_parts(whole.is_member)]
+    numbers = examples.all_rows.renumber(examples.numbers, rows)
+    return Contents(
+        reader=whole.contents.reader,
+        source_rows=whole.contents.rows_in_source(rows),
+        examples=replace(examples.take(rows), weights=weights, numbers=numbers),
+        settings=whole.contents.settings,
+        schema=whole.schema,
+        parts=parts,
+        levels={column: codes[rows] for column, codes in whole.levels.items()},
+        is_streamed=whole.is_streamed,
+    )
+
+
+def _repeat_bins(part: Binned, rows: Array, examples: Examples) -> Binned:
+    if part.entries is None:
+        return _repeat_codes(part, rows, examples.all_rows)
+    entries = _repeat_entries(part.entries, np.bincount(rows, minlength=len(examples)))
+    return panels_from_entries(replace(part, entries=entries), entries, len(rows))
+
+
+def _repeat_codes(part: Binned, rows: Array, all_rows: AllRows) -> Binned:
+    assert part.codes is not None
+    codes = empty_codes(len(part.codes), len(rows))
+    codes[:, : len(rows)] = part.codes[:, rows]
+    plain = replace(part, codes=codes, panels=())
+    if not part.panels:
+        return plain
+    with_panels = panels_from_codes(plain, len(rows), None, ThreadPool(1))
+    if all_rows.any(not with_panels.panels):  # the histograms of all rows need one layout
+        return plain
+    return with_panels
+
+
+def _repeat_entries(entries: Entries, n_repeats: Array) -> Entries:
+    """Old row r becomes `n_repeats[r]` neighbouring rows, and each of its entries as many neighbouring entries."""
+    first_new_row = np.cumsum(n_repeats) - n_repeats  # [old row]
+    n_copies = n_repeats[entries.rows]  # [old entry]
+    first_copy = np.append(0, np.cumsum(n_copies))  # [old entry], and last the number of new entries
+    copy_numbers = np.arange(first_copy[-1]) - np.repeat(first_copy[:-1], n_copies)  # [new entry]: 0, 1, 2, 0, 1...
+    rows = np.repeat(first_new_row[entries.rows], n_copies) + copy_numbers
+    return Entries(first_copy[entries.starts], rows.astype(np.int32), np.repeat(entries.codes, n_copies))

@@ -25,11 +25,11 @@ class AllRows:
         return value
 
     def sum(self, count: Any) -> Any:
-        """Of a whole number, or of an array of them."""
+        """The sum over all workers of a whole number, or of an array of them."""
         return self.reduce(count, operator.add)
 
     def max(self, value: Any) -> Any:
-        """Of a number."""
+        """The largest of all workers' numbers."""
         return self.reduce(value, max)
 
     def any(self, is_true: Any) -> bool:
@@ -44,9 +44,20 @@ class AllRows:
         """The arrays of all workers end to end, in the order of `gather`."""
         return np.concatenate(self.gather(values))
 
-    def own_part(self, n_values: int) -> slice:
+    def local_slice(self, n_values: int) -> slice:
         """Where `concatenate` puts a local array of this length."""
         return slice(0, n_values)
+
+    def gather_rows(self, numbers: Array, columns: list[Array]) -> list[Array]:
+        """Each of the `columns` [row] with the values of all workers, in the order of the rows' rising `numbers`."""
+        return columns
+
+    def renumber(self, numbers: Array | None, rows: Array) -> Array | None:
+        """The `Examples.numbers` of a new table that takes some local `rows`, in order and perhaps more than once.
+
+        `numbers` are those of the old table. In one process both are None, since a row's position is its number.
+        """
+        return None
 
     def combine(self, sums: Sequence[Array] = (), peaks: Sequence[Array] = ()) -> None:
         """In place: each integer of `sums` becomes its sum over all rows, and each of `peaks` the largest."""
@@ -60,7 +71,7 @@ class AllRows:
         return None
 
     def stages_by_time(self, times: Array, most_stages: int) -> Array:
-        """A rising number for each row's time. Rows of one number see each other's labels in no statistic."""
+        """[row]: a number that rises with the time. Rows of one number see each other's labels in no statistic."""
         return times
 
     def accumulate(self, sums: Array, n_stages: int, add: Callable[[int, int], None]) -> None:

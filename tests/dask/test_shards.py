@@ -1,4 +1,4 @@
-"""Workers as plain threads, which pool their values through queues."""
+"""Workers as plain threads, which exchange their values through queues."""
 
 import operator
 import queue
@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from fastgb import Booster, Dataset
-from fastgb.dask.exchange import Abandoned, WorkersRows
+from fastgb.dask.all_rows import WorkersRows
+from fastgb.dask.exchange import Abandoned
 from fastgb.dask.shard import Share, count_rows, fit_shares
 from fastgb.inference.predictor import Predictor
 from fastgb.params import Params
@@ -101,7 +102,7 @@ def test_every_worker_gets_all_values_in_the_order_of_the_ranks(size):
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_pooled_means_and_quantiles_are_those_of_all_the_values(is_weighted):
+def test_combined_means_and_quantiles_are_those_of_all_the_values(is_weighted):
     random, levels = np.random.default_rng(0), [1e-9, 0.1, 0.25, 0.5, 0.9, 1 - 1e-9]
     values = np.r_[random.normal(size=97) * 10.0 ** random.integers(-30, 30, 97), 0.0, -0.0, 0.0]
     weights = random.integers(1, 5, 100).astype(float) if is_weighted else None
@@ -161,7 +162,7 @@ def test_early_stopping_and_class_weights_do_not_depend_on_the_workers(n_workers
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_sampled_edges_rare_values_bands_and_bundles_are_those_of_one_machine(policy):
+def test_sampled_edges_rare_values_sparse_panels_and_bundles_are_those_of_one_machine(policy):
     X, y = make_table(150_000, 8)
     random = np.random.default_rng(1)
     X[:, 3:] = np.floor(X[:, 3:] * 3)
@@ -170,7 +171,7 @@ def test_sampled_edges_rare_values_bands_and_bundles_are_those_of_one_machine(po
     scarce[scarce > 0.02] = 0
     scarce[:40_000, 0] = 0.5  # one worker's commonest value is its own
     X, y = np.c_[X, scarce], y + 100 * scarce[:, 1] + scarce[:, 0]
-    assert any(part.bands for part in Dataset(X, y).parts)
+    assert any(part.panels for part in Dataset(X, y).parts)
     assert_as_on_one_machine({"n_estimators": 3, "grow_policy": policy}, (X, y), n_workers=2, cuts=[33_333, 140_000])
 
 
@@ -256,6 +257,19 @@ def test_counts_whose_outcomes_lie_on_other_workers_are_divided():
     wins = random.binomial(9, np.tile(random.uniform(0.05, 0.6, 300), 4))
     model = assert_as_on_one_machine(STOPPED, (X, np.repeat([1, 0], 1200), np.r_[wins, 9 - wins]))
     assert "counts" in model._repr_html_()
+
+
+def test_divided_counts_with_sparse_panels_give_the_bits_of_one_machine():
+    random = np.random.default_rng(0)
+    cells = random.integers(1, 200, (12_000, 40)) * (random.random((12_000, 40)) < 0.05)
+    X = np.tile(np.c_[random.integers(500, size=12_000), cells], (2, 1))
+    wins = 1 + random.binomial(7, np.where(cells[:, 0] > 0, 0.8, 0.3))
+    y = np.repeat([1, 0], 12_000)
+    weights = np.r_[wins, 9 - wins]
+    dataset = Dataset(X, y, sample_weight=weights)
+    assert dataset.turns.can_be_divided
+    assert any(part.panels for part in dataset.parts)
+    assert_as_on_one_machine(STOPPED, (X, y, weights), cuts=[5000, 13_000, 20_000])
 
 
 def test_the_order_of_a_date_is_seen_across_workers():

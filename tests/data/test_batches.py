@@ -16,7 +16,8 @@ from scipy import sparse
 
 from fastgb import Booster, Dataset, cross_validate
 from fastgb.binning.edges import EDGE_BITS, sample_rows
-from fastgb.data.batches import Batch, Survey
+from fastgb.data.batches import Batch
+from fastgb.data.survey import Survey
 from tests.support import assert_same_model, make_table
 
 QUICK = {"n_estimators": 4, "max_depth": 4}
@@ -50,12 +51,13 @@ def assert_same_dataset(first, second):
     for a, b in zip(first.parts, second.parts, strict=True):
         for name in "features", "n_codes", "edges", "has_missing", "codes", "defaults":
             assert_array_equal(getattr(a, name), getattr(b, name), name)
-        for ours, theirs in zip([a.entries or (), *a.bands], [b.entries or (), *b.bands], strict=True):
+        for ours, theirs in zip([a.entries or (), *a.panels], [b.entries or (), *b.panels], strict=True):
             assert all(map(np.array_equal, ours, theirs, strict=True))
     for j, codes in first.levels.items():
         assert_array_equal(codes, second.levels[j])
     for name, held in vars(first.examples).items():
-        assert_array_equal(held, getattr(second.examples, name), name, strict=True)
+        if name != "all_rows":  # pickling makes a new one
+            assert_array_equal(held, getattr(second.examples, name), name, strict=True)
 
 
 def mixed_frame(n_rows=1500, seed=0):

@@ -116,8 +116,9 @@ def test_whole_weights_on_independent_rows_are_no_counts(n_values, task):
 
 @pytest.mark.parametrize("n_trials", [1, 5, 64, 65, 10**4, 10**10])
 def test_trials_are_dealt_as_by_a_multinomial(n_trials):
-    dealt, table = deal(np.full(2000, n_trials), np.arange(2000), 8), np.zeros((2000, 8))
-    table[dealt.rows, dealt.batches] = dealt.trials
+    dealt = deal(np.full(2000, n_trials), np.arange(2000), 8)
+    table = np.zeros((2000, 8))
+    table[dealt.rows, dealt.portions] = dealt.trials
     assert dealt.trials.min() > 0
     assert (table.sum(axis=1) == n_trials).all()
     assert_allclose(table.mean(axis=0), n_trials / 8, atol=4 * np.sqrt(n_trials / 8 / 2000))

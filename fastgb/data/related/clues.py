@@ -1,4 +1,8 @@
-"""What a table's values say about its rows, apart from their labels. It is gathered while the table is binned."""
+"""What a table's values say about its rows, and which relation between rows comes first.
+
+A `ClueFinder` watches while a table is binned, and reads no label. The Dataset keeps the `Clues`, and asks them for its
+`Turns` when a fit first needs those.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,21 +20,21 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Table
 
+FEWEST_GROUPS = 2  # one to train on, and one to hold out
 FEWEST_GROUPS_IN_TIME = 10  # fewer, such as regions, have none to spare for a holdout, and will be there later too
 
 
 @dataclass(frozen=True)
 class Clues:
-    date_order: DateOrder | None = None
+    date_order: DateOrder | None = None  # the date column that the rows are in the order of
     numberings: dict[int, Array] = field(default_factory=dict)  # by column, the whole number that it gives each group
 
-    def time(self, examples: Examples) -> Array | None:
-        """[row]: numbers in the order of the given times, or of the date column that stands in for them."""
-        return examples.time if self.date_order is None else self.date_order.times
-
     def identifiers(self, examples: Examples, is_member: Array | None) -> tuple[int, ...]:
-        """The columns that only number the groups."""
-        return tuple(j for j, numbers in self.numberings.items() if is_meaningless(numbers, examples.take(is_member)))
+        """The columns that only number the groups, to judge by the members' labels."""
+        if not self.numberings:
+            return ()
+        members = examples.take(is_member)
+        return tuple(column for column, numbers in self.numberings.items() if is_meaningless(numbers, members))
 
     def turns(
         self,
@@ -40,22 +44,23 @@ class Clues:
         levels: list[Array],
         row_hashes: Callable[[], Array],
     ) -> Turns:
-        """Groups and time come first, since copies and the outcomes of a cell share theirs."""
-        time = self.time(examples)
-        if examples.groups is not None:
-            n_groups = np.count_nonzero(
-                np.bincount(examples.groups if is_member is None else examples.groups[is_member])
-            )
-            if n_groups >= (2 if examples.time is None else FEWEST_GROUPS_IN_TIME):
-                return Turns(examples, time, examples.groups, Relation.GROUP)
+        """By groups, or else by time, or else by equal rows, which share their group and time anyway.
+
+        Only the search for equal rows reads the columns' `parts` and `levels`, and calls `row_hashes`.
+        """
+        time = examples.time if self.date_order is None else self.date_order.times
+        if _has_enough_groups(examples, is_member):
+            return Turns(examples, time, examples.groups, Relation.GROUP)
         if time is not None:
             return Turns(examples, time)
-        hashes = row_hashes() if examples.offset is None else with_values(row_hashes(), examples.offset)
+        hashes = row_hashes()
+        if examples.offset is not None:
+            hashes = with_values(hashes, examples.offset)
         return find_repeats(hashes, parts, levels, examples, is_member)
 
     def describe(self, schema: Schema, examples: Examples, is_member: Array | None) -> list[str]:
         """A sentence for each finding."""
-        names = (schema.names[j] for j in self.identifiers(examples, is_member))
+        names = [schema.names[column] for column in self.identifiers(examples, is_member)]
         sentences = [f"Column {name!r} only numbers the groups, and is not used." for name in names]
         if self.date_order is not None:
             sentences.append(
@@ -66,28 +71,42 @@ class Clues:
         return sentences
 
 
-class ClueFinder:
-    """It is shown each piece of a table once."""
+def _has_enough_groups(examples: Examples, is_member: Array | None) -> bool:
+    if examples.groups is None:
+        return False
+    groups = examples.groups if is_member is None else examples.groups[is_member]
+    fewest = FEWEST_GROUPS if examples.time is None else FEWEST_GROUPS_IN_TIME
+    return bool(np.count_nonzero(np.bincount(groups)) >= fewest)
 
-    def __init__(self, schema: Schema, examples: Examples, reads_order: bool, threads: ThreadPool) -> None:
+
+class ClueFinder:
+    """Call `visit` with each batch of a table, in order, and then `finish`."""
+
+    def __init__(self, schema: Schema, examples: Examples, seeks_date_order: bool, threads: ThreadPool) -> None:
         self._schema = schema
         self._examples = examples
         self._threads = threads
-        self._dates: dict[int, list[Array]] = {j: [] for j in date_columns(schema)} if reads_order else {}
+        self._dates: dict[int, list[Array]] = {}  # by column, its values in each batch
+        if seeks_date_order:
+            self._dates = {column: [] for column in date_columns(schema)}
         # Statistics will ask which rows are equal, and text is dear to read twice. Other tables may never be asked.
         self.hashes = np.empty(len(examples), np.uint64) if schema.categorical else None
 
-    def visit(self, rows: slice, piece: Table) -> None:
+    def visit(self, rows: slice, batch: Table) -> None:
+        """`rows` says where the batch lies in the table."""
         if self.hashes is not None:
-            self.hashes[rows] = hash_rows(piece, self._threads)
-        for j, pieces in self._dates.items():
-            pieces.append(piece.column(j))
+            self.hashes[rows] = hash_rows(batch, self._threads)
+        for column, by_batch in self._dates.items():
+            by_batch.append(batch.column(column))
 
     def finish(self, table: Table, parts: list[Binned]) -> Clues:
-        examples, date_order, numberings = self._examples, None, {}
+        """`parts` are the bins of the whole `table`."""
+        examples = self._examples
+        date_order = None
         if self._dates:
-            dates = {j: np.concatenate(pieces) for j, pieces in self._dates.items()}
+            dates = {column: np.concatenate(by_batch) for column, by_batch in self._dates.items()}
             date_order = find_date_order(dates, self._schema, examples)
+        numberings = {}
         if examples.groups is not None and examples.time is None:
             numberings = find_numberings(table, self._schema, parts, examples.groups)
         return Clues(date_order, numberings)

@@ -1,4 +1,4 @@
-"""Notice rows that come in the order of a date column.
+"""Notice rows that come in the order of a date column, which `clues.py` then takes for their time.
 
 A split by time leaves rows in that order and a random split does not, so the order says that the model is for later
 rows.
@@ -12,12 +12,14 @@ from fastgb.data.examples import Examples
 from fastgb.runtime.structs import Array
 from fastgb.tables import Schema
 
-LEAST_SHARE = 0.9  # of the steps between rows, in one direction: logs have late rows, and tables get appended
-FEWEST_STEPS = 2  # with two dates only, half the rows would have nothing to learn from
+LEAST_SHARE = 0.9  # of the changes of date, in one direction: logs have late rows, and tables get appended
+FEWEST_CHANGES = 2  # with two dates only, half the rows would have nothing to learn from
 MOST_MISSING = 0.25  # with more, the date is of something that happens to some rows, such as a cancellation
-MOST_OF_ONE_DATE = 0.6
+MOST_OF_ONE_DATE = 0.6  # a share of the rows, which could learn nothing from each other
 SPREAD_BITS = 8  # of the number of rows that show the order of the whole table
-N_STRETCHES, STRETCH = 16, 256  # of neighbouring rows, which show an order that starts again for each shop, say
+# Ranges of neighbouring rows show an order that starts again for each shop, say.
+N_RANGES = 16
+ROWS_A_RANGE = 256
 
 
 class DateOrder(NamedTuple):
@@ -26,58 +28,73 @@ class DateOrder(NamedTuple):
 
 
 def date_columns(schema: Schema) -> list[int]:
-    """Those of dates or datetimes, also if they are levels."""
+    """The positions of the columns of dates or datetimes, also if those are levels."""
 
     def holds_dates(position: int) -> bool:
         column = schema.column(position)
-        return column.kind in ("date", "datetime") if column.levels is None else column.levels.dtype.kind == "M"
+        if column.levels is None:
+            return column.kind in ("date", "datetime")
+        return column.levels.dtype.kind == "M"
 
     return list(filter(holds_dates, schema.special))
 
 
+def find_date_order(dates: dict[int, Array], schema: Schema, examples: Examples) -> DateOrder | None:
+    """`dates` holds the values [row] of each of the `date_columns`. Of several that are in order, the finest wins."""
+    spread_rows = examples.sample(SPREAD_BITS)
+    candidates = {}
+    for column, values in dates.items():
+        times = _as_times(values, schema.column(column).levels)
+        (sampled,) = examples.sampled_values(spread_rows, [times])
+        if _is_spread_out(sampled):
+            candidates[column] = times
+    if not candidates:
+        return None
+    order = _finest_in_order(candidates, spread_rows, examples)
+    if order is None and examples.groups is None:  # an order within each group only suggests a split by groups
+        order = _finest_in_order(candidates, _neighbouring_rows(examples), examples)
+    return order
+
+
 def _as_times(values: Array, levels: Array | None) -> Array:
-    """NaN for a missing date."""
+    """Floats in the order of the dates, with NaN for a missing one. With `levels`, the values are their codes."""
     if levels is None:
         return values.astype(np.float64, copy=False)
-    return np.append(np.nan, levels.argsort().argsort())[values]
-
-
-def _steps_one_way(times: Array) -> int:
-    """How often the date changes from row to row, or 0 unless nearly all of those steps go the same way."""
-    steps = np.diff(times[~np.isnan(times)])
-    n_steps = np.count_nonzero(steps)
-    n_alike = max(np.count_nonzero(steps > 0), np.count_nonzero(steps < 0))
-    return int(n_steps) if n_steps >= FEWEST_STEPS and n_alike >= LEAST_SHARE * n_steps else 0
+    ranks = levels.argsort().argsort()
+    return np.append(np.nan, ranks)[values]
 
 
 def _is_spread_out(times: Array) -> bool:
-    """Whether most rows have a date, and no one date has most of the rows. Those could learn nothing from others."""
+    """Whether most rows have a date, and no one date has most of the rows."""
     is_missing = np.isnan(times)
     if is_missing.mean() > MOST_MISSING:
         return False
-    return bool(np.unique(times[~is_missing], return_counts=True)[1].max() <= MOST_OF_ONE_DATE * len(times))
+    _, counts = np.unique(times[~is_missing], return_counts=True)
+    return bool(counts.max() <= MOST_OF_ONE_DATE * len(times))
 
 
-def _stretches(examples: Examples) -> Array:
-    firsts = np.linspace(0, max(examples.count() - STRETCH, 0), N_STRETCHES).astype(np.int64)
-    return examples.rows_numbered(np.unique(firsts[:, None] + np.arange(STRETCH)))
+def _neighbouring_rows(examples: Examples) -> Array:
+    """The local rows of `N_RANGES` ranges that are spread evenly over the table."""
+    last_first = max(examples.count() - ROWS_A_RANGE, 0)
+    firsts = np.linspace(0, last_first, N_RANGES).astype(np.int64)
+    return examples.rows_numbered(np.unique(firsts[:, None] + np.arange(ROWS_A_RANGE)))
 
 
-def find_date_order(dates: dict[int, Array], schema: Schema, examples: Examples) -> DateOrder | None:
-    """`dates` holds the values of `date_columns`. Of several that are in order, the finest wins."""
-    spread = examples.sample(SPREAD_BITS)
-    samples = [spread]
-    if examples.groups is None:  # an order within each group only suggests a split by groups
-        samples.append(_stretches(examples))
-    times = {j: _as_times(values, schema.column(j).levels) for j, values in dates.items()}
-    times = {j: each for j, each in times.items() if _is_spread_out(examples.sampled_values(spread, [each])[0])}
-    if not times:
+def _finest_in_order(candidates: dict[int, Array], rows: Array, examples: Examples) -> DateOrder | None:
+    """Of the columns whose times are in order at the sampled `rows`, the one that changes most often."""
+    sampled = examples.sampled_values(rows, list(candidates.values()))
+    n_changes = [_count_changes_one_way(times) for times in sampled]
+    if not max(n_changes):
         return None
-    for rows in samples:
-        n_steps = dict(
-            zip(times, map(_steps_one_way, examples.sampled_values(rows, list(times.values()))), strict=True)
-        )
-        best = max(n_steps, key=n_steps.__getitem__)
-        if n_steps[best]:
-            return DateOrder(best, np.nan_to_num(times[best], nan=-np.inf))
-    return None
+    column = list(candidates)[np.argmax(n_changes)]
+    return DateOrder(column, np.nan_to_num(candidates[column], nan=-np.inf))
+
+
+def _count_changes_one_way(times: Array) -> int:
+    """How often the date changes from row to row, or 0 unless nearly all of those changes go the same way."""
+    changes = np.diff(times[~np.isnan(times)])
+    n_changes = int(np.count_nonzero(changes))
+    n_one_way = max(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
+    if n_changes >= FEWEST_CHANGES and n_one_way >= LEAST_SHARE * n_changes:
+        return n_changes
+    return 0

@@ -1,7 +1,10 @@
-"""Find the copies among a table's rows, or that it is a table of counts."""
+"""Find the copies among a table's rows, or that it is a table of counts. `clues.py` asks if there is no time or group.
+
+`equal.py` samples the rows that have an equal, `evidence.py` judges the sample, and this module applies the verdict to
+every row.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,112 +18,111 @@ from fastgb.data.related.turns import Relation, Turns
 from fastgb.runtime.structs import Array
 
 MOST_TRIALS = 2**36  # in a row: larger floats are too coarse to show whether they are whole
+WHOLE_WITHIN = 1e-4  # of a trial, which allows for the rounding of normalised weights
 ASSUMED_TRIALS = 100  # in the average row, where the weights are shares or were scaled row by row
 FEW_WEIGHTS = 200  # enough to show a unit
 FINEST_UNIT = 1e-7  # of the largest weight; the errors of Euclid's algorithm grow to 1e-16 over this
-ALL = 2**62  # equal rows are one set
+UNLIMITED = 2**62  # rows in a set, so that all equal rows share one
 
 
-class _Sets(NamedTuple):
-    """Rows that may share a turn with those of the same hash."""
+def find_repeats(
+    hashes: Array, parts: list[Binned], levels: list[Array], examples: Examples, is_member: Array | None
+) -> Turns:
+    """The turns of rows whose `hashes` [row] tell the cells apart. Only the members' labels are read.
 
-    rows: Array
-    hashes: Array
-    most_rows: Array  # [row]: in one set
+    `parts` hold the numeric columns, and `levels` the codes [row] of each categorical one.
+    """
+    members = examples.members(is_member)
+    repeated = sample_repeated(hashes if is_member is None else hashes[members], examples.all_rows)
+    if repeated is None:
+        return Turns(examples)
+    repeated = repeated._replace(rows=members[repeated.rows])
+    evidence = Evidence(hashes, repeated, Chances(parts, levels, examples, is_member), examples, is_member)
 
-
-def _common_unit(weights: Array) -> float:
-    """By Euclid's algorithm, with remainders of the size of rounding errors taken for none."""
-    largest = unit = float(weights.max())
-    for weight in weights[:FEW_WEIGHTS].tolist():
-        while weight > FINEST_UNIT * largest:
-            unit, weight = weight, abs(math.remainder(unit, weight))
-        unit = largest / round(largest / unit)  # so that errors do not pile up
-    return unit
-
-
-def _trial_weight(examples: Examples, weights: Array, evidence: Evidence) -> float | None:
-    """1, or in counts that were normalised, the most that divides all the `weights`."""
-    for unit in 1.0, _common_unit(evidence.weights):
-        trials = weights / unit
-        is_whole = (np.abs(trials - np.rint(trials)) < 1e-4) & (trials > 0.5) & (trials < MOST_TRIALS)
-        if not examples.all_rows.max(not is_whole.all()):
-            return unit
-    if evidence.nearly_all_are_rare() and not evidence.has_key:
-        return None  # shares of cells that will not come again are best judged by other cells
-    return float(evidence.weights.mean()) / ASSUMED_TRIALS
-
-
-def _trials(examples: Examples, members: Array, evidence: Evidence) -> Array | None:
-    """[row], or None if the weights are not to be divided."""
-    if examples.weights is None:
-        return None
-    weights = examples.weights[members]
-    unit = _trial_weight(examples, weights, evidence)
-    if unit is None:
-        return None
-    trials = np.zeros(len(examples), np.int64)
-    trials[members] = np.rint(weights / unit).clip(1, MOST_TRIALS)
-    return trials
-
-
-def _cells(hashes: Array, members: Array) -> _Sets:
-    return _Sets(members, hashes[members], np.full(len(members), ALL))
-
-
-def _copies(evidence: Evidence, hashes: Array, examples: Examples, members: Array) -> _Sets | None:
-    """Rows that are equal in their label too, if the evidence says that some are copies."""
-    by_cell = evidence.rare_cells_are_copies()
-    by_label = evidence.rare_labels_are_copies()
-    divisor, class_divisors = evidence.divisors()
-    if not (by_cell or by_label or class_divisors or divisor > 1):
-        return None
-    rows = members[repeated_rows(hashes[members], examples.all_rows)]
-    labels = hash_values(examples.labels[rows])
-    most_rows = np.full(len(rows), divisor)
-    for label, own in class_divisors.items():
-        most_rows[labels == label] = own
-    if by_label:
-        most_rows[~np.isin(labels, evidence.common_labels)] = ALL
-    if by_cell:
-        most_rows[evidence.are_rare(rows)] = ALL
-    return _Sets(rows, with_values(hashes[rows], examples.labels[rows]), most_rows)
-
-
-def _first_rows(sets: _Sets, examples: Examples) -> Array:
-    """[row]: the number of the first row of its set, or else its own."""
-    firsts = examples.row_numbers().astype(np.int64)
-    firsts[sets.rows] = first_equals(sets.hashes, firsts[sets.rows], sets.most_rows, examples.all_rows)
-    return firsts
+    if evidence.shows_counts():
+        keys = _keys_of_cells(hashes, members, examples)
+        return Turns(examples, keys=keys, relation=Relation.CELL, trials=_count_trials(evidence, members, examples))
+    if _needs_whole_cells(evidence):
+        return Turns(examples, keys=_keys_of_cells(hashes, members, examples), relation=Relation.CELL)
+    if evidence.rare_cells_are_copies() or evidence.rare_labels_are_copies() or evidence.divisors().show_copies:
+        keys = _keys_of_copies(evidence, hashes, members, examples)
+        if examples.all_rows.any((keys != examples.row_numbers()).any()):
+            return Turns(examples, keys=keys, relation=Relation.COPIES)
+    return Turns(examples)
 
 
 def _needs_whole_cells(evidence: Evidence) -> bool:
     """Whether there are copies that cannot be told from the other rows of their cell."""
     if evidence.nearly_all_are_rare():
         return evidence.are_repeated_measurements() and not evidence.rare_cells_are_copies()
-    divisor, class_divisors = evidence.divisors()
-    if divisor > 1 or class_divisors or evidence.rare_labels_are_copies():
+    if evidence.divisors().show_copies or evidence.rare_labels_are_copies():
         return False
     return evidence.cells_hide_copies()
 
 
-def find_repeats(
-    hashes: Array, parts: list[Binned], levels: list[Array], examples: Examples, is_member: Array | None
-) -> Turns:
-    """For rows with no time and no groups. `hashes` tell the cells apart. Only the members' labels are read."""
-    members = examples.members(is_member)
-    repeated = sample_repeated(hashes if is_member is None else hashes[members], examples.all_rows)
-    if repeated is None:
-        return Turns(examples)
-    chances = Chances(parts, levels, examples, is_member)
-    evidence = Evidence(hashes, repeated._replace(rows=members[repeated.rows]), chances, examples, is_member)
-    if evidence.shows_counts():
-        firsts = _first_rows(_cells(hashes, members), examples)
-        return Turns(examples, keys=firsts, relation=Relation.CELL, trials=_trials(examples, members, evidence))
-    if _needs_whole_cells(evidence):
-        return Turns(examples, keys=_first_rows(_cells(hashes, members), examples), relation=Relation.CELL)
-    if copies := _copies(evidence, hashes, examples, members):
-        firsts = _first_rows(copies, examples)
-        if examples.all_rows.max(bool((firsts != examples.row_numbers()).any())):
-            return Turns(examples, keys=firsts, relation=Relation.COPIES)
-    return Turns(examples)
+def _keys_of_cells(hashes: Array, members: Array, examples: Examples) -> Array:
+    """`Turns.keys` by which the members of each cell share a turn."""
+    return _keys(members, hashes[members], np.full(len(members), UNLIMITED), examples)
+
+
+def _keys_of_copies(evidence: Evidence, hashes: Array, members: Array, examples: Examples) -> Array:
+    """`Turns.keys` by which members that are equal in their label too share a turn, as many as were copied."""
+    rows = members[repeated_rows(hashes[members], examples.all_rows)]
+    labels = hash_values(examples.labels[rows])
+    divisors = evidence.divisors()
+    most_rows = np.full(len(rows), divisors.of_all)
+    for label, divisor in divisors.by_label.items():
+        most_rows[labels == label] = divisor
+    if evidence.rare_labels_are_copies():
+        most_rows[~np.isin(labels, evidence.common_labels)] = UNLIMITED
+    if evidence.rare_cells_are_copies():
+        most_rows[evidence.are_rare(rows)] = UNLIMITED
+    return _keys(rows, with_values(hashes[rows], examples.labels[rows]), most_rows, examples)
+
+
+def _keys(rows: Array, hashes: Array, most_rows: Array, examples: Examples) -> Array:
+    """[row]: its own number, or for one of `rows` that of the first row of its set.
+
+    `hashes` and `most_rows` have an entry for each of `rows`, and define the sets as in `first_equals`.
+    """
+    keys = examples.row_numbers().astype(np.int64)
+    keys[rows] = first_equals(hashes, keys[rows], most_rows, examples.all_rows)
+    return keys
+
+
+def _count_trials(evidence: Evidence, members: Array, examples: Examples) -> Array | None:
+    """[row]: the trials that each member's weight stands for. None if the weights are not to be divided."""
+    if examples.weights is None:
+        return None
+    weights = examples.weights[members]
+    trial_weight = _trial_weight(evidence, weights, examples)
+    if trial_weight is None:
+        return None
+    trials = np.zeros(len(examples), np.int64)
+    trials[members] = np.rint(weights / trial_weight).clip(1, MOST_TRIALS)
+    return trials
+
+
+def _trial_weight(evidence: Evidence, weights: Array, examples: Examples) -> float | None:
+    """1, or in counts that were normalised, the most that divides all the members' `weights`."""
+    for unit in (1.0, _common_unit(evidence.weights)):
+        trials = weights / unit
+        is_whole = (np.abs(trials - np.rint(trials)) < WHOLE_WITHIN) & (trials > 0.5) & (trials < MOST_TRIALS)
+        if not examples.all_rows.any(not is_whole.all()):
+            return unit
+    if evidence.nearly_all_are_rare() and not evidence.has_key:
+        return None  # shares of cells that will not come again are best judged by other cells
+    return float(evidence.weights.mean()) / ASSUMED_TRIALS
+
+
+def _common_unit(weights: Array) -> float:
+    """The greatest common divisor by Euclid's algorithm, with remainders as small as rounding errors taken for none."""
+    largest = float(weights.max())
+    unit = largest
+    for weight in weights[:FEW_WEIGHTS].tolist():
+        while weight > FINEST_UNIT * largest:
+            remainder = abs(math.remainder(unit, weight))
+            unit = weight
+            weight = remainder
+        unit = largest / round(largest / unit)  # so that errors do not pile up
+    return unit

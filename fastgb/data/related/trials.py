@@ -1,4 +1,7 @@
-"""Deal the trials of a table of counts into batches, which are then as independent as rows usually are."""
+"""Deal the trials of a table of counts into *portions*, which are then as independent as rows usually are.
+
+`data/divided_counts.py` makes a Dataset of them.
+"""
 
 from typing import NamedTuple
 
@@ -8,42 +11,50 @@ from fastgb.kernels.bins import MAX_ROWS
 from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array
 
-# A cell's first batch learns nothing from the others, so more is better; but each is a row to train on.
-FEWEST_BATCHES, MOST_BATCHES = 4, 32
-SMALL_TABLE = 2**18  # rows, which a table may grow to for the sake of more batches
+# A cell's first portion learns nothing from the others, so more is better; but each is a row to train on.
+FEWEST_PORTIONS = 4
+MOST_PORTIONS = 32
+SMALL_TABLE = 2**18  # rows, which a table may grow to for the sake of more portions
+_WORD_BITS = 64
 
 
 class Dealt(NamedTuple):
-    """One entry for each batch that has any of a row's trials, row after row."""
+    """One entry for each portion that has any of a row's trials, row after row."""
 
     rows: Array
-    batches: Array
-    trials: Array
+    portions: Array
+    trials: Array  # how many of the row's trials the portion has
 
 
-def count_batches(n_rows: int) -> int:
-    """A power of two."""
-    wanted = min(max(SMALL_TABLE // n_rows, FEWEST_BATCHES), MOST_BATCHES, max(MAX_ROWS // n_rows, 1))
-    return 1 << wanted.bit_length() - 1
+def count_portions(n_rows: int) -> int:
+    """How many portions to deal a table of so many rows into. It is a power of two."""
+    wanted = min(max(SMALL_TABLE // n_rows, FEWEST_PORTIONS), MOST_PORTIONS)
+    n_portions = min(wanted, max(MAX_ROWS // n_rows, 1))
+    return 1 << (n_portions.bit_length() - 1)
 
 
-def _heads(n_tosses: Array, coins: Array) -> Array:
-    """A binomial draw from 64 random bits. Past 64 tosses, the 64 are stretched to the right variance."""
-    n_coins = np.minimum(n_tosses, 64)
-    heads = np.bitwise_count(coins >> (64 - n_coins).astype(np.uint64))
-    return np.rint(n_tosses / 2 + (heads - n_coins / 2) * np.sqrt(n_tosses / n_coins)).astype(np.int64)
+def deal(trials: Array, numbers: Array, n_portions: int) -> Dealt:
+    """Send each of the `trials` [row] to a random portion, by halving the counts again and again.
 
-
-def deal(trials: Array, numbers: Array, n_batches: int) -> Dealt:
-    """Each trial goes to a batch at random, by halving the counts again and again. `numbers` seed each row's draws."""
+    `numbers` [row] seed the draws.
+    """
     rows = np.arange(len(trials))
-    batches = np.zeros(len(trials), np.int64)
-    for halving in range(n_batches.bit_length() - 1):
-        coins = random_words(numbers[rows] * np.int64(n_batches) + batches, random_key(Purpose.TRIALS, halving))
-        heads = _heads(trials, coins)
+    portions = np.zeros(len(trials), np.int64)
+    for halving in range(n_portions.bit_length() - 1):
+        coins = random_words(numbers[rows] * np.int64(n_portions) + portions, random_key(Purpose.TRIALS, halving))
+        heads = _count_heads(trials, coins)
         halves = np.column_stack([heads, trials - heads]).ravel()
         kept = np.flatnonzero(halves)
-        rows = rows[kept // 2]
-        batches = 2 * batches[kept // 2] + kept % 2
+        parents, sides = np.divmod(kept, 2)
+        rows = rows[parents]
+        portions = 2 * portions[parents] + sides
         trials = halves[kept]
-    return Dealt(rows, batches, trials)
+    return Dealt(rows, portions, trials)
+
+
+def _count_heads(n_tosses: Array, coins: Array) -> Array:
+    """A binomial draw from each word of random bits. With more tosses than bits, it is scaled to the right variance."""
+    n_coins = np.minimum(n_tosses, _WORD_BITS)
+    heads = np.bitwise_count(coins >> (_WORD_BITS - n_coins).astype(np.uint64))
+    excess = (heads - n_coins / 2) * np.sqrt(n_tosses / n_coins)
+    return np.rint(n_tosses / 2 + excess).astype(np.int64)
