@@ -1,81 +1,104 @@
-"""What a loss provides. Most losses are two `inline` functions of a score and a label, and a start value."""
+"""What a loss provides. Training asks it for start values, for derivatives every round, and for its mean.
 
-import functools
+To add a loss:
+
+1. Subclass `Loss`, which lists what it must and may provide. `SquaredError` in `regression.py` is the shortest example,
+   and `tweedie.py` has one with a link and a check of the labels.
+2. Add its name to `LOSSES` in `params.py`, and the same name to `BUILDERS` in `choice.py`.
+3. Run `python -m fastgb parameters > docs/parameters.md`.
+4. Test it: add its formulas to `FORMULAS` in `tests/losses/test_formulas.py`, and its name to `LOSSES` in
+   `tests/mixed.py`, where `labels_for` makes the labels to test it on.
+
+Prediction, SHAP, the model file, ONNX and Dask need no change, nor does `warmup.py` if the loss takes positive numbers
+as labels. A parameter of its own, like `huber_delta`, is a field of `Params` and an entry in `LOSS_OF_SETTING` in
+`training/settings.py`, and the loss keeps its value in `settings`. A new link is a record in `links.py`.
+"""
+
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgb.data.examples import Examples
 from fastgb.kernels.bins import pad_rows, padded
-from fastgb.kernels.partition import block_range
-from fastgb.losses.links import ROWS
-from fastgb.runtime.arithmetic import power_of_two_above, single
+from fastgb.losses.rowwise import Targets
+from fastgb.runtime.arithmetic import power_of_two_above
 from fastgb.runtime.compiler import Kernel
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Program, Stage
-from fastgb.runtime.structs import Array, Doubles, Struct, aligned
+from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
-from fastgb.runtime.vectors import Vector, interleave, like, load, store
 
-MAX_LABEL = 1e100
+MAX_LABEL = 1e100  # so that sums of squares stay finite
+# The `max_step` of a loss on a log scale, where a hessian can all but vanish and a Newton step then overshoots.
+MAX_LOG_STEP = 3.0
 
 
 class Target(NamedTuple):
-    """A level's statistic is its sum of `amounts` over its sum of `exposures`, both weighted."""
+    """A level's target statistic is its sum of `amounts` over its sum of `exposures`, both weighted."""
 
-    amounts: Array
-    exposures: Array | None = None
-
-
-class Targets(Struct):
-    """Padded to whole tiles."""
-
-    labels: Doubles
-    scores: Annotated[Array, np.float64, 2]  # [output][row], with the offset
-    derivatives: Annotated[Array, np.float32, 2]  # [output][row][hessian, gradient]
-    losses: Doubles
-    settings: Doubles  # [output]
-    block_size: int
-    gradient_factor: float  # these bring the derivatives into the range of float32
-    hessian_factor: float
+    amounts: Array  # [row]
+    exposures: Array | None = None  # [row]; None is 1 for every row
 
 
 class Loss:
-    name: str
-    link = "identity"
-    settings: Sequence[float] = (0.0,)  # for each output, a number that its functions receive
-    classes: Array | None = None
-    max_step = math.inf
-    fingerprint: tuple[str, ...] = ()  # tells a user's loss from another of its name
-    has_value = True  # as a user's loss may not
-    has_equal_hessians = False
-    leaves_are_quantiles = False  # of the residuals, at the levels in `settings`
-    gradient_unit = hessian_unit = 1.0  # powers of two near the derivatives' sizes
+    """A loss must provide `name`, `gradients`, `losses` and `start`. The rest has defaults.
+
+    `gradients` and `losses` are each made from a formula for one row, by `rowwise.py`. A loss that has no such formula,
+    as a ranking loss has not, overrides `differentiator` and `evaluator` in their place.
+
+    Neither deals with weights or offsets: scores arrive with the offset added, and the caller applies the weights.
+    For a mean, a range or a quantile of the rows, use `examples.mean`, `examples.bounds` and `regression.quantiles_of`.
+    Unlike NumPy's, they give the same bits on any machine, and see the rows of all Dask workers.
+    """
+
+    name: str  # as in `params.LOSSES`
     gradients: Kernel | None = None  # (Targets, block): fills `derivatives`
     losses: Kernel  # (Targets, block): fills `losses`
 
+    link = "identity"  # a key of `links.LINKS`: how scores become predictions
+    settings: Sequence[float] = (0.0,)  # [output]: the number that its formulas receive, such as Huber's delta
+    classes: Array | None = None  # the distinct labels in order, if they are classes
+    max_step = math.inf  # limits the size of a leaf's Newton step
+    # Derivatives are stored as float32, in these units. If their size follows that of the labels, set the units with
+    # `unit_of`, or very large or very small labels will not fit.
+    gradient_unit = 1.0
+    hessian_unit = 1.0
+    has_equal_hessians = False  # if all are 1, their sums can count rows
+    leaves_are_quantiles = False  # of the residuals, at the alphas in `settings`, in place of Newton steps
+
+    # Only a user's own loss changes these two.
+    has_value = True  # whether `evaluator` works
+    fingerprint: tuple[str, ...] = ()  # lets a checkpoint tell it from another loss of the same name
+
     @property
     def n_outputs(self) -> int:
+        """The scores that a row has, and so the trees in a round."""
         return len(self.settings)
 
     def encode(self, labels: Array) -> Array:
-        """The labels as the numbers that the kernels expect, or an error if they do not suit this loss."""
+        """The user's labels as the numbers that the formulas expect, or an error if they do not suit this loss.
+
+        The methods below receive encoded labels. A constructor does not, so it calls this before it uses them.
+        """
         if labels.dtype.kind not in "biuf":
             raise TypeError(f"The loss {self.name} needs numbers, but y holds {labels[0]!r}. Use loss='log_loss'.")
-        if (size := max(float(labels.max(initial=0)), -float(labels.min(initial=0)))) > MAX_LABEL:
+        size = max(float(labels.max(initial=0)), -float(labels.min(initial=0)))
+        if size > MAX_LABEL:
             raise ValueError(f"y reaches a size of {size:g}, but the limit is {MAX_LABEL:g}. Rescale it.")
         return labels
 
     def start(self, examples: Examples) -> list[float]:
-        """The best constant score for each output. Here and below the labels are encoded."""
+        """[output]: the best constant score, given the weights and on top of the offset."""
         raise NotImplementedError
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
-        """What target statistics average: one thing, or one for each output."""
+        """What the target statistics of categorical columns average: one thing, or one for each output."""
         yield Target(examples.residuals())
 
     def targets(self, examples: Examples, block_size: int) -> Targets:
+        """The arrays that the kernels work on, for these examples. The caller fills in the scores."""
         n_rows = padded(len(examples))
         return Targets(
             labels=pad_rows(examples.labels, np.float64),
@@ -91,12 +114,16 @@ class Loss:
     def differentiator(
         self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool
     ) -> Callable[[], None]:
-        """For a loss with no `gradients` kernel: a function that fills `derivatives`, at least for the members."""
+        """For a loss with no `gradients` kernel: a function that fills `targets.derivatives` before each round.
+
+        It must fill those of the rows that are trained on, which `is_member` marks. None marks all.
+        """
         return lambda: None
 
     def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
-        """A function that gives the mean loss of the present scores."""
-        program = Program(Stage(-(-len(examples) // targets.block_size), (self.losses, targets)))
+        """A function that gives the weighted mean loss of whatever `targets.scores` then holds."""
+        n_blocks = ceil_div(len(examples), targets.block_size)
+        program = Program(Stage(n_blocks, (self.losses, targets)))
 
         def evaluate() -> float:
             threads.run(program)
@@ -105,44 +132,9 @@ class Loss:
         return evaluate
 
 
-@functools.cache
-def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector, Vector]]) -> Kernel:
-    """`derivatives(score, label, setting)` returns the gradient and the hessian."""
-
-    def gradients(targets: Targets, block: int) -> int:
-        gradient_factor, hessian_factor = targets.gradient_factor, targets.hessian_factor
-        first, end = block_range(targets.block_size, block, len(targets.labels))
-        for output in range(len(targets.scores)):
-            scores, out, setting = targets.scores[output], targets.derivatives[output], targets.settings[output]
-            for row in range(first, end, ROWS):
-                gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
-                store(
-                    out,
-                    2 * row,
-                    interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)),
-                )
-        return end - first
-
-    return Kernel(gradients)
-
-
-@functools.cache
-def loss_kernel(loss: Callable[[Vector, Vector, float], Vector]) -> Kernel:
-    """`loss(score, label, setting)` is averaged over the outputs."""
-
-    def losses(targets: Targets, block: int) -> int:
-        first, end = block_range(targets.block_size, block, len(targets.labels))
-        for row in range(first, end, ROWS):
-            label = load(targets.labels, row, ROWS)
-            total = like(label, 0)
-            for output in range(len(targets.scores)):
-                total += loss(load(targets.scores[output], row, ROWS), label, targets.settings[output])
-            store(targets.losses, row, total / len(targets.scores))
-        return end - first
-
-    return Kernel(losses)
-
-
 def unit_of(size: float) -> float:
-    """A size of 0 says nothing of those to come: a start value, an offset or earlier trees can all differ from it."""
+    """A power of two near `size`, to measure derivatives of that size in. Dividing by it loses no bit.
+
+    A size of 0 counts as 1, since a start value, an offset or earlier trees can still give derivatives that are not 0.
+    """
     return power_of_two_above(max(size or 1.0, 1 / MAX_LABEL))

@@ -1,4 +1,8 @@
-"""From the parameters and the labels to a loss, and to examples as it wants them."""
+"""From the parameters and the labels to a `Loss`, and to examples as it wants them. Training and selection call it.
+
+Every name in `params.LOSSES` has an entry in `BUILDERS`, apart from `log_loss`, which is built from the classes.
+`base.py` lists the steps that add a loss.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +19,7 @@ from fastgb.losses.tweedie import Tweedie
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 
+# Each receives the parameters, where an unset one is None, and the rows to train on, with the user's own labels.
 BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
     "squared_error": lambda params, examples: SquaredError(examples),
     "absolute_error": lambda params, examples: AbsoluteError(),
@@ -28,15 +33,21 @@ BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
 
 
 def _infer_name(examples: Examples) -> str:
-    labels, all_rows = examples.labels, examples.all_rows
+    """The loss for a user who named none. Labels of more than two whole numbers are an error, as they suit either."""
+    labels = examples.labels
+    all_rows = examples.all_rows
     if examples.has_categorical_labels or labels.dtype.kind in "bO":
         return "log_loss"
     if labels.dtype.kind in "iuf":
         extremes = all_rows.concatenate(labels[[labels.argmin(), labels.argmax()]])
         least, most = extremes.min(), extremes.max()
-        if least != most and not all_rows.max(((labels != least) & (labels != most)).any()):
+        if least == most:
+            return "squared_error"
+        has_third_value = all_rows.any(((labels != least) & (labels != most)).any())
+        if not has_third_value:
             return "log_loss"
-        if least == most or all_rows.max((labels != np.round(labels)).any()):
+        has_fractions = all_rows.any((labels != np.round(labels)).any())
+        if has_fractions:
             return "squared_error"
     raise ValueError(
         f"Labels such as {labels[:3].tolist()} could be classes or amounts. "
@@ -45,35 +56,45 @@ def _infer_name(examples: Examples) -> str:
 
 
 def make_loss(params: Params, examples: Examples, is_member: Array | None = None, classes: Array | None = None) -> Loss:
-    """Unless they are given, the classes are those of all the examples. All else comes from the members."""
-    name = params.loss or _infer_name(examples)
+    """The loss that `params` names or holds, or else the one that the labels suggest.
+
+    Unless they are given, the classes are those of all the examples. All else comes from the rows that are trained on,
+    which `is_member` marks. None marks all.
+    """
+    wanted = params.loss or _infer_name(examples)
 
     def all_classes() -> Array:
-        return distinct(examples.all_rows.concatenate(distinct(examples.labels))) if classes is None else classes
+        if classes is not None:
+            return classes
+        return distinct(examples.all_rows.concatenate(distinct(examples.labels)))
 
-    if not isinstance(name, str):
-        return CustomLoss(name, examples.take(is_member), all_classes)
-    return LogLoss(all_classes()) if name == "log_loss" else BUILDERS[name](params, examples.take(is_member))
+    if not isinstance(wanted, str):
+        return CustomLoss(wanted, examples.take(is_member), all_classes)
+    if wanted == "log_loss":
+        return LogLoss(all_classes())
+    return BUILDERS[wanted](params, examples.take(is_member))
 
 
 def weights_of_classes(class_weight: str | dict, loss: Loss, examples: Examples) -> dict:
-    """A weight for each class, from the parameter and the training examples."""
+    """A weight for every class, from a dict of some or from "balanced", which gives each class the same total."""
     assert loss.classes is not None
     classes = loss.classes.tolist()
     if isinstance(class_weight, dict):
-        if unknown := [label for label in class_weight if label not in classes]:
+        unknown = [label for label in class_weight if label not in classes]
+        if unknown:
             raise ValueError(f"class_weight names {unknown}, but the classes are {classes[:10]}.")
         return {label: class_weight.get(label, 1.0) for label in classes}
-    amounts = examples.weight_by(loss.encode(examples.labels), len(classes))
-    share = sum(amounts) / np.count_nonzero(amounts)
-    return {label: float(share / amount) if amount else 1.0 for label, amount in zip(classes, amounts, strict=True)}
+    totals = examples.weight_by(loss.encode(examples.labels), len(classes))
+    mean_total = sum(totals) / np.count_nonzero(totals)
+    return {label: float(mean_total / total) if total else 1.0 for label, total in zip(classes, totals, strict=True)}
 
 
 def encode_examples(examples: Examples, loss: Loss, class_weight: dict | None) -> Examples:
-    """Labels as numbers, and class weights folded into the rows' weights."""
-    labels, weights = loss.encode(examples.labels), examples.weights
+    """The examples with labels as the loss encodes them, and with class weights folded into the rows' weights."""
+    labels = loss.encode(examples.labels)
     if examples.offset is not None and loss.link == "softmax":
         raise ValueError("An offset needs a single score, but there are more than two classes.")
+    weights = examples.weights
     if class_weight and loss.classes is not None:
         factors = np.array([class_weight.get(label, 1.0) for label in loss.classes.tolist()])[labels]
         weights = factors if weights is None else weights * factors

@@ -1,4 +1,7 @@
-"""Log loss: one score for two classes, and one for each of more."""
+"""Log loss: logistic with one score for two classes, and softmax with a score for each of more.
+
+Labels are encoded as their positions among the sorted classes. Derivatives are worked out in float32.
+"""
 
 from collections.abc import Iterator
 
@@ -7,8 +10,9 @@ from numba import float32, float64
 
 from fastgb.data.examples import Examples
 from fastgb.kernels.partition import block_range
-from fastgb.losses.base import Loss, Target, Targets, gradient_kernel, loss_kernel
+from fastgb.losses.base import MAX_LOG_STEP, Loss, Target
 from fastgb.losses.links import ROWS, apply_link, top_score
+from fastgb.losses.rowwise import Targets, gradient_kernel, loss_kernel
 from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, single
 from fastgb.runtime.compiler import inline, kernel
@@ -16,68 +20,87 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, full, interleave, like, load, maximum, store, where
 
 MAX_CLASSES = 10_000
+ONE_CLASS_START = -40.0  # log odds at which the only class has a probability of 1, to the last bit
+ABSENT_CLASS_GAP = 20  # a class with no training rows starts this far below the commonest, and not at minus infinity
 
 
 @inline
 def _logistic_derivatives(score: Vector, label: Vector, _: float) -> tuple[Vector, Vector]:
     """From the probability of the wrong class, which stays precise where 1 - p would round to 0."""
-    sign = single(label) * -2 + 1
-    wrong = single(score) * sign
-    odds = exp32(-abs(wrong))
+    sign = single(label) * -2 + 1  # 1 for the first class, and -1 for the second
+    wrong_score = single(score) * sign
+    odds = exp32(-abs(wrong_score))
     larger = like(odds, 1) / (odds + 1)
-    return where(wrong > 0, larger, odds * larger) * sign, odds * larger * larger
+    smaller = odds * larger
+    return where(wrong_score > 0, larger, smaller) * sign, smaller * larger
 
 
 @inline
 def _logistic(score: Vector, label: Vector, _: float) -> Vector:
-    return maximum(score * (label * -2 + 1), 0) + log64(exp64(-abs(score)) + 1)
+    wrong_score = score * (label * -2 + 1)
+    return maximum(wrong_score, 0) + log64(exp64(-abs(score)) + 1)
 
 
 @kernel
 def softmax_gradients(targets: Targets, block: int) -> int:
-    scores, derivatives = targets.scores, targets.derivatives
+    """Fill a block's `derivatives` for every class: the gradient p - y, and the hessian p (1 - p)."""
+    scores = targets.scores
+    derivatives = targets.derivatives
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
-        top, label = top_score(scores, row), single(load(targets.labels, row, ROWS))
-        own, others = full(0, float32, ROWS), full(0, float32, ROWS)
+        top = top_score(scores, row)
+        label = single(load(targets.labels, row, ROWS))
+        true_odds = full(0, float32, ROWS)
+        wrong_odds = full(0, float32, ROWS)
         for output in range(len(scores)):
             odds = exp32(single(load(scores[output], row, ROWS) - top))
-            store(derivatives[output], 2 * row, odds)
-            own, others = where(label == output, odds, own), others + where(label == output, 0, odds)
-        share = like(own, 1) / (own + others)
+            store(derivatives[output], 2 * row, odds)  # kept there until the next loop
+            true_odds = where(label == output, odds, true_odds)
+            wrong_odds = wrong_odds + where(label == output, 0, odds)
+        normaliser = like(true_odds, 1) / (true_odds + wrong_odds)
         for output in range(len(scores)):
-            p = load(derivatives[output], 2 * row, ROWS) * share
-            rest = where(label == output, others * share, maximum(-p + 1, own * share))
+            p = load(derivatives[output], 2 * row, ROWS) * normaliser
+            # This is 1 - p, in forms that stay above 0 where p rounds to 1.
+            rest = where(label == output, wrong_odds * normaliser, maximum(-p + 1, true_odds * normaliser))
             store(derivatives[output], 2 * row, interleave(p * rest, where(label == output, -rest, p)))
     return (end - first) * len(scores)
 
 
 @kernel
 def softmax_losses(targets: Targets, block: int) -> int:
+    """Fill a block's `losses` with minus the log of the true class's probability."""
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
-        top, label = top_score(targets.scores, row), load(targets.labels, row, ROWS)
-        own, odds = full(0, float64, ROWS), full(0, float64, ROWS)
+        top = top_score(targets.scores, row)
+        label = load(targets.labels, row, ROWS)
+        true_score = full(0, float64, ROWS)
+        total_odds = full(0, float64, ROWS)
         for output in range(len(targets.scores)):
             score = load(targets.scores[output], row, ROWS) - top
-            own, odds = where(label == output, score, own), odds + exp64(score)
-        store(targets.losses, row, log64(odds) - own)
+            true_score = where(label == output, score, true_score)
+            total_odds = total_odds + exp64(score)
+        store(targets.losses, row, log64(total_odds) - true_score)
     return (end - first) * len(targets.scores)
 
 
 def distinct(labels: Array) -> Array:
+    """The distinct labels, sorted."""
+    if labels.dtype == object:
+        return np.array(sorted(set(labels.tolist())), object)
     if labels.dtype.kind in "biuf" and len(labels):
         ends = np.array([labels.min(), labels.max()])
-        labels = ends if ((labels == ends[0]) | (labels == ends[1])).all() else labels  # far quicker than sorting
-    return np.array(sorted(set(labels.tolist())), object) if labels.dtype == object else np.unique(labels)
+        if ((labels == ends[0]) | (labels == ends[1])).all():  # far quicker than sorting
+            return np.unique(ends)
+    return np.unique(labels)
 
 
 def class_numbers(labels: Array, classes: Array) -> Array:
-    """Each label's position among the classes, or -1."""
+    """Each label's position among the sorted classes, or -1."""
     if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf" and len(classes) <= 2:
-        return (
-            (labels == classes[-1]) * np.int16(len(classes)) + (labels == classes[0]) * np.int16(len(classes) - 1) - 1
-        )
+        # Arithmetic on masks is quicker than a search. A label counts 1 for the first class and 2 for a second.
+        for_last = (labels == classes[-1]) * np.int16(len(classes))
+        for_first = (labels == classes[0]) * np.int16(len(classes) - 1)
+        return for_last + for_first - 1
     if labels.dtype.kind == classes.dtype.kind != "O":
         numbers = np.searchsorted(classes[:-1], labels)
         return np.where(classes[numbers] == labels, numbers, -1)
@@ -86,7 +109,8 @@ def class_numbers(labels: Array, classes: Array) -> Array:
 
 
 class LogLoss(Loss):
-    name, max_step = "log_loss", 3.0
+    name = "log_loss"
+    max_step = MAX_LOG_STEP
     classes: Array
 
     def __init__(self, classes: Array) -> None:
@@ -102,10 +126,13 @@ class LogLoss(Loss):
         self.classes = classes
         if len(classes) <= 2:
             self.link = "logit"
-            self.gradients, self.losses = gradient_kernel(_logistic_derivatives), loss_kernel(_logistic)
+            self.gradients = gradient_kernel(_logistic_derivatives)
+            self.losses = loss_kernel(_logistic)
         else:
-            self.link, self.settings = "softmax", [0.0] * len(classes)
-            self.gradients, self.losses = softmax_gradients, softmax_losses
+            self.link = "softmax"
+            self.settings = [0.0] * len(classes)
+            self.gradients = softmax_gradients
+            self.losses = softmax_losses
 
     def encode(self, labels: Array) -> Array:
         numbers = class_numbers(labels, self.classes)
@@ -118,20 +145,33 @@ class LogLoss(Loss):
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         if examples.offset is not None:
-            return iter([Target(examples.labels - apply_link("logit", examples.offset[None])[1])])
-        return (Target(examples.labels == number) for number in (range(self.n_outputs) if self.n_outputs > 1 else [1]))
+            _, expected = apply_link("logit", examples.offset[None])
+            yield Target(examples.labels - expected)
+        elif self.n_outputs == 1:
+            yield Target(examples.labels == 1)
+        else:
+            for number in range(self.n_outputs):
+                yield Target(examples.labels == number)
 
     def start(self, examples: Examples) -> list[float]:
-        labels, weights = examples.labels, examples.weights
         if len(self.classes) == 1:
-            return [-40.0]
-        if (offset := examples.offset) is not None:
+            return [ONE_CLASS_START]
+        if examples.offset is not None:
+            return [_start_above_offset(examples, examples.offset)]
+        totals = examples.weight_by(examples.labels, len(self.classes))
+        log_of_absent = exact_log(max(totals)) - ABSENT_CLASS_GAP
+        logs = [exact_log(total) if total else log_of_absent for total in totals]
+        if len(logs) == 2:
+            return [logs[1] - logs[0]]
+        log_of_all = exact_log(sum(totals))
+        return [log - log_of_all for log in logs]
 
-            def derivatives(score: float) -> tuple[Array, Array]:
-                no, yes = apply_link("logit", offset[None] + score)
-                return yes - labels, no * yes
 
-            return [newton_start(derivatives, weights)]
-        amounts = examples.weight_by(labels, len(self.classes))
-        logs = [exact_log(amount) if amount else exact_log(max(amounts)) - 20 for amount in amounts]
-        return [logs[1] - logs[0]] if len(logs) == 2 else [each - exact_log(sum(amounts)) for each in logs]
+def _start_above_offset(examples: Examples, offset: Array) -> float:
+    """With an offset, the best constant log odds have no closed form."""
+
+    def derivatives(score: float) -> tuple[Array, Array]:
+        no, yes = apply_link("logit", offset[None] + score)
+        return yes - examples.labels, no * yes
+
+    return newton_start(derivatives, examples.weights)

@@ -1,4 +1,4 @@
-"""A loss that the user writes in NumPy."""
+"""A loss that the user writes in NumPy. It has no kernels: Python calls it every round, and checks what it returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.losses.base import Loss, Target, Targets, unit_of
+from fastgb.losses.base import MAX_LOG_STEP, Loss, Target, unit_of
 from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
-from fastgb.losses.start import newton_start
+from fastgb.losses.rowwise import Targets
+from fastgb.losses.start import Derivatives, newton_start
 from fastgb.runtime.arithmetic import exact_mean
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 
 
 def _per_row(values: Any, n_rows: int, what: str) -> Array:
+    """What the user's function returned, as a finite number for each row."""
     values = np.asarray(values, np.float64)
     if values.shape not in ((), (n_rows,)):
         raise ValueError(f"The loss gave {what} of shape {values.shape} for {n_rows} rows. Give one a row.")
@@ -26,42 +28,55 @@ def _per_row(values: Any, n_rows: int, what: str) -> Array:
 
 
 class CustomLoss(Loss):
-    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A function is `gradients`."""
+    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A bare function is `gradients`.
+
+    `find_classes` is called only for the logit link.
+    """
 
     name = "loss"
 
-    def __init__(self, definition: Any, examples: Examples, classes: Callable[[], Array]) -> None:
-        self._gradients, self._loss = getattr(definition, "gradients", definition), getattr(definition, "loss", None)
+    def __init__(self, definition: Any, examples: Examples, find_classes: Callable[[], Array]) -> None:
+        self._gradients = getattr(definition, "gradients", definition)
+        self._loss = getattr(definition, "loss", None)
         self.has_value = self._loss is not None
         self.link = getattr(definition, "link", "identity")
         if self.link not in ("identity", "log", "logit"):
             raise ValueError(f"A loss's link must be 'identity', 'log' or 'logit', but is {self.link!r}.")
-        self._logistic = LogLoss(classes()) if self.link == "logit" else None
-        if self._logistic:
+        if self.link != "identity":
+            self.max_step = MAX_LOG_STEP
+        self._logistic: LogLoss | None = None  # it encodes the labels and gives the target statistics
+        if self.link == "logit":
+            self._logistic = LogLoss(find_classes())
             self.classes = self._logistic.classes
             if len(self.classes) != 2:
                 raise ValueError(f"A loss with the logit link needs two classes, but y has {len(self.classes)}.")
-        if self.link != "identity":
-            self.max_step = 3.0
-        # A derivative may all but vanish at a score of 0, or at the start, so both are measured.
-        derivatives = self._at_constant(replace(examples, labels=self.encode(examples.labels)))
-        scores = 0.0, newton_start(derivatives, examples.weights)
-        probes = [derivatives(score) for score in scores]
-        sizes = np.max([[np.abs(each).max() for each in both] for both in probes], axis=0)
-        self.fingerprint = tuple(f"{np.abs(each).mean():.6g}" for both in probes for each in both)
-        self.gradient_unit, self.hessian_unit = map(unit_of, sizes.tolist())
+        self._measure_derivatives(replace(examples, labels=self.encode(examples.labels)))
+
+    def _measure_derivatives(self, examples: Examples) -> None:
+        """Set the units and the fingerprint. A derivative may vanish at 0 or at the start, so both are tried."""
+        derivatives = self._at_constant(examples)
+        largest_gradient = largest_hessian = 0.0
+        for score in 0.0, newton_start(derivatives, examples.weights):
+            gradients, hessians = map(np.abs, derivatives(score))
+            largest_gradient = max(largest_gradient, float(gradients.max()))
+            largest_hessian = max(largest_hessian, float(hessians.max()))
+            self.fingerprint += (f"{gradients.mean():.6g}", f"{hessians.mean():.6g}")
+        self.gradient_unit = unit_of(largest_gradient)
+        self.hessian_unit = unit_of(largest_hessian)
 
     def _derivatives(self, labels: Array, raw: Array) -> tuple[Array, Array]:
-        """The user's function gets copies, which it may change."""
-        both = self._gradients(labels.copy(), raw.copy())
-        if not isinstance(both, tuple | list) or len(both) != 2:
+        """The gradients and the hessians, [row]. The user's function gets copies, which it may change."""
+        returned = self._gradients(labels.copy(), raw.copy())
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise TypeError("A loss's gradients(y, raw) must return a pair: the gradients and the hessians.")
-        gradients, hessians = _per_row(both[0], len(raw), "gradients"), _per_row(both[1], len(raw), "hessians")
+        gradients = _per_row(returned[0], len(raw), "gradients")
+        hessians = _per_row(returned[1], len(raw), "hessians")
         if count := np.count_nonzero(hessians < 0):
             raise ValueError(f"The loss gave negative hessians for {count} row(s). Clip them at 0, or use a bound.")
         return gradients, hessians
 
-    def _at_constant(self, examples: Examples) -> Callable[[float], tuple[Array, Array]]:
+    def _at_constant(self, examples: Examples) -> Derivatives:
+        """The derivatives as a function of one score for all rows."""
         labels = examples.labels.astype(np.float64)
         offset = np.zeros(len(labels)) if examples.offset is None else examples.offset
         return lambda score: self._derivatives(labels, offset + score)
@@ -75,7 +90,9 @@ class CustomLoss(Loss):
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         if self.link == "log" and examples.offset is not None:
             return iter([Target(examples.labels, exp(examples.offset))])
-        return self._logistic.statistic_targets(examples) if self._logistic else super().statistic_targets(examples)
+        if self._logistic:
+            return self._logistic.statistic_targets(examples)
+        return super().statistic_targets(examples)
 
     def differentiator(
         self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool
@@ -94,7 +111,8 @@ class CustomLoss(Loss):
         return differentiate
 
     def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
-        loss, n_rows = self._loss, len(examples)
+        loss = self._loss
+        n_rows = len(examples)
         if loss is None:
             raise ValueError("Validation needs a score. Give the loss a method loss(y, raw), or set eval_metric.")
 

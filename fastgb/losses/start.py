@@ -1,4 +1,4 @@
-"""The best constant score for a loss that is known only by its derivatives.
+"""The best constant score for a loss that is known only by its derivatives: a user's own, or log loss on an offset.
 
 A convex loss's mean gradient never falls as the score rises, so its sign alone brackets the root and then finds it.
 The hessians may be anything: they only offer short cuts, which are kept up while they work.
@@ -15,8 +15,12 @@ from fastgb.runtime.structs import Array
 
 Derivatives = Callable[[float], tuple[Array, Array]]  # from a score to each row's gradient and hessian
 
-# Short at first, since under a log link a long leap overflows.
+# How far from 0 to look for a bracket. Short at first, since under a log link a long leap overflows.
 DISTANCES = 1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 128.0, 2048.0, 1e6, 1e13, 1e30, 1e101
+# Shares of the gradients' mean size, under which their mean counts as 0.
+AT_ROOT = 1e-14
+FLOAT32_ROUNDING = 1e-7
+NEWTON_SHRINKAGE = 4  # a probe must shrink the gradient this many times, or the next one halves the bracket
 
 
 class Probe(NamedTuple):
@@ -76,21 +80,21 @@ def _best_of(near: Probe, far: Probe) -> Probe:
 
 
 def _close_in(derivatives: Derivatives, weights: Array | None, near: Probe, far: Probe) -> float:
-    """`near` is short of the root, as seen from 0, and `far` is not."""
+    """The root in a bracket. `near` is short of the root, as seen from 0, and `far` is not."""
     best = _best_of(near, far)
     trusts_hessians = True
-    while not best.cancels(1e-14) and math.nextafter(near.score, far.score) != far.score:
+    while not best.cancels(AT_ROOT) and math.nextafter(near.score, far.score) != far.score:
         score = _newton_score(best, near.score, far.score) if trusts_hessians else None
         if score is None:
             score = _halfway(near.score, far.score)
         probe = _try_probe(derivatives, weights, score)
-        trusts_hessians = abs(probe.gradient) < abs(best.gradient) / 4
+        trusts_hessians = abs(probe.gradient) < abs(best.gradient) / NEWTON_SHRINKAGE
         if probe.is_on_side_of(near):
             near = probe
         else:
             far = probe
         best = _best_of(near, far)
-    if math.isnan(far.gradient) and not best.cancels(1e-14):  # the loss failed before its gradient turned
+    if math.isnan(far.gradient) and not best.cancels(AT_ROOT):  # the loss failed before its gradient turned
         return 0.0
     return best.score
 
@@ -102,7 +106,7 @@ def newton_start(derivatives: Derivatives, weights: Array | None) -> float:
     """
     near = _probe(derivatives, weights, 0.0)
     # A loss that ignores a common shift, as a ranking loss does, leaves only rounding here, perhaps of float32.
-    if near.gradient == 0 or near.cancels(1e-7):
+    if near.gradient == 0 or near.cancels(FLOAT32_ROUNDING):
         return 0.0
     for distance in DISTANCES:
         far = _try_probe(derivatives, weights, math.copysign(distance, -near.gradient))

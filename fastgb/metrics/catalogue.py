@@ -1,4 +1,8 @@
-"""The metrics that `eval_metric` may name, and a user's own."""
+"""The metrics that `eval_metric` may name, and a user's own.
+
+Training reads the parameter with `listed`, and gets a function for each metric from `scorer`. The exception is the loss
+itself, named "loss" or by its own name, which `Loss.evaluator` works out.
+"""
 
 import math
 import re
@@ -16,14 +20,21 @@ from fastgb.params import LOSSES
 from fastgb.runtime.structs import Array
 
 Scorer = Callable[[Array], float]  # of predictions, as [output][row]
-OF_CLASSES = {name: getattr(classification, name) for name in ("auc", "average_precision", "accuracy", "f_score")}
+# These take the probabilities, [class][row]. Higher is better.
+OF_CLASSES: dict[str, Callable[[Array, Examples], float]] = {
+    "auc": classification.auc,
+    "average_precision": classification.average_precision,
+    "accuracy": classification.accuracy,
+    "f_score": classification.f_score,
+}
+# These take each row's prediction less its label. Lower is better.
 OF_VALUES: dict[str, Callable[[Array, Examples], float]] = {
     "rmse": lambda errors, examples: math.sqrt(examples.mean(errors * errors)),
     "mae": lambda errors, examples: examples.mean(np.abs(errors)),
 }
 NAMES = "loss", *OF_CLASSES, *OF_VALUES, "ndcg", "ndcg@10", "coverage"
 FROM_SUMS = "loss", "accuracy", "f_score", "coverage", *OF_VALUES, *LOSSES  # the others need all the rows in one place
-_NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")
+_NDCG = re.compile(r"ndcg(?:@([1-9]\d*))?")  # with or without a number of top ranks
 
 
 @dataclass(frozen=True)
@@ -38,60 +49,75 @@ class Metric:
     name: str | None = None
 
 
+def _check(metric: Any) -> None:
+    if isinstance(metric, Metric):
+        return
+    if not isinstance(metric, str):
+        raise TypeError(
+            f"eval_metric holds {metric!r}, which does not say which way is better. "
+            "Wrap a function as fastgb.Metric(function, higher_is_better=...)."
+        )
+    known = *NAMES, *LOSSES
+    if metric not in known and not _NDCG.fullmatch(metric):
+        message = f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {metric!r}."
+        advice = advice_on_metric(metric, known)
+        raise ValueError(f"{message} {advice}" if advice else message)
+
+
 def listed(eval_metric: Any) -> list[Any]:
-    """The metrics, with the one that decides first. That is never coverage, of which more is not better."""
+    """The metrics, checked, with the one that decides first. That is never coverage, of which more is not better."""
     metrics = list(eval_metric) if isinstance(eval_metric, list | tuple) else [eval_metric or "loss"]
-    for each in metrics:
-        if not isinstance(each, str | Metric):
-            raise TypeError(
-                f"eval_metric holds {each!r}, which does not say which way is better. "
-                "Wrap a function as fastgb.Metric(function, higher_is_better=...)."
-            )
-        if isinstance(each, str) and each not in (*NAMES, *LOSSES) and not _NDCG.fullmatch(each):
-            message = f"eval_metric must be among {', '.join(NAMES)} or a Metric, but is {each!r}."
-            advice = advice_on_metric(each, (*NAMES, *LOSSES))
-            raise ValueError(f"{message} {advice}" if advice else message)
-    if metrics[0] == "coverage":
-        return [*([each for each in metrics if each != "coverage"] or ["loss"]), "coverage"]
-    return metrics
+    for metric in metrics:
+        _check(metric)
+    if metrics[0] != "coverage":
+        return metrics
+    others = [metric for metric in metrics if metric != "coverage"]
+    return [*others, "coverage"] if others else ["loss", "coverage"]
+
+
+def is_higher_better(eval_metric: Any) -> bool:
+    """The direction of the first metric, which decides."""
+    first = listed(eval_metric)[0]
+    if isinstance(first, Metric):
+        return first.higher_is_better
+    return first in OF_CLASSES or bool(_NDCG.fullmatch(first))
+
+
+def name_of(metric: str | Metric) -> str:
+    if isinstance(metric, str):
+        return metric
+    return metric.name or getattr(metric.function, "__name__", "metric")
 
 
 def worth_of_a_row(metric: str | Metric, examples: Examples) -> float:
     """The most that one row can change a metric that sees only the order or the choice of classes. 0 for others."""
-    if metric not in list(OF_CLASSES):
+    if not isinstance(metric, str) or metric not in OF_CLASSES:
         return 0.0
     if metric == "accuracy":
         return 1 / examples.count()
     n_classes = examples.all_rows.max(int(examples.labels.max(initial=0))) + 1
     sizes = examples.all_rows.sum(np.bincount(examples.labels, minlength=n_classes))
-    return 1 / (int(sizes[sizes > 0].min()) * (n_classes if n_classes > 2 else 1))
+    smallest_class = int(sizes[sizes > 0].min())
+    return 1 / (smallest_class * len(classification.judged_classes(n_classes)))
 
 
 def _coverage(predicted: Array, examples: Examples) -> float:
+    """The share of labels between the lowest and the highest quantile, or up to the only one."""
     is_covered = examples.labels <= predicted[-1]
     if len(predicted) > 1:
         is_covered &= examples.labels >= predicted[0]
     return examples.mean(is_covered.astype(np.float64))
 
 
-def is_higher_better(eval_metric: Any) -> bool:
-    """The direction of the first metric, which decides."""
-    first = listed(eval_metric)[0]
-    return first.higher_is_better if isinstance(first, Metric) else first in OF_CLASSES or bool(_NDCG.fullmatch(first))
-
-
-def name_of(metric: str | Metric) -> str:
-    return metric if isinstance(metric, str) else metric.name or getattr(metric.function, "__name__", "metric")
-
-
 def _users_scorer(metric: Metric, examples: Examples, classes: Array | None) -> Scorer:
     labels = examples.labels if classes is None else classes[examples.labels]
 
     def score(predicted: Array) -> float:
-        is_single = len(predicted) == (1 if classes is None else 2)
+        is_one_a_row = len(predicted) == (1 if classes is None else 2)
+        shown = predicted[-1] if is_one_a_row else predicted.T
         # The user's function gets copies, which it may change.
         weights = {} if examples.weights is None else {"sample_weight": examples.weights.copy()}
-        value = metric.function(labels.copy(), (predicted[-1] if is_single else predicted.T).copy(), **weights)
+        value = metric.function(labels.copy(), shown.copy(), **weights)
         if np.ndim(value) or not hasattr(value, "__float__"):
             raise TypeError(f"The metric {name_of(metric)} must return one number, but gave a {type(value).__name__}.")
         if math.isnan(value):
@@ -102,6 +128,7 @@ def _users_scorer(metric: Metric, examples: Examples, classes: Array | None) -> 
 
 
 def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_outputs: int) -> Scorer:
+    """A function that scores predictions for encoded examples, or an error if the metric does not suit the loss."""
     if isinstance(metric, Metric):
         return _users_scorer(metric, examples, classes)
     if metric in LOSSES:
@@ -117,6 +144,6 @@ def scorer(metric: str | Metric, examples: Examples, classes: Array | None, n_ou
     if n_outputs > 1:
         raise ValueError(f"The metric {metric} needs one prediction a row, but this loss gives {n_outputs}.")
     if ndcg := _NDCG.fullmatch(metric):
-        ranking = Ranking(examples, int(ndcg[1] or 0))
+        ranking = Ranking(examples, top=int(ndcg[1]) if ndcg[1] else None)
         return lambda predicted: ranking.ndcg(predicted[-1])
     return lambda predicted: OF_VALUES[metric](predicted[-1] - examples.labels, examples)

@@ -1,4 +1,7 @@
-"""Scores of class probabilities, [class][row], against class numbers."""
+"""Scores of class probabilities, [class][row], against class numbers. `catalogue.py` lists them.
+
+All are weighted, and with more than two classes all but accuracy are plain means over the classes.
+"""
 
 from collections.abc import Callable
 
@@ -9,41 +12,49 @@ from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.structs import Array
 
 
-def _judged_classes(probabilities: Array) -> range:
+def judged_classes(n_classes: int) -> range:
     """The second of two classes, or each of more against the rest."""
-    return range(len(probabilities)) if len(probabilities) > 2 else range(1, 2)
+    return range(n_classes) if n_classes > 2 else range(1, 2)
 
 
-def _area(probabilities: Array, examples: Examples, under: Callable[[Array, Array], float]) -> float:
-    """`under` receives the weight of the positives and of the negatives at or above each threshold, from none on."""
+def _hits_and_misses(probability: Array, is_positive: Array, weights: Array | None) -> tuple[Array, Array]:
+    """[threshold]: the weight of the positives, and of the negatives, at or above it. The first admits none."""
+    # Weights are added in this order, so with them it must be the same on every machine.
+    order = np.argsort(-probability, kind=None if weights is None else "stable")
+    ends_of_ties = np.flatnonzero(np.diff(probability[order], append=-1))
+    sorted_weights = 1 if weights is None else weights[order]
+    is_hit = is_positive[order]
+    hits = np.cumsum(is_hit * sorted_weights)[ends_of_ties]
+    misses = np.cumsum(~is_hit * sorted_weights)[ends_of_ties]
+    return np.append(0, hits), np.append(0, misses)
+
+
+def _mean_area(probabilities: Array, examples: Examples, area_under: Callable[[Array, Array], float]) -> float:
+    """`area_under` receives a class's hits and misses, both divided by the weight of its positives."""
     areas = []
-    for number in _judged_classes(probabilities):
-        order = np.argsort(-probabilities[number], kind="stable" if examples.weights is not None else None)
-        ends = np.flatnonzero(np.diff(probabilities[number][order], append=-1))
-        weights, is_positive = (
-            1 if examples.weights is None else examples.weights[order],
-            examples.labels[order] == number,
-        )
-        positives, negatives = (np.append(0, np.cumsum(each * weights)[ends]) for each in (is_positive, ~is_positive))
-        if positives[-1] and negatives[-1]:
-            areas.append(under(positives / positives[-1], negatives / positives[-1]))
+    for number in judged_classes(len(probabilities)):
+        hits, misses = _hits_and_misses(probabilities[number], examples.labels == number, examples.weights)
+        if hits[-1] and misses[-1]:
+            areas.append(area_under(hits / hits[-1], misses / hits[-1]))
     if not areas:
         raise ValueError("This metric needs two classes among the validation rows. Validate on more, or on the loss.")
     return sum(areas) / len(areas)
 
 
+def _area_under_roc(hits: Array, misses: Array) -> float:
+    return exact_sum(np.diff(misses) * (hits[1:] + hits[:-1])) / (2 * misses[-1])
+
+
+def _area_under_precision(hits: Array, misses: Array) -> float:
+    return exact_sum(np.diff(hits) * hits[1:] / (hits + misses)[1:])
+
+
 def auc(probabilities: Array, examples: Examples) -> float:
-    return _area(
-        probabilities,
-        examples,
-        lambda hits, misses: exact_sum(np.diff(misses) * (hits[1:] + hits[:-1])) / (2 * misses[-1]),
-    )
+    return _mean_area(probabilities, examples, _area_under_roc)
 
 
 def average_precision(probabilities: Array, examples: Examples) -> float:
-    return _area(
-        probabilities, examples, lambda hits, misses: exact_sum(np.diff(hits) * hits[1:] / (hits + misses)[1:])
-    )
+    return _mean_area(probabilities, examples, _area_under_precision)
 
 
 def accuracy(probabilities: Array, examples: Examples) -> float:
@@ -51,10 +62,14 @@ def accuracy(probabilities: Array, examples: Examples) -> float:
 
 
 def f_score(probabilities: Array, examples: Examples) -> float:
-    labels, guesses = examples.labels, probabilities.argmax(axis=0)
-    actual, guessed, right = (
-        np.array(examples.weight_by(each, len(probabilities)))
-        for each in (labels, guesses, np.where(labels == guesses, labels, -1))
-    )
-    judged = [number for number in _judged_classes(probabilities) if actual[number] + guessed[number]]
-    return float(np.mean(2 * right[judged] / (actual + guessed)[judged])) if judged else 0.0
+    """F1, leaving out the classes that neither occur nor are predicted."""
+    n_classes = len(probabilities)
+    labels = examples.labels
+    guesses = probabilities.argmax(axis=0)
+    actual = np.array(examples.weight_by(labels, n_classes))
+    guessed = np.array(examples.weight_by(guesses, n_classes))
+    right = np.array(examples.weight_by(np.where(labels == guesses, labels, -1), n_classes))
+    judged = [number for number in judged_classes(n_classes) if actual[number] + guessed[number]]
+    if not judged:
+        return 0.0
+    return float(np.mean(2 * right[judged] / (actual + guessed)[judged]))
