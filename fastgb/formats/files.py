@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all: a draft beside it is flushed to disk, and then takes its name."""
 
 import os
 import shutil
@@ -11,19 +11,19 @@ from functools import partial
 from pathlib import Path
 
 
-def write_whole(path: str | os.PathLike[str], pieces: Iterable[bytes]) -> None:
+def write_whole(path: str | os.PathLike[str], parts: Iterable[bytes]) -> None:
     """Replace the file `path` at once, or leave it as it was. A pipe or a device is written to, and stays."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as stream:
-                stream.writelines(pieces)
+                stream.writelines(parts)
         else:
-            _replace(Path(os.path.realpath(path)), pieces)
+            _replace(Path(os.path.realpath(path)), parts)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
 
-def _replace(target: Path, pieces: Iterable[bytes]) -> None:
+def _replace(target: Path, parts: Iterable[bytes]) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.fastgb")
     exists = target.exists()
     mode = 0o600 if exists else 0o666  # nobody else may open the draft before it has the old file's permissions
@@ -31,7 +31,7 @@ def _replace(target: Path, pieces: Iterable[bytes]) -> None:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             if exists:
                 _copy_permissions(target, draft)
-            file.writelines(pieces)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
@@ -51,8 +51,8 @@ def _copy_permissions(old: Path, new: Path) -> None:
     with suppress(OSError):
         shutil.copystat(old, new)
         if new.stat().st_gid != wanted.st_gid:  # the old group's rights must not pass to another group
-            others = wanted.st_mode & stat.S_IRWXO
-            new.chmod(wanted.st_mode & ~stat.S_IRWXG | others << 3)
+            others_rights_for_group = (wanted.st_mode & stat.S_IRWXO) << 3
+            new.chmod((wanted.st_mode & ~stat.S_IRWXG) | others_rights_for_group)
     with suppress(OSError):  # only an administrator may give a file away
         os.chown(new, wanted.st_uid, -1)
 

@@ -1,4 +1,7 @@
-"""A fitted model to and from its file. The kernels trust a model's indices, so all of it is checked on loading."""
+"""A `Fit` to and from its file, as the header and the arrays of a `container`.
+
+The kernels trust a model's indices, so all of it is checked on loading. A checkpoint is such a file with more in it.
+"""
 
 import os
 from dataclasses import fields
@@ -16,34 +19,61 @@ from fastgb.params import Params, read_params
 from fastgb.tables import Schema, plain_name, values_from_parts, values_to_parts
 
 
+def _named_metrics(eval_metric: Any) -> str | list[str] | None:
+    if isinstance(eval_metric, str):
+        return eval_metric
+    if isinstance(eval_metric, list):
+        return [metric for metric in eval_metric if isinstance(metric, str)] or None
+    return None
+
+
 def _storable(params: Params) -> dict[str, Any]:
-    """A user's functions stay out of the file, and the threads belong to the machine. A dict becomes its pairs."""
-    stored = params.as_dict() | {"n_jobs": None}
+    """The parameters for JSON. A user's functions stay out of the file, and the threads belong to the machine."""
+    stored = params.as_dict()
+    stored["n_jobs"] = None
+    stored["eval_metric"] = _named_metrics(params.eval_metric)
     if not isinstance(params.loss, str):
         stored["loss"] = None
-    if not isinstance(params.eval_metric, str):
-        metrics = params.eval_metric if isinstance(params.eval_metric, list) else []
-        stored["eval_metric"] = [each for each in metrics if isinstance(each, str)] or None
-    return {
-        name: {"pairs": list(value.items())} if isinstance(value, dict) else value for name, value in stored.items()
-    }
+    for name, value in stored.items():
+        if isinstance(value, dict):  # JSON would turn its keys into text
+            stored[name] = {"pairs": list(value.items())}
+    return stored
 
 
 def _restored(stored: dict[str, Any]) -> Params:
     def restore(value: Any) -> Any:
-        return {plain_name(key): each for key, each in value["pairs"]} if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            return {plain_name(key): entry for key, entry in value["pairs"]}
+        return value
 
     return read_params({name: restore(value) for name, value in stored.items()})
 
 
 def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and the arrays that `container.write` takes."""
     model = fit.model
-    schema, arrays = model.schema.to_parts()
-    classes, class_arrays = (None, {}) if model.classes is None else values_to_parts(model.classes, "classes")
+    derived = model.derived
+    arrays = {"start": model.start}
+    classes = None
+    if model.classes is not None:
+        classes, class_arrays = values_to_parts(model.classes, "classes")
+        arrays |= class_arrays
+    schema, schema_arrays = model.schema.to_parts()
+    arrays |= schema_arrays
+    if fit.plain_start is not None:
+        arrays["plain_start"] = fit.plain_start
+    for number, combination in enumerate(derived.combinations):
+        arrays[f"combination_{number}"] = combination.keys
+    for number, feature in enumerate(derived.features):
+        arrays[f"feature_{number}"] = feature.values
+    for name, array in model.forest.arrays().items():
+        arrays[f"forest_{name}"] = array
+    for number, scores in enumerate(fit.history.values()):
+        arrays[f"history_{number}"] = np.array(scores, np.float64)
     header = {
         "schema": schema,
-        "combinations": [[each.first, each.second] for each in model.derived.combinations],
-        "features": [[each.kind, each.source, each.detail] for each in model.derived.features],
+        "combinations": [[combination.first, combination.second] for combination in derived.combinations],
+        "features": [[feature.kind, feature.source, feature.detail] for feature in derived.features],
         "link": model.link,
         "has_offset": model.has_offset,
         "classes": classes,
@@ -52,13 +82,7 @@ def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
         "stop_reason": fit.stop_reason,
         "related_rows": fit.related_rows,
     }
-    if fit.plain_start is not None:
-        arrays["plain_start"] = fit.plain_start
-    arrays |= {f"combination_{number}": each.keys for number, each in enumerate(model.derived.combinations)}
-    arrays |= {f"feature_{number}": each.values for number, each in enumerate(model.derived.features)}
-    arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
-    arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
-    return header, {"start": model.start, **class_arrays, **arrays}
+    return header, arrays
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -66,6 +90,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 
 def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: int) -> Derived:
+    # `index` refuses anything but a whole number.
     combinations = tuple(
         Combination(index(first), index(second), arrays[f"combination_{number}"])
         for number, (first, second) in enumerate(header["combinations"])
@@ -77,39 +102,50 @@ def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: i
     return Derived(n_columns, combinations, features)
 
 
-def _check_plain_start(plain: Array, start: Array) -> None:
-    if (plain.dtype, plain.shape) != (start.dtype, start.shape) or not np.isfinite(plain).all():
+def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    schema = Schema.from_parts(header["schema"], arrays)
+    model = Model(
+        schema=schema,
+        derived=_read_derived(header, arrays, schema.n_columns),
+        forest=Forest(**{declared.name: arrays[f"forest_{declared.name}"] for declared in fields(Forest)}),
+        start=arrays["start"],
+        link=header["link"],
+        has_offset=header["has_offset"],
+        classes=None if header["classes"] is None else values_from_parts(header["classes"], arrays, "classes"),
+    )
+    model.check()
+    return model
+
+
+def _read_history(header: dict[str, Any], arrays: dict[str, Array]) -> dict[str, list[float]]:
+    history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
+    if len({len(scores) for scores in history.values()}) > 1:
+        raise ValueError("its histories differ in length")
+    return history
+
+
+def _read_plain_start(arrays: dict[str, Array], start: Array) -> Array | None:
+    plain = arrays.get("plain_start")
+    if plain is None:  # not calibrated, or of format 1
+        return None
+    if plain.dtype != start.dtype or plain.shape != start.shape or not np.isfinite(plain).all():
         raise ValueError("its start values before calibration do not match those after")
+    return plain
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
+    """The fit in a file, or a ModelFileError that says what is wrong with it."""
     try:
         header, arrays = container.read(path)
-        schema = Schema.from_parts(header["schema"], arrays)
-        model = Model(
-            schema=schema,
-            derived=_read_derived(header, arrays, schema.n_columns),
-            forest=Forest(**{each.name: arrays[f"forest_{each.name}"] for each in fields(Forest)}),
-            start=arrays["start"],
-            link=header["link"],
-            has_offset=header["has_offset"],
-            classes=None if header["classes"] is None else values_from_parts(header["classes"], arrays, "classes"),
+        model = _read_model(header, arrays)
+        return Fit(
+            model=model,
+            history=_read_history(header, arrays),
+            params=_restored(header["params"]),
+            stop_reason=str(header["stop_reason"]),
+            related_rows=str(header.get("related_rows", "")),  # format 1 lacks it
+            plain_start=_read_plain_start(arrays, model.start),
         )
-        model.check()
-        history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
-        if len({len(scores) for scores in history.values()}) > 1:
-            raise ValueError("its histories differ in length")
-        fit = Fit(
-            model,
-            _restored(header["params"]),
-            history,
-            str(header["stop_reason"]),
-            related_rows=str(header.get("related_rows", "")),  # format 1 has neither of these two
-            plain_start=arrays.get("plain_start"),
-        )
-        if fit.plain_start is not None:
-            _check_plain_start(fit.plain_start, model.start)
-        return fit
     except ModelFileError:
         raise
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:

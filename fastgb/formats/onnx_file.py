@@ -10,41 +10,36 @@ from fastgb.formats.onnx_features import NULL_TEXT, Features
 from fastgb.formats.onnx_graph import Graph
 from fastgb.formats.onnx_size import refuse_too_large
 from fastgb.formats.onnx_trees import add_trees, least_bytes
+from fastgb.losses.links import LINKS
 from fastgb.model.model import Model
 
 
-def _linked(graph: Graph, model: Model, scores: str) -> str:
-    match model.link:
-        case "identity":
-            return scores
-        case "log":
-            return graph.apply("Exp", scores)
-        case "sorted":
-            return graph.apply("TopK", scores, graph.constant([len(model.start)]), n_outputs=2, largest=0)
-        case "softmax":
-            return graph.apply("Softmax", scores)
-    assert model.classes is not None
-    # Beside a score of zero, since 1 - sigmoid would lose the digits of a small probability.
-    both = graph.apply("Softmax", graph.apply("Pad", scores, graph.constant([0, 1, 0, 0])))
-    return graph.apply("Gather", both, graph.constant(np.arange(len(model.classes))), axis=1)
+def _add_predictions(graph: Graph, model: Model) -> str:
+    """Add everything from the inputs to the predictions, `(rows, classes or outputs)`."""
+    features = Features(graph, model)
+    offset = graph.input(graph.claim("offset"), np.float64) if model.has_offset else None
+    matrix, order = features.side_by_side(model.forest.used_features())
+    scores = add_trees(graph, model.forest, model.start, matrix, order)
+    if offset is not None:
+        scores = graph.apply("Add", scores, offset)
+    width = len(model.start) if model.classes is None else len(model.classes)
+    return LINKS[model.link].in_onnx(graph, scores, width)
 
 
 def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
-    forest = model.forest
-    refuse_too_large(least_bytes(forest))  # before the arrays of the trees, which take several times as much memory
+    """Write the graph, or raise a ValueError and write nothing if it would be too large."""
+    refuse_too_large(least_bytes(model.forest))  # before the trees' arrays, which take several times as much memory
     graph = Graph()
-    features = Features(graph, model)
-    offset = graph.input(graph.claim("offset"), np.float64) if model.has_offset else None
-    matrix, order = features.side_by_side(np.unique(forest.feature[forest.splits]).tolist())
-    scores = add_trees(graph, forest, model.start, matrix, order)
-    result = _linked(graph, model, graph.apply("Add", scores, offset) if offset else scores)
+    predictions = _add_predictions(graph, model)
     metadata = {"null": NULL_TEXT}
     if model.classes is not None:
-        labels = model.classes.astype(str) if model.classes.dtype.kind in "mM" else model.classes
+        are_times = model.classes.dtype.kind in "mM"
+        labels = model.classes.astype(str) if are_times else model.classes
         metadata["classes"] = json.dumps(labels.tolist())
-        content = graph.serialised(result, "probabilities", (len(labels),), metadata)
+        content = graph.serialised(predictions, "probabilities", (len(labels),), metadata)
     elif len(model.start) > 1:
-        content = graph.serialised(result, "value", (len(model.start),), metadata)
+        content = graph.serialised(predictions, "value", (len(model.start),), metadata)
     else:
-        content = graph.serialised(graph.apply("Squeeze", result, graph.constant([1])), "value", (), metadata)
+        flat = graph.apply("Squeeze", predictions, graph.constant([1]))
+        content = graph.serialised(flat, "value", (), metadata)
     write_whole(path, [content])

@@ -1,8 +1,9 @@
-"""Build an ONNX graph from NumPy arrays. The only code that knows the onnx package."""
+"""Build an ONNX graph from NumPy arrays, for `onnx_file.py`. This is the only code that imports the onnx package."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastgb.formats.onnx_size import PART_BYTES, bytes_of_integers, bytes_of_texts, refuse_too_large
 
@@ -14,9 +15,19 @@ except ModuleNotFoundError as error:
         'Without one: pip install "fastgb-trees[onnx] @ git+<the repository\'s URL>".'
     ) from error
 
-ML = "ai.onnx.ml"
+ML = "ai.onnx.ml"  # the domain of the operators for trees and look-ups
 _OPSETS = {"": 21, ML: 5}
 _IR_VERSION = 10  # the oldest that has those opsets; onnx's own default is often too new for runtimes
+
+
+class Integers:
+    """An attribute that is a list of integers. A bare array is a tensor."""
+
+    def __init__(self, *parts: ArrayLike) -> None:
+        self.values = np.concatenate([np.asarray(part, np.int64) for part in parts])
+
+
+type Attribute = int | Integers | np.ndarray | list[bytes]
 
 
 class Graph:
@@ -35,12 +46,14 @@ class Graph:
         refuse_too_large(self._n_bytes)
 
     def claim(self, name: str) -> str:
+        """A name that no other tensor has, as close to this one as can be."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
         return name
 
     def input(self, claimed: str, dtype: type, width: int = 1) -> str:
+        """Declare an input of the shape `(rows, width)`, under a name from `claim`."""
         self._count(bytes_of_texts([claimed]))
         self._inputs.append(_declared(claimed, dtype, width))
         return claimed
@@ -52,21 +65,18 @@ class Graph:
         self._constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def apply(self, operator: str, *inputs: str, domain: str = "", n_outputs: int = 1, **attributes: Any) -> str:
-        """Add a node, and name its first output.
-
-        An attribute is an integer, a list of texts, an int64 array for a list of integers, or another for a tensor.
-        """
+    def apply(self, operator: str, *inputs: str, domain: str = "", n_outputs: int = 1, **attributes: Attribute) -> str:
+        """Add a node, and return the name of its first output."""
         outputs = [self.claim(f"{operator}_{len(self._nodes)}") for _ in range(n_outputs)]
         self._count(bytes_of_texts([*inputs, *outputs]))
         for value in attributes.values():
             self._count(_bytes_of_attribute(value))
-        attributes = {name: _attribute(value) for name, value in attributes.items()}
-        self._nodes.append(helper.make_node(operator, inputs, outputs, domain=domain, **attributes))
+        converted = {name: _for_onnx(value) for name, value in attributes.items()}
+        self._nodes.append(helper.make_node(operator, inputs, outputs, domain=domain, **converted))
         return outputs[0]
 
     def serialised(self, result: str, name: str, widths: tuple[int, ...], metadata: dict[str, str]) -> bytes:
-        """The model whose one output is `result`, under another name."""
+        """The file's bytes. Its one output is `result`, called `name` and of the shape `(rows, *widths)`."""
         output = _declared(self.claim(name), np.float64, *widths)
         self._count(bytes_of_texts([result, output.name]))
         nodes = [*self._nodes, helper.make_node("Identity", [result], [output.name])]
@@ -74,7 +84,7 @@ class Graph:
         self._count(bytes_of_texts([*metadata, *metadata.values()]))
         model = helper.make_model(
             helper.make_graph(nodes, "fastgb", self._inputs, [output], self._constants),
-            opset_imports=[helper.make_opsetid(*each) for each in _OPSETS.items()],
+            opset_imports=[helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()],
             ir_version=_IR_VERSION,
             producer_name="fastgb",
         )
@@ -82,15 +92,23 @@ class Graph:
         return model.SerializeToString()
 
 
-def _bytes_of_attribute(value: Any) -> int:
-    if isinstance(value, np.ndarray):
-        return bytes_of_integers(value) if value.dtype == np.int64 else value.nbytes
-    return bytes_of_texts(value) if isinstance(value, list) else 0
+def _bytes_of_attribute(value: Attribute) -> int:
+    match value:
+        case Integers():
+            return bytes_of_integers(value.values)
+        case np.ndarray():
+            return value.nbytes
+        case list():
+            return bytes_of_texts(value)
+    return 0  # PART_BYTES covers one integer
 
 
-def _attribute(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.tolist() if value.dtype == np.int64 else numpy_helper.from_array(value)
+def _for_onnx(value: Attribute) -> Any:
+    match value:
+        case Integers():
+            return value.values.tolist()
+        case np.ndarray():
+            return numpy_helper.from_array(value)
     return value
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastgb.formats.onnx_graph import ML, Graph
+from fastgb.formats.onnx_graph import ML, Graph, Integers
 from fastgb.model.forest import LEAF, Array, Forest
 
 _AT_MOST = 0  # the mode of a node whose values up to the threshold take its true branch
@@ -18,36 +18,44 @@ def least_bytes(forest: Forest) -> int:
 def add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: list[int]) -> str:
     """The raw scores, `(rows, outputs)`, from a matrix whose columns hold the features in `order`.
 
-    ONNX numbers splits and leaves apart, and has no start value, and ONNX Runtime misreads a tree without a split.
-    So each output begins with a stump, both of whose leaves hold its start and its trees of one leaf.
+    ONNX has no start value, and ONNX Runtime misreads a tree without a split. So each output begins with a stump, both
+    of whose leaves hold its start and its trees of one leaf. ONNX numbers splits and leaves apart:
+
+        splits:  the stumps | those of the trees
+        leaves:  the stumps' true leaves | their false leaves | those of the trees
     """
-    n_outputs, is_lone = len(start), forest.size == 1
-    constants = start + np.bincount(forest.output[is_lone], forest.value[forest.root[is_lone]], n_outputs)
-    is_leaf, stumps = forest.feature == LEAF, np.arange(n_outputs)
-    leaves, splits = np.flatnonzero(is_leaf & ~is_lone[forest.tree]), forest.splits
-    number = np.zeros(len(is_leaf), np.int64)
-    number[splits], number[leaves] = n_outputs + np.arange(len(splits)), 2 * n_outputs + np.arange(len(leaves))
-    place = np.zeros(max(order) + 1, np.int64)
-    place[order] = np.arange(len(order))
+    n_outputs = len(start)
+    is_one_leaf = forest.size == 1  # [tree]
+    one_leaf_values = forest.value[forest.root[is_one_leaf]]
+    constants = start + np.bincount(forest.output[is_one_leaf], one_leaf_values, n_outputs)
 
-    def whole(of_stumps: Array, of_trees: Array) -> Array:
-        return np.concatenate([of_stumps, of_trees], dtype=np.int64)
+    is_leaf = forest.feature == LEAF
+    leaves = np.flatnonzero(is_leaf & ~is_one_leaf[forest.tree])
+    splits = forest.splits
+    onnx_number = np.zeros(len(is_leaf), np.int64)  # [node]
+    onnx_number[splits] = n_outputs + np.arange(len(splits))
+    onnx_number[leaves] = 2 * n_outputs + np.arange(len(leaves))
 
-    zeros, ones = np.zeros_like(stumps), np.ones_like(stumps)
+    matrix_column = np.zeros(max(order) + 1, np.int64)  # [feature]
+    matrix_column[order] = np.arange(len(order))
+
+    stumps = np.arange(n_outputs)
+    zeros = np.zeros_like(stumps)
+    ones = np.ones_like(stumps)
     return graph.apply(
         "TreeEnsemble",
         matrix,
         domain=ML,
         n_targets=n_outputs,
-        tree_roots=whole(stumps, number[forest.root[~is_lone]]),
-        nodes_featureids=whole(zeros, place[forest.feature[splits]]),
+        tree_roots=Integers(stumps, onnx_number[forest.root[~is_one_leaf]]),
+        nodes_featureids=Integers(zeros, matrix_column[forest.feature[splits]]),
         nodes_modes=np.full(n_outputs + len(splits), _AT_MOST, np.uint8),
         nodes_splits=np.concatenate([zeros, forest.threshold[splits]]),
-        nodes_missing_value_tracks_true=whole(zeros, forest.missing_left[splits]),
-        nodes_trueleafs=whole(ones, is_leaf[forest.lefts]),
-        nodes_truenodeids=whole(stumps, number[forest.lefts]),
-        nodes_falseleafs=whole(ones, is_leaf[forest.lefts + 1]),
-        nodes_falsenodeids=whole(n_outputs + stumps, number[forest.lefts + 1]),
-        leaf_targetids=whole(np.tile(stumps, 2), forest.output[forest.tree[leaves]]),
+        nodes_missing_value_tracks_true=Integers(zeros, forest.missing_left[splits]),
+        nodes_trueleafs=Integers(ones, is_leaf[forest.lefts]),
+        nodes_truenodeids=Integers(stumps, onnx_number[forest.lefts]),
+        nodes_falseleafs=Integers(ones, is_leaf[forest.lefts + 1]),
+        nodes_falsenodeids=Integers(n_outputs + stumps, onnx_number[forest.lefts + 1]),
+        leaf_targetids=Integers(stumps, stumps, forest.output[forest.tree[leaves]]),
         leaf_weights=np.concatenate([constants, constants, forest.value[leaves]]),
     )

@@ -1,4 +1,4 @@
-"""Whether a model's trees keep a constraint, by looking at them."""
+"""Whether a model's trees keep a constraint, by looking at them. A continued fit asks this of the earlier model."""
 
 from collections.abc import Iterator
 
@@ -12,23 +12,36 @@ def _by_depth(forest: Forest) -> Iterator[tuple[Array, Array]]:
     """From the roots down: the splits of each depth, and their left children."""
     depths = forest.depth[forest.splits]
     for depth in np.unique(depths):
-        yield forest.splits[depths == depth], forest.lefts[depths == depth]
+        is_at_depth = depths == depth
+        yield forest.splits[is_at_depth], forest.lefts[is_at_depth]
 
 
-def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
-    """The columns for which some split has a leaf on one side that is out of order with a leaf on the other."""
-    forest, n_columns = model.forest, model.schema.n_columns
-    lowest, highest = forest.value.copy(), forest.value.copy()
+def _leaf_ranges(forest: Forest) -> tuple[Array, Array]:
+    """[node]: the lowest and the highest value among the leaves under it."""
+    lowest = forest.value.copy()
+    highest = forest.value.copy()
     for splits, lefts in reversed(list(_by_depth(forest))):
         lowest[splits] = np.minimum(lowest[lefts], lowest[lefts + 1])
         highest[splits] = np.maximum(highest[lefts], highest[lefts + 1])
-    features, lefts = forest.feature[forest.splits], forest.lefts
-    is_in_order = {1: highest[lefts] <= lowest[lefts + 1], -1: lowest[lefts] >= highest[lefts + 1]}
+    return lowest, highest
+
+
+def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
+    """The columns for which some split has a leaf on one side that is out of order with a leaf on the other.
+
+    `signs` maps a column to 1 if scores must rise with it, or to -1.
+    """
+    forest = model.forest
+    lowest, highest = _leaf_ranges(forest)
+    lefts = forest.lefts
+    keeps_sign = {1: highest[lefts] <= lowest[lefts + 1], -1: lowest[lefts] >= highest[lefts + 1]}  # [split]
+    features = forest.feature[forest.splits]
     broken = set()
-    for feature in np.unique(features).tolist():
-        follows_column = feature < n_columns or model.derived.features[feature - n_columns].kind == "rank"
+    for feature in forest.used_features():
+        derived = model.derived.numbered(feature)
+        rises_with_column = derived is None or derived.kind == "rank"
         for column in signs.keys() & model.derived.columns_behind(feature):
-            if not (follows_column and is_in_order[signs[column]][features == feature].all()):
+            if not (rises_with_column and keeps_sign[signs[column]][features == feature].all()):
                 broken.add(column)
     return sorted(broken)
 
@@ -36,10 +49,11 @@ def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
 def keeps_to_sets(model: Model, sets: list[frozenset[int]]) -> bool:
     """Whether the columns on every path lie in one of the sets."""
     forest = model.forest
-    used = np.unique(forest.feature[forest.splits])
-    is_within = np.array([[each.issuperset(model.derived.columns_behind(j)) for each in sets] for j in used.tolist()])
-    holds_path = np.ones((len(forest.feature), len(sets)), bool)
+    used = forest.used_features()
+    behind = [model.derived.columns_behind(feature) for feature in used]
+    holds_feature = np.array([[allowed.issuperset(columns) for allowed in sets] for columns in behind])  # [used][set]
+    holds_path = np.ones((len(forest.feature), len(sets)), bool)  # [node][set]
     for splits, lefts in _by_depth(forest):
-        holds_path[lefts] = holds_path[splits] & is_within[np.searchsorted(used, forest.feature[splits])]
+        holds_path[lefts] = holds_path[splits] & holds_feature[np.searchsorted(used, forest.feature[splits])]
         holds_path[lefts + 1] = holds_path[lefts]
     return bool(holds_path.any(axis=1).all())

@@ -1,8 +1,11 @@
-"""Features that are functions of a level, or of a pair of numeric columns.
+"""The features that a model derives from the user's columns: functions of a level, or of a pair of numeric columns.
 
-A *source* gives each row a level number, or -1 for an unseen level. The sources of a table of n columns are its
-categorical columns, then from n on the combinations. Likewise its features are its numeric columns, then from n on
-the derived features.
+`encoding/` learns them, and a `Model` holds them. Trees test only numbers, so every categorical column reaches them
+through these. With n columns, there are two numberings:
+
+    number      as a feature, which a tree tests    as a source, which gives each row a level (-1 if unseen)
+    j < n       numeric column j                    categorical column j
+    n + k       `Derived.features[k]`               `Derived.combinations[k]`
 """
 
 from collections.abc import Callable, Iterable
@@ -21,18 +24,10 @@ KINDS = ("other_than", "rank", "count", "statistic")
 PAIR_KINDS = {"sum": np.add, "product": np.multiply, "ratio": np.divide}
 
 
-class Rules(NamedTuple):
-    """The constraints, by the positions of the user's columns."""
-
-    signs: dict[int, int]
-    sets: list[frozenset[int]]  # a path through a tree keeps to the columns of one
-
-    def allows(self, columns: Iterable[int]) -> bool:
-        return not self.sets or any(each.issuperset(columns) for each in self.sets)
-
-
 @dataclass(frozen=True, eq=False)
 class Combination:
+    """A source whose levels are the pairings of two others' levels that occurred in training."""
+
     first: int  # a source
     second: int  # a column
     keys: Array  # [level]: the first's level in the high half, the second's in the low half
@@ -41,18 +36,28 @@ class Combination:
     def index(self) -> CombinationIndex:
         return CombinationIndex(*split_keys(self.keys))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:  # leaves the index behind
         return Combination, (self.first, self.second, self.keys)
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """Of the `PAIR_KINDS`, `source` and `detail` are numeric columns, and `values` holds one factor on the second."""
+    """One derived feature. What its fields mean depends on its kind:
+
+    kind                  source           detail           values
+    other_than (one-hot)  a column         the level        [level]: 0 for that level alone
+    rank                  a column         unused           [level]: its place in the column's order
+    count                 a source         unused           [level]: how common it was in training
+    statistic             a source         the class        [level]: its target statistic
+    sum, product, ratio   a numeric column another          one factor on the second
+
+    A table by level ends with one more value, for unseen levels, which their number -1 picks.
+    """
 
     kind: str
     source: int
-    detail: int  # the level of a one-hot test, which alone has the value 0; or the class of a statistic
-    values: Array  # [level], then the value for unseen levels
+    detail: int
+    values: Array
 
     @property
     def is_pair(self) -> bool:
@@ -75,11 +80,18 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class Derived:
+    """All of a model's derived features, and the combinations that they read."""
+
     n_columns: int
-    combinations: tuple[Combination, ...] = ()
+    combinations: tuple[Combination, ...] = ()  # each comes after any that it is made of
     features: tuple[Feature, ...] = ()
 
+    def numbered(self, feature: int) -> Feature | None:
+        """The derived feature of this number, or None if the number is a column's."""
+        return None if feature < self.n_columns else self.features[feature - self.n_columns]
+
     def columns_of(self, source: int) -> tuple[int, ...]:
+        """The categorical columns that a source is made of."""
         if source < self.n_columns:
             return (source,)
         combination = self.combinations[source - self.n_columns]
@@ -87,115 +99,150 @@ class Derived:
 
     def columns_behind(self, feature: int) -> tuple[int, ...]:
         """The user's columns that a feature depends on."""
-        if feature < self.n_columns:
+        derived = self.numbered(feature)
+        if derived is None:
             return (feature,)
-        own = self.features[feature - self.n_columns]
-        return (own.source, own.detail) if own.is_pair else self.columns_of(own.source)
+        if derived.is_pair:
+            return derived.source, derived.detail
+        return self.columns_of(derived.source)
 
     def levels(self, table: Table) -> dict[int, Array]:
-        """Each source's level numbers for the rows of a table."""
+        """For each source that is needed, the level of each row of a table."""
         return self.levels_from(table.column)
 
     def levels_from(self, codes_of: Callable[[int], Array]) -> dict[int, Array]:
         """The same from a function that gives a categorical column's codes."""
-        sources = {each.source for each in self.features if not each.is_pair}
-        sources.update(*((each.first, each.second) for each in self.combinations))
+        sources = {feature.source for feature in self.features if not feature.is_pair}
+        for combination in self.combinations:
+            sources.update((combination.first, combination.second))
         levels = {source: codes_of(source) for source in sources if source < self.n_columns}
-        for source, each in enumerate(self.combinations, self.n_columns):
-            levels[source] = each.index.look_up(levels[each.first], levels[each.second])
+        for source, combination in enumerate(self.combinations, self.n_columns):
+            levels[source] = combination.index.look_up(levels[combination.first], levels[combination.second])
         return levels
 
     def keep(self, used: Iterable[int]) -> Derived:
         """Only these of `features`, in this order, and the combinations that they need."""
-        features = [self.features[index] for index in used]
-        needed = {each.source for each in features}
+        features = tuple(self.features[index] for index in used)
+        needed = {feature.source for feature in features}
         for source in reversed(range(self.n_columns, self.n_columns + len(self.combinations))):
             if source in needed:
                 needed.add(self.combinations[source - self.n_columns].first)
         kept = sorted(source for source in needed if source >= self.n_columns)
-        moved = {source: place for place, source in enumerate(kept, self.n_columns)}
-        combinations = (self.combinations[source - self.n_columns] for source in kept)
-        return Derived(
-            self.n_columns,
-            tuple(replace(each, first=moved.get(each.first, each.first)) for each in combinations),
-            tuple(replace(each, source=moved.get(each.source, each.source)) for each in features),
-        )
-
-    def recoded(self, codes: dict[int, tuple[Array, int]]) -> Derived:
-        """For columns that have gained levels. `codes` gives each one's new code for each old, and their count."""
-
-        def renumber(source: int, levels: Array) -> Array:
-            return (codes[source][0][levels] if source in codes else levels).astype(np.int64)
-
-        def recode_pairs(each: Combination) -> Combination:
-            first, second = split_keys(each.keys)
-            return replace(each, keys=renumber(each.first, first) << 32 | renumber(each.second, second))
-
-        def recode(each: Feature) -> Feature:
-            if each.source not in codes:
-                return each
-            moved, size = codes[each.source]
-            values = np.full(size + 1, each.values[-1])
-            values[moved] = each.values[:-1]
-            return replace(
-                each, values=values, detail=int(moved[each.detail]) if each.kind == "other_than" else each.detail
-            )
-
-        return Derived(self.n_columns, tuple(map(recode_pairs, self.combinations)), tuple(map(recode, self.features)))
+        combinations = tuple(self.combinations[source - self.n_columns] for source in kept)
+        new_sources = {source: new for new, source in enumerate(kept, self.n_columns)}
+        return Derived(self.n_columns, combinations, features)._renumbered(new_sources)
 
     def followed_by(self, other: Derived) -> Derived:
-        def moved(source: int) -> int:
-            return source + len(self.combinations) * (source >= self.n_columns)
+        """With the combinations and the features of `other` after its own."""
+        their_sources = range(self.n_columns, self.n_columns + len(other.combinations))
+        later = other._renumbered({source: source + len(self.combinations) for source in their_sources})
+        return Derived(self.n_columns, self.combinations + later.combinations, self.features + later.features)
 
-        combinations = tuple(replace(each, first=moved(each.first)) for each in other.combinations)
-        features = tuple(replace(each, source=moved(each.source)) for each in other.features)
-        return Derived(self.n_columns, self.combinations + combinations, self.features + features)
+    def _renumbered(self, new_sources: dict[int, int]) -> Derived:
+        """With each mention of a source that is among the keys changed to its new number."""
+        combinations = (replace(old, first=new_sources.get(old.first, old.first)) for old in self.combinations)
+        features = (replace(old, source=new_sources.get(old.source, old.source)) for old in self.features)
+        return Derived(self.n_columns, tuple(combinations), tuple(features))
+
+    def recoded(self, recodings: dict[int, Recoding]) -> Derived:
+        """The same features after columns have gained levels. `recodings` has an entry for each such column."""
+        combinations = (_recoded_combination(combination, recodings) for combination in self.combinations)
+        features = (_recoded_feature(feature, recodings) for feature in self.features)
+        return Derived(self.n_columns, tuple(combinations), tuple(features))
 
     def check(self, schema: Schema) -> None:
         """Raise a ValueError unless every level that a source can give has a value."""
-        sizes = {j: len(schema.column(j).levels) + 1 for j in schema.categorical}
-        widths = dict.fromkeys(sizes, 1)
-        for source, each in enumerate(self.combinations, self.n_columns):
-            if each.first not in sizes or each.second not in schema.categorical or each.keys.dtype != np.int64:
-                raise ValueError("a combination is not made of categorical columns")
-            first, second = split_keys(each.keys)
-            in_range = (each.keys >= 0) & (first < sizes[each.first]) & (second >= 0) & (second < sizes[each.second])
-            sizes[source], widths[source] = len(each.keys), widths[each.first] + 1
-            if (
-                not in_range.all()
-                or len(np.unique(each.keys)) < len(each.keys)
-                or widths[source] > MAX_COMBINATION_SIZE
-            ):
+        n_levels = {column: len(schema.column(column).levels) + 1 for column in schema.categorical}  # with null
+        for source, combination in enumerate(self.combinations, self.n_columns):
+            _check_combination(combination, n_levels, schema)
+            if len(self.columns_of(source)) > MAX_COMBINATION_SIZE:
                 raise ValueError("a combination has impossible levels")
+            n_levels[source] = len(combination.keys)
         for feature in self.features:
             if feature.is_pair:
-                _check_pair(feature, schema)
-                continue
-            size = sizes.get(feature.source, -2) + 1
-            if feature.kind not in KINDS or feature.values.dtype != np.float64 or len(feature.values) != size:
-                raise ValueError("a derived feature does not fit its column")
-            if feature.kind == "other_than" and not (
-                feature.source < self.n_columns and 0 <= feature.detail < size - 1
-            ):
-                raise ValueError("a one-hot test names no level")
+                check_pair(feature, schema)
+            else:
+                _check_level_feature(feature, n_levels, schema)
+
+
+class Recoding(NamedTuple):
+    """How a column's codes change when it gains levels."""
+
+    new_codes: Array  # [old code]
+    n_codes: int
+
+
+def _recoded_combination(combination: Combination, recodings: dict[int, Recoding]) -> Combination:
+    first, second = split_keys(combination.keys)
+    if combination.first in recodings:
+        first = recodings[combination.first].new_codes[first]
+    if combination.second in recodings:
+        second = recodings[combination.second].new_codes[second]
+    return replace(combination, keys=first.astype(np.int64) << 32 | second.astype(np.int64))
+
+
+def _recoded_feature(feature: Feature, recodings: dict[int, Recoding]) -> Feature:
+    if feature.source not in recodings:
+        return feature
+    new_codes, n_codes = recodings[feature.source]
+    values = np.full(n_codes + 1, feature.values[-1])  # a new level counts as unseen
+    values[new_codes] = feature.values[:-1]
+    detail = int(new_codes[feature.detail]) if feature.kind == "other_than" else feature.detail
+    return replace(feature, values=values, detail=detail)
+
+
+def _check_combination(combination: Combination, n_levels: dict[int, int], schema: Schema) -> None:
+    """`n_levels` holds the sources before this one."""
+    keys = combination.keys
+    if combination.first not in n_levels or combination.second not in schema.categorical or keys.dtype != np.int64:
+        raise ValueError("a combination is not made of categorical columns")
+    first, second = split_keys(keys)
+    has_first = (keys >= 0) & (first < n_levels[combination.first])
+    has_second = (second >= 0) & (second < n_levels[combination.second])
+    if not (has_first & has_second).all() or len(np.unique(keys)) < len(keys):
+        raise ValueError("a combination has impossible levels")
+
+
+def _check_level_feature(feature: Feature, n_levels: dict[int, int], schema: Schema) -> None:
+    has_every_value = feature.source in n_levels and len(feature.values) == n_levels[feature.source] + 1
+    if feature.kind not in KINDS or feature.values.dtype != np.float64 or not has_every_value:
+        raise ValueError("a derived feature does not fit its column")
+    names_a_level = feature.source < schema.n_columns and 0 <= feature.detail < n_levels[feature.source]
+    if feature.kind == "other_than" and not names_a_level:
+        raise ValueError("a one-hot test names no level")
+
+
+def check_pair(pair: Feature, schema: Schema) -> None:
+    """Raise a ValueError unless it has two different numeric columns and one finite factor."""
+    columns = {pair.source, pair.detail}
+    are_numeric = all(0 <= column < schema.n_columns and column not in schema.categorical for column in columns)
+    if len(columns) < 2 or not are_numeric:
+        raise ValueError("a pair is not made of two numeric columns")
+    factor = pair.values
+    if factor.dtype != np.float64 or factor.shape != (1,) or not np.isfinite(factor[0]):
+        raise ValueError("a pair has no finite factor")
+
+
+class Rules(NamedTuple):
+    """The monotone and interaction constraints, by the positions of the user's columns."""
+
+    signs: dict[int, int]  # 1 if scores must rise with the column, or -1
+    sets: list[frozenset[int]]  # a path through a tree keeps to the columns of one
+
+    def allows(self, columns: Iterable[int]) -> bool:
+        """Whether one path, or one feature, may use all these columns."""
+        return not self.sets or any(allowed.issuperset(columns) for allowed in self.sets)
 
 
 def read_pair(entry: tuple[str, Any, Any, float], schema: Schema, rules: Rules) -> Feature:
-    """From an entry of `pair_features`."""
+    """The feature for an entry of `pair_features`, or an error if it does not suit the columns or the constraints."""
+    kind, first, second, factor = entry
     try:
-        columns = schema.position(entry[1]), schema.position(entry[2])
-        pair = Feature(entry[0], *columns, np.array([entry[3]]))
-        _check_pair(pair, schema)
+        columns = schema.position(first), schema.position(second)
+        pair = Feature(kind, *columns, np.array([factor]))
+        check_pair(pair, schema)
     except ValueError as error:
         raise ValueError(f"In pair_features, at {entry!r}: {error}") from None
     if rules.signs.keys() & columns or not rules.allows(columns):
         raise ValueError(f"In pair_features, {entry!r} would break a constraint on its columns. Drop one or the other.")
     return pair
-
-
-def _check_pair(feature: Feature, schema: Schema) -> None:
-    columns, factor = {feature.source, feature.detail}, feature.values
-    if len(columns) < 2 or not all(0 <= j < schema.n_columns and j not in schema.categorical for j in columns):
-        raise ValueError("a pair is not made of two numeric columns")
-    if factor.dtype != np.float64 or factor.shape != (1,) or not np.isfinite(factor[0]):
-        raise ValueError("a pair has no finite factor")

@@ -1,6 +1,7 @@
-"""A model's trees in the user's terms."""
+"""A model's trees in terms of the user's columns and levels, for `feature_importances_` and `trees_to_frame`."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,49 +11,69 @@ from fastgb.model.model import Model
 
 def importances(model: Model) -> Array:
     """Each column's share of the gain of all splits. The columns of a combination or pair share its gain equally."""
-    forest, n_columns = model.forest, model.schema.n_columns
-    gains = np.bincount(
-        forest.feature[forest.splits], forest.gain[forest.splits], n_columns + len(model.derived.features)
-    ).astype(float)  # with no splits, NumPy gives integers
-    for feature in range(n_columns, len(gains)):
+    forest = model.forest
+    n_columns = model.schema.n_columns
+    n_features = n_columns + len(model.derived.features)
+    gains = np.bincount(forest.feature[forest.splits], forest.gain[forest.splits], n_features)
+    gains = gains.astype(float)  # with no splits, NumPy gives integers
+    for feature in range(n_columns, n_features):
         columns = model.derived.columns_behind(feature)
         gains[list(columns)] += gains[feature] / len(columns)
     return gains[:n_columns] / (gains[:n_columns].sum() or 1.0)
 
 
-def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
-    """A feature's column name, or a tuple of them; its kind; and the level that it tests for, or a pair's factor."""
+class _Description(NamedTuple):
+    """What the frame of trees says of a feature. A leaf has none of it."""
+
+    name: Any = None  # its column's, or a tuple of its columns'
+    kind: str | None = None
+    level: Any = None  # the one that it tests for, or a pair's factor
+
+
+def _describe(model: Model, feature: int) -> _Description:
     if feature == LEAF:
-        return None, None, None
-    columns = [model.schema.column(j) for j in model.derived.columns_behind(feature)]
+        return _Description()
+    columns = [model.schema.column(position) for position in model.derived.columns_behind(feature)]
     name = columns[0].name if len(columns) == 1 else tuple(column.name for column in columns)
-    if feature < model.schema.n_columns:
-        return name, "value", None
-    derived = model.derived.features[feature - model.schema.n_columns]
+    derived = model.derived.numbered(feature)
+    if derived is None:
+        return _Description(name, "value")
+    if derived.is_pair:
+        return _Description(name, derived.kind, float(derived.values[0]))
     if derived.kind == "other_than":
-        return name, "level", columns[0].levels[derived.detail - 1] if derived.detail else None
-    return name, derived.kind, float(derived.values[0]) if derived.is_pair else None
+        level = columns[0].levels[derived.detail - 1] if derived.detail else None  # code 0 is null
+        return _Description(name, "level", level)
+    return _Description(name, derived.kind)
+
+
+def _last_level_left(model: Model, node: int) -> Any:
+    """For a split on the ranks of an ordered column: the last level that goes left, or None if none does."""
+    column = model.derived.columns_behind(model.forest.feature[node])[0]
+    levels = model.schema.column(column).levels
+    n_left = int(np.clip(model.forest.threshold[node], 0, len(levels)))
+    return levels[n_left - 1] if n_left else None
 
 
 def tree_frame(model: Model) -> Any:
+    """A data frame with a row for each node. What only a split has is missing in a leaf."""
     import pandas
 
     forest = model.forest
     is_leaf = forest.feature == LEAF
+    features, feature_of_node = np.unique(forest.feature, return_inverse=True)
+    descriptions = [_describe(model, feature) for feature in features.tolist()]
+
+    def by_node(of_features: Iterable[Any]) -> Any:
+        return pandas.Series(np.fromiter(of_features, object)[feature_of_node], dtype=object)
 
     def of_splits(values: Array, dtype: str) -> Any:
         return pandas.Series(values, dtype=dtype).mask(is_leaf)
 
-    used, position = np.unique(forest.feature, return_inverse=True)
-    described = [_describe(model, feature) for feature in used.tolist()]
-    name, kind, level = (
-        pandas.Series(np.fromiter((each[part] for each in described), object)[position], dtype=object)
-        for part in range(3)
-    )
-    for node in np.flatnonzero(kind == "rank"):  # the last level that goes left
-        levels = model.schema.column(model.derived.columns_behind(forest.feature[node])[0]).levels
-        n_left = int(np.clip(forest.threshold[node], 0, len(levels)))
-        level[node] = levels[n_left - 1] if n_left else None
+    name = by_node(description.name for description in descriptions)
+    kind = by_node(description.kind for description in descriptions)
+    level = by_node(description.level for description in descriptions)
+    for node in np.flatnonzero(kind == "rank"):
+        level[node] = _last_level_left(model, int(node))
     return pandas.DataFrame(
         {
             "tree": forest.tree,
