@@ -1,4 +1,4 @@
-"""Fast histogram gradient boosting on a CPU."""
+"""Fast histogram gradient boosting on a CPU. `Booster` is the model, and `__all__` lists the rest of the interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

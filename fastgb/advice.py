@@ -1,4 +1,4 @@
-"""What to tell a user who gives a name that is not ours.
+"""What to tell a user who gives a name that is not ours. `params.py` and `metrics/` add it to their errors.
 
 A name that merely looks like one of ours often means something else: `rmsle` is not `rmse`, nor `num_class`
 `max_leaves`. So other libraries' names are looked up exactly, and only a slip of the keys is guessed at.
@@ -95,19 +95,22 @@ def _meant(given: str, names: Iterable[str]) -> str | None:
     return next((name for name in names if _is_typo(given, name)), None)
 
 
-def _advice_on_alpha(loss: object) -> str:
+def _advice_on_alpha(loss: str | None) -> str:
     """LightGBM and scikit-learn give it to the loss, and XGBoost to L1."""
     if loss == "quantile":
         return "Did you mean 'quantiles'?"
     if loss == "huber":
         return "Did you mean 'huber_delta'? That is an error's size, as in LightGBM, and not scikit-learn's quantile."
-    if loss in ("log_loss", "squared_error", "absolute_error", "poisson", "gamma", "tweedie", "lambdarank"):
+    if loss is not None:
         return "Did you mean 'reg_alpha'?"
     return "It is 'quantiles' for the quantile loss, 'huber_delta' for the huber loss, or 'reg_alpha' for L1."
 
 
-def advice_on_parameter(name: str, our_name_of: Mapping[str, str], loss: object = None) -> str | None:
-    """A sentence or two, or None if nothing is sure. `our_name_of` maps the declared spellings to our names."""
+def advice_on_parameter(name: str, our_name_of: Mapping[str, str], loss: str | None) -> str | None:
+    """A sentence or two, or None if nothing is sure.
+
+    `our_name_of` maps the declared spellings to our names. `loss` is the user's choice, if that is one of ours.
+    """
     if name == "alpha":
         return _advice_on_alpha(loss)
     if name in _PARAMETER_NOTE_OF:
@@ -120,9 +123,9 @@ def advice_on_metric(name: str, our_names: Iterable[str]) -> str | None:
     """A sentence, or None if nothing is sure."""
     if name in _METRIC_NOTE_OF:
         return _METRIC_NOTE_OF[name]
-    stem, at, cutoff = name.partition("@")
-    if not at:
-        meant = _METRIC_ALIASES.get(name) or _meant(name, (each for each in our_names if "@" not in each))
+    stem, _, cutoff = name.partition("@")
+    if "@" not in name:
+        meant = _METRIC_ALIASES.get(name) or _meant(name, (ours for ours in our_names if "@" not in ours))
     elif _is_typo(stem, "ndcg") and cutoff.isdecimal() and int(cutoff) > 0:
         meant = f"ndcg@{int(cutoff)}"
     else:

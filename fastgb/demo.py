@@ -1,4 +1,4 @@
-"""A whole job in small, on the breast cancer table that ships with scikit-learn."""
+"""`python -m fastgb demo`: a fit and its report, on the breast cancer table that ships with scikit-learn."""
 
 import time
 
@@ -12,8 +12,8 @@ def run() -> None:
     from sklearn import datasets, metrics, model_selection
 
     cancer = datasets.load_breast_cancer(as_frame=True)
-    table, labels = cancer.data, cancer.target_names[cancer.target]
-    X, X_test, y, y_test = model_selection.train_test_split(table, labels, stratify=labels, random_state=0)
+    labels = cancer.target_names[cancer.target]
+    X, X_test, y, y_test = model_selection.train_test_split(cancer.data, labels, stratify=labels, random_state=0)
     print(f"Breast Cancer Wisconsin: {len(X)} rows to train on, {len(X_test)} to test on, {X.shape[1]} columns.")
 
     model = Booster(loss="log_loss").fit(X, y)  # keeps compiling out of the time shown

@@ -30,13 +30,14 @@ class Estimator(BaseEstimator):
         refuse_unknown_names(params)
         self.__dict__.update(Params().as_dict() | params)
 
+    # scikit-learn finds an estimator's parameters in this signature.
     __init__.__signature__ = inspect.signature(Params.__init__)  # type: ignore[attr-defined]
 
     def __getattr__(self, name: str) -> Any:
         if name not in _BORROWED:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        value = getattr(self._fitted(), name)
-        if name == "feature_names_in_" and not all(isinstance(each, str) for each in value):
+        value = getattr(self._fitted_booster(), name)
+        if name == "feature_names_in_" and not all(isinstance(column, str) for column in value):
             raise AttributeError("An estimator has feature_names_in_ only if all its columns are named by strings.")
         return value
 
@@ -52,7 +53,7 @@ class Estimator(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
-    def _fitted(self) -> Booster:
+    def _fitted_booster(self) -> Booster:
         if "booster_" not in self.__dict__:  # the check costs more than a prediction
             check_is_fitted(self)
         return self.booster_
@@ -60,7 +61,8 @@ class Estimator(BaseEstimator):
     def make_booster(self) -> Booster:
         """An unfitted `Booster` with these settings."""
         loss = self._default_loss if self.loss is None else self.loss
-        booster = Booster(**{name: getattr(self, name) for name in NAMES} | {"loss": loss})
+        params = {name: getattr(self, name) for name in NAMES}
+        booster = Booster(**params | {"loss": loss})
         if isinstance(loss, str) and (loss == "log_loss") != isinstance(self, ClassifierMixin):
             other = "FastGBClassifier" if loss == "log_loss" else "FastGBRegressor or FastGBRanker"
             raise ValueError(f"{type(self).__name__} cannot fit loss={loss!r}. Use {other}.")
@@ -97,20 +99,21 @@ class Estimator(BaseEstimator):
         return self
 
     def _groups(self, X: Any, groups: Any) -> Any:
+        """The groups to fit or score with. The ranker supplies some if there are none."""
         return groups
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Each row's most probable class, its value on the scale of `y`, or its ranking score."""
-        return self._fitted().predict(X, offset=offset)
+        return self._fitted_booster().predict(X, offset=offset)
 
     def predict_one(self, row: Any, *, offset: Any = None) -> Any:
         """As `Booster.predict_one`: a value, or a classifier's probabilities."""
-        return self._fitted().predict_one(row, offset=offset)
+        return self._fitted_booster().predict_one(row, offset=offset)
 
 
 def booster_of(model: Any) -> Any:
     """A fitted estimator's `Booster`. Anything else comes back as it is."""
-    return model._fitted() if isinstance(model, Estimator) else model
+    return model._fitted_booster() if isinstance(model, Estimator) else model
 
 
 class FastGBClassifier(ClassifierMixin, Estimator):
@@ -120,11 +123,11 @@ class FastGBClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """`(rows, classes)`, in the order of `classes_`."""
-        return self._fitted().predict_proba(X, offset=offset)
+        return self._fitted_booster().predict_proba(X, offset=offset)
 
     def decision_function(self, X: Any) -> Array:
         """Scores before the link and the offset: the log-odds of the second of two classes, or a column a class."""
-        return self._fitted().predict_raw(X)
+        return self._fitted_booster().predict_raw(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`."""
@@ -157,5 +160,6 @@ class FastGBRanker(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> float:
         """The first `eval_metric`, by default the loss, negated if lower is better."""
-        scores = self._fitted().evaluate(X, y, sample_weight=sample_weight, groups=self._groups(X, groups))
-        return next(iter(scores.values())) * (1 if is_higher_better(self.eval_metric) else -1)
+        scores = self._fitted_booster().evaluate(X, y, sample_weight=sample_weight, groups=self._groups(X, groups))
+        first, *_ = scores.values()
+        return first if is_higher_better(self.eval_metric) else -first

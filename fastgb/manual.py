@@ -1,9 +1,9 @@
-"""The parameter page, written from the one declaration."""
+"""`python -m fastgb parameters`: writes docs/parameters.md from the declarations in `params.py`."""
 
-from dataclasses import fields
+from collections.abc import Iterable
 
 from fastgb.advice import PARAMETER_NOTES
-from fastgb.params import Params
+from fastgb.params import DECLARATIONS, PEERS
 
 _INTRODUCTION = """\
 # Parameters
@@ -27,24 +27,33 @@ These names are not accepted, but each raises an error that gives ours. In CatBo
 _OTHERS = "These need more than a new name.\n"
 
 
-def _table(*rows: list[str]) -> str:
-    head, *body = rows
-    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *body))
+def _table(head: list[str], body: list[list[str]]) -> str:
+    rule = ["---"] * len(head)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+
+
+def _as_code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def parameter_page() -> str:
-    declared = {f"`{each.name}`": each.metadata for each in fields(Params)}
-    ours = [[name, facts["meaning"], facts["domain"].words, facts["unset"]] for name, facts in declared.items()]
-    theirs = [
-        [name, *(", ".join(f"`{spelling}`" for spelling in each) for each in facts["peers"].values())]
-        for name, facts in declared.items()
-        if any(facts["peers"].values())
+    """The whole page, as Markdown."""
+    ours = []
+    theirs = []
+    for name, declared in DECLARATIONS.items():
+        ours.append([f"`{name}`", declared.meaning, declared.domain.words, declared.if_unset])
+        if any(declared.spellings):
+            theirs.append([f"`{name}`", *map(_as_code, declared.spellings)])
+    notes = [[_as_code(names.split()), note] for note, names in PARAMETER_NOTES.items()]
+    sections = [
+        _INTRODUCTION,
+        _table(["parameter", "meaning", "values", "if unset"], ours),
+        _PEERS,
+        _table(["fastgb", *PEERS], theirs),
+        _OTHERS,
+        _table(["their name", "in fastgb"], notes),
     ]
-    ours_table = _table(["parameter", "meaning", "values", "if unset"], *ours)
-    theirs_table = _table(["fastgb", "LightGBM", "XGBoost", "CatBoost"], *theirs)
-    notes = [[", ".join(f"`{name}`" for name in names.split()), note] for note, names in PARAMETER_NOTES.items()]
-    notes_table = _table(["their name", "in fastgb"], *notes)
-    return "\n".join([_INTRODUCTION, ours_table, _PEERS, theirs_table, _OTHERS, notes_table])
+    return "\n".join(sections)
 
 
 def run() -> None:

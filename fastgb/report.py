@@ -1,4 +1,4 @@
-"""How well predicted classes match the true ones."""
+"""`classification_report`: how well predicted classes match the true ones. scikit-learn works out the scores."""
 
 import math
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _DIGITS = "{:.4f}".format
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassificationReport:
+    """The scores as data frames. It prints as tables, in a terminal or a notebook."""
+
     confusion: pd.DataFrame  # predicted classes in rows, true classes in columns
     accuracy: float
     per_class: pd.DataFrame
@@ -53,6 +55,7 @@ def _read(values: Any, name: str) -> Array:
 
 
 def _at_threshold(probabilities: Array, classes: Array, threshold: float) -> Array:
+    """The second of two classes where its probability reaches the threshold, and the first elsewhere."""
     if len(classes) == 1 and classes[0] in (0, 1):  # the absent class is plain to see
         classes = np.array([0, 1], classes.dtype)
     if len(classes) != 2:
@@ -63,6 +66,7 @@ def _at_threshold(probabilities: Array, classes: Array, threshold: float) -> Arr
 
 
 def _predicted_labels(y_pred: Any, classes: Array, threshold: float) -> Array:
+    """`y_pred` holds labels, the second class's probabilities, or a column of probabilities for each of two."""
     shape = np.shape(y_pred)
     if len(shape) == 2 and shape[1] > 2:
         raise ValueError(f"Probabilities need two classes, but y_pred has {shape[1]} columns. Pass predicted labels.")
@@ -74,7 +78,8 @@ def _predicted_labels(y_pred: Any, classes: Array, threshold: float) -> Array:
         is_certain = len(classes) == 2 and np.isin(values, (0, 1)).all()
         if is_certain or (values != np.round(values)).any():
             return _at_threshold(values, classes, threshold)
-    if values.dtype.kind != classes.dtype.kind and not {values.dtype.kind, classes.dtype.kind} <= set("biuf"):
+    are_both_numbers = values.dtype.kind in "biuf" and classes.dtype.kind in "biuf"
+    if values.dtype.kind != classes.dtype.kind and not are_both_numbers:
         raise TypeError(
             f"y_true holds {classes[:3].tolist()}, but y_pred holds {values[:3].tolist()}. Use one kind of label."
         )
@@ -98,12 +103,20 @@ def classification_report(y_true: Any, y_pred: Any, beta: float = 1, *, threshol
     both = np.concatenate([labels, _predicted_labels(y_pred, distinct(labels), threshold)])
     numbers, classes = pd.factorize(both, sort=True)
     true, predicted = np.split(numbers, 2)
+    return _report(true, predicted, classes, beta)
+
+
+def _report(true: Array, predicted: Array, classes: Array, beta: float) -> ClassificationReport:
+    """`true` and `predicted` hold each row's position among the classes."""
 
     def scores(average: str | None) -> Any:
         return precision_recall_fscore_support(true, predicted, beta=beta, average=average, zero_division=0)
 
     confusion = confusion_matrix(true, predicted).T
-    averages = {average: (*scores(average)[:3], len(true)) for average in ("macro", "weighted")}
+    averages = {}
+    for average in "macro", "weighted":
+        precision, recall, f_score, _ = scores(average)
+        averages[average] = [precision, recall, f_score, len(true)]
     per_class = pd.DataFrame(dict(zip(_COLUMNS, scores(None), strict=True)), pd.Index(classes, name="class"))
     return ClassificationReport(
         confusion=pd.DataFrame(confusion, pd.Index(classes, name="predicted"), pd.Index(classes, name="true")),

@@ -1,6 +1,10 @@
-"""Fit and predict on Dask arrays and data frames. It needs the `dask` extra."""
+"""Fit and predict on Dask arrays and data frames. It needs the `dask` extra.
+
+These are the public functions. A fit checks its arguments here, and `driver.py` then runs it on the workers.
+"""
 
 from dataclasses import replace
+from itertools import islice
 from time import monotonic
 from typing import Any, Literal
 
@@ -10,37 +14,61 @@ import numpy as np
 import pandas as pd
 from distributed import Client, get_client
 
-from fastgb.booster import Booster
+from fastgb.booster import Booster, fit_of, set_fit
 from fastgb.dask.driver import drive
 from fastgb.dask.partitions import cut, release, whole_rows
-from fastgb.inference.predictor import Predictor
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.params import Params
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-MOST_ROUNDS, PATIENCE = 3000, 50
+# For early stopping, if `n_estimators` is unset.
+MOST_ROUNDS = 3000
+PATIENCE = 50
+
+
+def _refuse_undistributable(params: Params) -> None:
+    """Workers share only sums, so whatever needs all the rows in one place is refused."""
+    refused = []
+    if not isinstance(params.loss, str | None):
+        refused.append("A user's loss")
+    elif params.loss == "lambdarank":
+        refused.append("loss='lambdarank'")
+    if params.boosting == "ordered":
+        refused.append("boosting='ordered'")
+    for metric in catalogue.listed(params.eval_metric):
+        if metric not in catalogue.FROM_SUMS:
+            refused.append(f"eval_metric={catalogue.name_of(metric)!r}")
+    if refused:
+        names = " and ".join(dict.fromkeys(refused))
+        raise ValueError(f"{names} cannot be distributed. Change that, or fit on one machine.")
 
 
 def _distributable(model: Booster) -> Params:
+    """The model's parameters, checked, and with a number of rounds."""
     if not isinstance(model, Booster):
         raise TypeError(f"model must be a Booster, but is {model!r}.")
     params = Params(**model.get_params())
-    metrics = [each for each in catalogue.listed(params.eval_metric) if each not in catalogue.FROM_SUMS]
-    refused = {
-        "A user's loss": not isinstance(params.loss, str | None),
-        "loss='lambdarank'": params.loss == "lambdarank",
-        "boosting='ordered'": params.boosting == "ordered",
-        **{f"eval_metric={catalogue.name_of(each)!r}": True for each in metrics},
-    }
-    if names := [name for name, is_refused in refused.items() if is_refused]:
-        raise ValueError(f"{' and '.join(names)} cannot be distributed. Change that, or fit on one machine.")
+    _refuse_undistributable(params)
     if params.n_estimators:
         return params
     if params.loss == "quantile" and params.calibrate is None:
         params = replace(params, calibrate=True)
     return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=params.early_stopping_rounds or PATIENCE)
+
+
+def _read_eval_sets(eval_set: Any) -> list[tuple[Any, ...]]:
+    if eval_set is None:
+        return []
+    sets = eval_set if isinstance(eval_set, list) else [eval_set]
+    if not all(isinstance(rows, tuple) and len(rows) in (2, 3) for rows in sets):
+        raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")
+    return sets
+
+
+def _partitions_of(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
+    return cut(X, y) if sample_weight is None else cut(X, y, sample_weight)
 
 
 def fit(
@@ -66,42 +94,59 @@ def fit(
         raise TypeError(f"fastgb.dask.fit does not take {', '.join(refused)}. Leave that out, or fit on one machine.")
     started = monotonic()
     params = _distributable(model).seeded()  # here, so that every worker and every attempt has the same seed
-    sets = [] if eval_set is None else eval_set if isinstance(eval_set, list) else [eval_set]
-    if not all(isinstance(each, tuple) and len(each) in (2, 3) for each in sets):
-        raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")
-    graphs = [cut(*each[:2], *(w for w in each[2:] if w is not None)) for each in [(X, y, sample_weight), *sets]]
+    row_sets = [(X, y, sample_weight), *_read_eval_sets(eval_set)]
+    lazy_sets = [_partitions_of(*rows) for rows in row_sets]  # [set][partition]
     client = client or get_client()
-    futures = client.compute([partition for graph in graphs for partition in graph])  # at once, so that they share work
+    # All are computed at once, so that they share work.
+    futures = client.compute([partition for partitions in lazy_sets for partition in partitions])
     try:
-        rest = iter(futures)
-        fitted = drive(client, params, [[next(rest) for _ in graph] for graph in graphs], started, time)
+        remaining = iter(futures)
+        computed_sets = [list(islice(remaining, len(partitions))) for partitions in lazy_sets]
+        fitted = drive(client, params, computed_sets, started, time)
     finally:
         release(futures)
-    model._state = fitted, Predictor(fitted.model)
+    set_fit(model, fitted)
     return model
 
 
-def _predict_piece(X: Any, fitted: Fit, method: str, names: Any, n_jobs: int) -> Any:
+def _predict_partition(X: Any, fitted: Fit, method: str, names: list[Any] | None, n_jobs: int) -> Any:
+    """What a worker runs. A frame gives a frame with columns of these `names`, or without them a series."""
     model = Booster(n_jobs=n_jobs)
-    model._state = fitted, Predictor(fitted.model)
+    set_fit(model, fitted)
     values = getattr(model, method)(X)
     if not isinstance(X, pd.DataFrame):
         return values
-    return pd.Series(values, X.index, values.dtype) if names is None else pd.DataFrame(values, X.index, names)
+    if names is None:
+        return pd.Series(values, X.index, values.dtype)
+    return pd.DataFrame(values, X.index, names)
+
+
+def _output_names(fitted: Fit) -> list[Any]:
+    classes = fitted.model.classes
+    return pd.Index(fitted.params.quantiles if classes is None else classes).tolist()
 
 
 def _map(model: Booster, X: Any, method: str) -> Any:
+    """Apply a method of the model to each partition, lazily."""
     if not isinstance(model, Booster):
         raise TypeError(f"model must be a fitted Booster, but is {model!r}.")
-    X, fitted = whole_rows(X, "X"), model._fitted()[0]
-    is_array, n_jobs = isinstance(X, da.Array), model.get_params()["n_jobs"] or 1
-    empty = getattr(model, method)(np.empty((0, X.shape[1]), X.dtype) if is_array else X._meta)  # this checks X too
-    names = None if empty.ndim == 1 else fitted.params.quantiles if fitted.model.classes is None else model.classes_
-    rest = dask.delayed(fitted, traverse=False), method, None if names is None else pd.Index(names).tolist(), n_jobs
+    X = whole_rows(X, "X")
+    fitted = fit_of(model)
+    is_array = isinstance(X, da.Array)
+    no_rows = np.empty((0, X.shape[1]), X.dtype) if is_array else X._meta
+    no_answers = getattr(model, method)(no_rows)  # this checks X too
+    is_flat = no_answers.ndim == 1
+    names = None if is_flat else _output_names(fitted)
+    n_jobs = model.get_params()["n_jobs"] or 1
+    arguments = dask.delayed(fitted, traverse=False), method, names, n_jobs
     if not is_array:
-        return X.map_partitions(_predict_piece, *rest, meta=_predict_piece(X._meta, fitted, *rest[1:]))
-    chunks = X.chunks[:1] + tuple((size,) for size in empty.shape[1:])
-    return X.map_blocks(_predict_piece, *rest, meta=empty, chunks=chunks, drop_axis=[1] * (empty.ndim == 1))
+        meta = _predict_partition(no_rows, fitted, method, names, n_jobs)
+        return X.map_partitions(_predict_partition, *arguments, meta=meta)
+    row_chunks = X.chunks[0]
+    if is_flat:
+        return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=(row_chunks,), drop_axis=[1])
+    chunks = row_chunks, (no_answers.shape[1],)
+    return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=chunks)
 
 
 def predict(model: Booster, X: Any) -> Any:

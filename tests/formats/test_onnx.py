@@ -13,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from scipy import sparse
 
 from fastgb import Booster, FastGBClassifier
+from fastgb.booster import fit_of
 from fastgb.formats import onnx_size
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
 from tests.paired import fit_with_pairs, with_model
@@ -128,7 +129,7 @@ def test_values_at_and_beside_every_threshold(serve):
 @pytest.mark.parametrize("threshold", [np.inf, -np.inf])
 def test_infinite_thresholds(threshold, serve):
     model = Booster(n_estimators=3, max_depth=2).fit(X, Y)
-    inner = model._fitted()[0].model
+    inner = fit_of(model).model
     nodes = np.arange(len(inner.forest.feature))
     forest = replace(inner.forest, threshold=np.full(len(nodes), threshold), missing_left=nodes % 2 == 1)
     model = with_model(model, replace(inner, forest=forest))
