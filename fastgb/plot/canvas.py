@@ -1,4 +1,4 @@
-"""What the plots' axes have in common."""
+"""What the plots have in common: colours, new figures, captions and legends."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -9,13 +9,27 @@ from matplotlib.axes import Axes
 
 from fastgb.plot.lettering import plain
 
-BLUE, RED, GREY = "#2a6fb0", "#d1495b", "#8a8a8a"
-WIDTH, HEIGHT, LARGEST = 7.0, 3.6, 100.0  # inches
+BLUE = "#2a6fb0"
+RED = "#d1495b"
+GREY = "#8a8a8a"
+BAR_THICKNESS = 0.7  # as a share of a row
+MOST_MARKED_POINTS = 20  # a line through more has no dots
+
+# In inches.
+WIDTH = 7.0
+HEIGHT = 3.6
+LARGEST = 100.0
+ROW_HEIGHT = 0.27
+MARGINS_HEIGHT = 1.2
+LETTER_WIDTH = 0.06
+
+USUAL_LABEL = 20  # the letters of a row's label that WIDTH has room for
 
 
 def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
+    """The user's Axes, or else those of a new figure of this size."""
     if ax is None:
-        ax = pyplot.subplots(figsize=(min(width, LARGEST), min(height, LARGEST)), layout="constrained")[1]
+        _, ax = pyplot.subplots(figsize=(min(width, LARGEST), min(height, LARGEST)), layout="constrained")
         ax.spines[["top", "right"]].set_visible(False)
     elif not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, but is a {type(ax).__name__}.")
@@ -23,8 +37,9 @@ def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
 
 
 def axes_with_rows(ax: Axes | None, labels: Sequence[str]) -> Axes:
-    """Row i lies at y = i, from the top down."""
-    ax = axes(ax, WIDTH + 0.06 * max(max(map(len, labels)) - 20, 0), 1.2 + 0.27 * len(labels))
+    """Axes with a row for each label. Row i lies at y = i, from the top down."""
+    n_extra_letters = max(max(map(len, labels)) - USUAL_LABEL, 0)
+    ax = axes(ax, WIDTH + LETTER_WIDTH * n_extra_letters, MARGINS_HEIGHT + ROW_HEIGHT * len(labels))
     ax.set_yticks(range(len(labels)), labels, **plain(*labels))
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -38,14 +53,16 @@ def caption(ax: Axes, **texts: str) -> None:
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], is_beside: bool = False) -> None:
-    """The labels go in afterwards, since a legend may hide one that starts with an underscore."""
+    """`entries` holds what was drawn, each with its label."""
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {"loc": "best"}
     box = ax.legend([handle for handle, _ in entries], ["?"] * len(entries), frameon=not is_beside, **place)
+    # The labels go in afterwards, since a legend may hide one that starts with an underscore.
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, fontsize="small", **plain(label))
 
 
 def check_whole(name: str, value: Any, least: int, end: float = float("inf")) -> None:
+    """Raise a ValueError unless the argument `name` is a whole number from `least` up to, but not including, `end`."""
     if not isinstance(value, Integral) or not least <= int(value) < end:
         limit = "up" if end == float("inf") else f"to {end - 1}"
         raise ValueError(f"{name} must be a whole number from {least} {limit}, but is {value!r}.")

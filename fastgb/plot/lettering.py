@@ -10,18 +10,25 @@ from matplotlib.ft2font import FT2Font
 
 def plain(*texts: str) -> dict[str, Any]:
     """The properties of a `Text` that shows any of these."""
-    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
-    lacking = {code for code in map(ord, set("".join(texts)) - {"\n"}) if not usual.get_char_index(code)}
-    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *_families_with(lacking)]}
+    usual_font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    code_points = {ord(letter) for letter in "".join(texts) if letter != "\n"}
+    lacking = {point for point in code_points if not usual_font.get_char_index(point)}
+    families = list(rcParams["font.family"])
+    if lacking:
+        families += _families_with(lacking)
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
 def _families_with(lacking: set[int]) -> list[str]:
+    """Installed families that together have these code points, as far as any do."""
     families = []
-    for family, path in _installed_fonts() if lacking else ():
-        if found := lacking & _letters_in(path):
+    for family, path in _installed_fonts():
+        found = lacking & _letters_in(path)
+        if found:
             families.append(family)
-            if not (lacking := lacking - found):
-                break
+            lacking = lacking - found
+        if not lacking:
+            break
     return families
 
 
@@ -32,6 +39,7 @@ def _installed_fonts() -> list[tuple[str, str]]:
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(OSError, RuntimeError):  # matplotlib lists fonts only once, and cannot read them all
             manager.addfont(path)
+    # LastResort claims every letter, and draws each as a box.
     fonts = [font for font in manager.ttflist if not font.name.replace(" ", "").strip(".").startswith("LastResort")]
     fonts.sort(key=lambda font: (font.style != "normal", font.weight != 400, "Sans" not in font.name, font.name))
     return [(font.name, font.fname) for font in fonts]

@@ -1,85 +1,73 @@
-"""The model that is drawn, and its columns, cells and outputs in the user's words."""
+"""The model that a plot draws: its parts, and its columns and outputs in the user's words."""
 
 from typing import Any
 
 import numpy as np
 
-from fastgb.booster import Booster
+from fastgb.booster import Booster, fit_of, predictor_of
 from fastgb.estimators import booster_of
-from fastgb.model.summary import shortened
-from fastgb.tables import Column, Table
-from fastgb.tables.column import NULL, UNSEEN
+from fastgb.losses.links import LINKS
+from fastgb.plot.wording import words
+from fastgb.tables import Table
 from fastgb.tables.text import show
 
-MOST_ROWS, MOST_VALUES = 1000, 20_000_000
-SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
-
-
-def number(value: float, digits: int = 5) -> str:
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
-
-
-def as_instants(seconds: Any) -> Any:
-    return np.round(np.multiply(seconds, 1e3)).astype("M8[ms]")
-
-
-def unit_for(seconds: float) -> str:
-    return next((unit for unit, size in SECONDS_IN.items() if abs(seconds) >= 2 * size), "seconds")
-
-
-def _duration(seconds: float) -> str:
-    return f"{number(seconds / SECONDS_IN[unit_for(seconds)])} {unit_for(seconds)}"
-
-
-def words(value: Any, length: int = 24) -> str:
-    """A level, a class or a time."""
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, "auto")).replace("T", " ")
-    if isinstance(value, np.timedelta64):
-        return _duration(value.astype("m8[us]") / np.timedelta64(1, "s"))
-    return shortened(value, length) or '""'
-
-
-def cell_text(column: Column, cell: Any) -> str:
-    """A cell of a `Table`: a number, a count of seconds, or a level's code."""
-    if column.levels is not None:
-        return {NULL: "(missing)", UNSEEN: "(unseen)"}.get(cell) or words(column.levels[cell - 1])
-    if np.isnan(cell):
-        return "(missing)"
-    if column.kind == "boolean" and cell in (0, 1):
-        return str(bool(cell))
-    if column.kind in ("number", "boolean") or np.isinf(cell):
-        return number(cell)
-    return _duration(cell) if column.kind == "duration" else words(as_instants(cell))
+# A sample's size trades a plot's detail against its time and memory.
+FEWEST_ROWS = 20
+MOST_ROWS = 1000
+MOST_VALUES = 20_000_000
 
 
 class Subject:
+    """A fitted Booster or estimator. An output here is a column of its predictions, so two classes are two outputs."""
+
     def __init__(self, model: Any) -> None:
         self.booster: Booster = booster_of(model)
         if not isinstance(self.booster, Booster):
             raise TypeError(f"model must be a fitted Booster or fastgb estimator, but is a {type(model).__name__}.")
-        self.fit, self.predictor = self.booster._fitted()
-        self.model, self.n_jobs = self.fit.model, self.booster.get_params()["n_jobs"]
-        self.schema, self.classes = self.model.schema, self.model.classes
-        # What each column of the predictions stands for: a class or a quantile, or nothing if there is only one.
+        fit = fit_of(self.booster)
+        self.predictor = predictor_of(self.booster)
+        self.n_jobs = self.booster.get_params()["n_jobs"]
+        self.model = fit.model
+        self.schema = fit.model.schema
+        self.classes = fit.model.classes
+        self.link = LINKS[fit.model.link]
+        self.has_several_scores = len(fit.model.start) > 1
+        # What each output stands for: a class or a quantile, or None if a prediction is a single value.
         self.outputs: list[Any] = [None]
         if self.classes is not None:
             self.outputs = list(self.classes)
-        elif len(self.model.start) > 1:
-            self.outputs = list(self.fit.params.quantiles)
+        elif self.has_several_scores:
+            self.outputs = list(fit.params.quantiles)
 
-    def name(self, j: int, length: int = 40) -> str:
-        return words(self.schema.names[j], length) if self.schema.has_names else f"column {j}"
+    @property
+    def predicts_one_value(self) -> bool:
+        return self.classes is None and not self.has_several_scores
+
+    @property
+    def kind_of_outputs(self) -> str:
+        return "quantiles" if self.classes is None else "classes"
+
+    def column_name(self, position: int, length: int = 40) -> str:
+        return words(self.schema.names[position], length) if self.schema.has_names else f"column {position}"
 
     def output_name(self, output: int) -> str:
-        return f"{'quantile' if self.classes is None else 'class'} {words(self.outputs[output])}"
+        if self.predicts_one_value:
+            return "prediction"
+        kind = "quantile" if self.classes is None else "class"
+        return f"{kind} {words(self.outputs[output])}"
+
+    def score_name(self, output: int) -> str:
+        """What the output is before the link, as in "log odds of class yes"."""
+        return self.link.score_name.format(self.output_name(output))
 
     def find_output(self, output: Any) -> int:
-        if self.outputs == [None]:
+        """The position of the class or quantile that a user named."""
+        if self.predicts_one_value:
             raise ValueError(f"output is {output!r}, but the model has no classes or quantiles to choose from.")
         if output not in self.outputs:
-            kind = "quantiles" if self.classes is None else "classes"
-            raise ValueError(f"output must be one of the model's {kind} ({show(self.outputs)}), but is {output!r}.")
+            raise ValueError(
+                f"output must be one of the model's {self.kind_of_outputs} ({show(self.outputs)}), but is {output!r}."
+            )
         return self.outputs.index(output)
 
     def read(self, X: Any) -> Table:
@@ -91,6 +79,6 @@ class Subject:
 
 def some_rows(table: Table, values_a_row: int = 1) -> Table:
     """All rows, or a seeded sample of enough for a picture."""
-    n_rows = min(table.n_rows, MOST_ROWS, max(MOST_VALUES // values_a_row, 20))
+    n_rows = min(table.n_rows, MOST_ROWS, max(MOST_VALUES // values_a_row, FEWEST_ROWS))
     rows = np.random.default_rng(0).choice(table.n_rows, n_rows, replace=False)
     return table.take(np.sort(rows))

@@ -1,36 +1,54 @@
-"""One tree, from its root on the left to its leaves on the right, so that long names have room."""
+"""One tree, from its root on the left to its leaves on the right, so that long names have room.
+
+A node here is a row of `trees_to_frame`. Along x the unit is the font's size, and along y it is a row of boxes.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb
 
 from fastgb.plot.canvas import BLUE, GREY, RED, axes, caption, check_whole
 from fastgb.plot.lettering import plain
-from fastgb.plot.subject import Subject, cell_text, number, words
+from fastgb.plot.subject import Subject
+from fastgb.plot.wording import cell_text, counted, number, words
+from fastgb.runtime.structs import Array
 
 FONT_SIZE = 8.5  # points, if there is room
-ROW, GAP = 3.8, 5.0  # in font sizes: from one leaf to the next, and between the columns of boxes
+POINTS_AN_INCH = 72
+LONGEST_PAIR_LINE = 20  # letters in two names, before the second goes on a line of its own
+FIRST_SQUARE_LETTER = "\u2e80"  # East Asian scripts begin here
+
+# In font sizes.
+ROW = 3.8  # from one leaf to the next
+GAP = 5.0  # between the columns of boxes
+LEAST_WIDTH = 24
+LETTER_WIDTH = 0.62
 
 
 def _pair_text(kind: str, factor: float, first: str, second: str) -> str:
-    gap = "\n" if len(first + second) > 20 else " "
     if kind == "sum":
+        operator = "-" if factor < 0 else "+"
         scaled = second if abs(factor) == 1 else f"{number(abs(factor), 3)} * {second}"
-        return f"{first}{gap}{'-' if factor < 0 else '+'} {scaled}"
-    scaled = second if factor == 1 else f"({number(factor, 3)} * {second})"
-    return f"{first}{gap}{'*' if kind == 'product' else '/'} {scaled}"
+    else:
+        operator = "*" if kind == "product" else "/"
+        scaled = second if factor == 1 else f"({number(factor, 3)} * {second})"
+    gap = "\n" if len(first + second) > LONGEST_PAIR_LINE else " "
+    return f"{first}{gap}{operator} {scaled}"
 
 
 def _question(subject: Subject, feature: int, node: Any) -> str:
     """What is true of the rows that go to the left child."""
     columns = subject.model.derived.columns_behind(feature)
-    names, column = [subject.name(j, 24) for j in columns], subject.schema.column(columns[0])
+    names = [subject.column_name(position, 24) for position in columns]
+    column = subject.schema.column(columns[0])
     if node.kind in ("level", "rank"):
+        if node.level is None:
+            return f"{names[0]} is missing"
         relation = "=" if node.kind == "level" else "≤"
-        return f"{names[0]} is missing" if node.level is None else f"{names[0]} {relation} {words(node.level)}"
+        return f"{names[0]} {relation} {words(node.level)}"
     if node.kind in ("statistic", "count"):
         return f"{node.kind} of " + "\nwith ".join(names) + f" ≤ {number(node.threshold)}"
     tested = names[0] if node.kind == "value" else _pair_text(node.kind, node.level, *names)
@@ -46,6 +64,7 @@ def _question(subject: Subject, feature: int, node: Any) -> str:
 
 
 def _n_leaves(nodes: list[Any]) -> list[int]:
+    """[node]: the number of leaves under it."""
     counts = [1] * len(nodes)
     for node in reversed(nodes):
         if not node.is_leaf:
@@ -53,25 +72,93 @@ def _n_leaves(nodes: list[Any]) -> list[int]:
     return counts
 
 
-def _lay_out(nodes: list[Any], top: int, max_depth: int) -> tuple[dict[int, int], dict[int, float]]:
-    """Each drawn node's column and row. A parent lies midway between its children."""
-    rows: dict[int, float] = {}
-    columns, waiting = {}, [(top, 0)]
-    while waiting:
-        at, depth = waiting.pop()
-        columns[at] = depth
-        if nodes[at].is_leaf or depth == max_depth:
-            rows[at] = float(len(rows))
+class _Layout:
+    """Where the nodes from `top` down to `max_depth` splits below it are drawn. The dicts are by node."""
+
+    def __init__(self, nodes: list[Any], top: int, max_depth: int) -> None:
+        self.depths: dict[int, int] = {}
+        self.rows: dict[int, float] = {}
+        self.cut: set[int] = set()  # splits whose children are not drawn
+        waiting = [(top, 0)]
+        while waiting:
+            current, depth = waiting.pop()
+            node = nodes[current]
+            self.depths[current] = depth
+            if node.is_leaf or depth == max_depth:
+                self.rows[current] = float(len(self.rows))
+                if not node.is_leaf:
+                    self.cut.add(current)
+            else:
+                waiting += [(node.right, depth + 1), (node.left, depth + 1)]
+        # A parent lies midway between its children, which have higher numbers.
+        for parent in sorted(self.depths.keys() - self.rows.keys(), reverse=True):
+            self.rows[parent] = (self.rows[nodes[parent].left] + self.rows[nodes[parent].right]) / 2
+
+
+def _box_texts(subject: Subject, nodes: list[Any], root: int, layout: _Layout) -> dict[int, str]:
+    """For each drawn node. `root` is the tree's first node in the forest."""
+    forest = subject.model.forest
+    n_leaves = _n_leaves(nodes)
+    texts = {}
+    for drawn in layout.depths:
+        if nodes[drawn].is_leaf:
+            text = f"value {number(nodes[drawn].value, 4)}"
+        elif drawn in layout.cut:
+            text = f"node {drawn}: {n_leaves[drawn]:,} leaves"
         else:
-            waiting += [(nodes[at].right, depth + 1), (nodes[at].left, depth + 1)]
-    for at in sorted(columns.keys() - rows.keys(), reverse=True):
-        rows[at] = (rows[nodes[at].left] + rows[nodes[at].right]) / 2
-    return columns, rows
+            text = _question(subject, forest.feature[root + drawn], nodes[drawn])
+        texts[drawn] = f"{text}\n{counted(forest.count[root + drawn], 'row')}"
+    return texts
 
 
-def _width(text: str) -> float:
-    """In font sizes, a little more than it needs. East Asian letters are square."""
-    return 1 + max(sum(1.0 if letter >= "\u2e80" else 0.62 for letter in line) for line in text.splitlines())
+def _line_width(line: str) -> float:
+    return sum(1.0 if letter >= FIRST_SQUARE_LETTER else LETTER_WIDTH for letter in line)
+
+
+def _box_edges(layout: _Layout, texts: dict[int, str]) -> tuple[Array, Array]:
+    """[depth]: the x at which its boxes begin, and that at which the widest ends."""
+    widths = np.zeros(max(layout.depths.values()) + 1)
+    for drawn, depth in layout.depths.items():
+        width = 1 + max(map(_line_width, texts[drawn].splitlines()))  # a little more than it needs
+        widths[depth] = max(widths[depth], width)
+    lefts = np.cumsum(widths + GAP) - widths - GAP
+    return lefts, lefts + widths
+
+
+def _axes_and_font_size(ax: Axes | None, width: float, last_row: float) -> tuple[Axes, float]:
+    """Axes for a tree of this size, and the size of font at which it fits them."""
+    height = ROW * (last_row + 1)
+    is_new_figure = ax is None
+    ax = axes(ax, width * FONT_SIZE / POINTS_AN_INCH + 0.3, height * FONT_SIZE / POINTS_AN_INCH + 0.5)  # with margins
+    ax.set(xlim=(-0.6, width), ylim=(last_row + 0.5, -0.5))
+    ax.set_axis_off()
+    pixels = ax.figure.bbox.size if is_new_figure else ax.bbox.size
+    points_across, points_down = np.array(pixels) * POINTS_AN_INCH / ax.figure.dpi
+    return ax, min(FONT_SIZE, points_across / width, points_down / height)
+
+
+def _box_style(node: Any, is_cut: bool, largest_value: float) -> dict[str, Any]:
+    """A leaf is red or blue by its value's sign, and deeper in colour by its size."""
+    style = {"boxstyle": "round", "facecolor": "white", "edgecolor": GREY, "linestyle": "--" if is_cut else "-"}
+    if not node.is_leaf:
+        return style
+    colour = np.array(to_rgb(RED if node.value > 0 else BLUE))
+    strength = 0.1 + 0.5 * abs(node.value) / largest_value
+    return style | {"facecolor": 1 - (1 - colour) * strength}
+
+
+def _draw_branches(ax: Axes, node: Any, layout: _Layout, lefts: Array, rights: Array, font_size: float) -> None:
+    """The two lines from a split to its children, and their answers."""
+    depth = layout.depths[node.node]
+    row = layout.rows[node.node]
+    fork = rights[depth]
+    for child, answer in (node.left, "yes"), (node.right, "no"):
+        child_row = layout.rows[child]
+        xs = [lefts[depth], fork, fork, lefts[depth + 1]]
+        ax.plot(xs, [row, row, child_row, child_row], color=GREY, linewidth=0.8)
+        takes_missing = node.missing_left is not pd.NA and node.missing_left == (child == node.left)
+        label = f"{answer}, NaN" if takes_missing else answer
+        ax.text(fork + 0.25, child_row - 0.04, label, fontsize=0.82 * font_size, va="bottom")
 
 
 def tree(model: Any, index: int = 0, *, max_depth: int = 3, node: int = 0, ax: Axes | None = None) -> Axes:
@@ -83,44 +170,22 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, node: int = 0, ax: A
     check_whole("max_depth", max_depth, 1)
     root = forest.root[index]
     nodes = list(subject.booster.trees_to_frame()[root : root + forest.size[index]].itertuples(index=False))
-    columns, rows = _lay_out(nodes, node, max_depth)
-    n_leaves, texts = _n_leaves(nodes), {}
-    for at, depth in columns.items():
-        if nodes[at].is_leaf:
-            text = f"value {number(nodes[at].value, 4)}"
-        elif depth == max_depth:
-            text = f"node {at}: {n_leaves[at]:,} leaves"
-        else:
-            text = _question(subject, forest.feature[root + at], nodes[at])
-        texts[at] = f"{text}\n{forest.count[root + at]:,} row{'s' * int(forest.count[root + at] != 1)}"
+    layout = _Layout(nodes, node, max_depth)
+    texts = _box_texts(subject, nodes, root, layout)
+    lefts, rights = _box_edges(layout, texts)
 
-    widths = np.zeros(max(columns.values()) + 1)
-    np.maximum.at(widths, list(columns.values()), [_width(texts[at]) for at in columns])
-    lefts = np.cumsum(widths + GAP) - widths - GAP
-    width, height = max(lefts[-1] + widths[-1], 24), ROW * (max(rows.values()) + 1)
-    is_own, ax = ax is None, axes(ax, width * FONT_SIZE / 72 + 0.3, height * FONT_SIZE / 72 + 0.5)
-    ax.set(xlim=(-0.6, width), ylim=(max(rows.values()) + 0.5, -0.5))
-    ax.set_axis_off()
-    name = f", for {subject.output_name(forest.output[index])}" if len(subject.model.start) > 1 else ""
-    caption(ax, title=f"tree {nodes[0].tree}{name}")
-    room = np.array((ax.figure if is_own else ax).bbox.size) * 72 / ax.figure.dpi
-    size = min(FONT_SIZE, room[0] / width, room[1] / height)
+    ax, font_size = _axes_and_font_size(ax, max(rights[-1], LEAST_WIDTH), max(layout.rows.values()))
+    title = f"tree {nodes[0].tree}"
+    if subject.has_several_scores:
+        title += f", for {subject.output_name(forest.output[index])}"
+    caption(ax, title=title)
 
-    largest = max(abs(each.value) for each in nodes if each.is_leaf) or 1
-    style = {"fontsize": size, "va": "center", **plain(*texts.values())}
-    for at, depth in columns.items():
-        own, left = nodes[at], lefts[depth]
-        tint = np.array(to_rgba(RED if own.value > 0 else BLUE)[:3])
-        fill = 1 - (1 - tint) * (0.1 + 0.5 * abs(own.value) / largest) if own.is_leaf else "white"
-        is_cut = depth == max_depth and not own.is_leaf
-        box = {"boxstyle": "round", "facecolor": fill, "edgecolor": GREY, "linestyle": "--" if is_cut else "-"}
-        ax.text(left, rows[at], texts[at], bbox=box, color="black", **style)
-        if own.is_leaf or is_cut:
-            continue
-        fork, end = left + widths[depth], lefts[depth + 1]
-        for child, answer in (own.left, "yes"), (own.right, "no"):
-            takes_missing = own.missing_left is not pd.NA and own.missing_left == (answer == "yes")
-            ax.plot([left, fork, fork, end], [rows[at]] * 2 + [rows[child]] * 2, color=GREY, linewidth=0.8)
-            label = f"{answer}, NaN" if takes_missing else answer
-            ax.text(fork + 0.25, rows[child] - 0.04, label, fontsize=0.82 * size, va="bottom")
+    largest_value = max(abs(leaf.value) for leaf in nodes if leaf.is_leaf) or 1
+    style = {"fontsize": font_size, "va": "center", "color": "black", **plain(*texts.values())}
+    for drawn, depth in layout.depths.items():
+        is_cut = drawn in layout.cut
+        box = _box_style(nodes[drawn], is_cut, largest_value)
+        ax.text(lefts[depth], layout.rows[drawn], texts[drawn], bbox=box, **style)
+        if not nodes[drawn].is_leaf and not is_cut:
+            _draw_branches(ax, nodes[drawn], layout, lefts, rights, font_size)
     return ax

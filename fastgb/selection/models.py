@@ -17,11 +17,12 @@ def params_of(model: AnyModel) -> Params:
         raise TypeError(
             f"model must be a Booster or a fastgb estimator, but is {model!r}. For others, use sklearn.model_selection."
         )
-    return Params(**(model if isinstance(model, Booster) else model.make_booster()).get_params())
+    booster = model if isinstance(model, Booster) else model.make_booster()
+    return Params(**booster.get_params())
 
 
 def remake(model: AnyModel, changes: dict[str, Any]) -> AnyModel:
-    """An unfitted model of the same kind."""
+    """An unfitted model of the same kind, with these parameters changed."""
     read_params(changes)  # for its advice on a misspelt name
     if isinstance(model, Booster):
         return type(model)(**model.get_params() | changes)

@@ -1,4 +1,4 @@
-"""One setting's way through the folds."""
+"""One trial of a search: a setting is fitted fold after fold, until it finishes or `dropping.py` finds it hopeless."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from fastgb.training.automatic.presets import MOST_ROUNDS
 from fastgb.training.problem import Round
 from fastgb.training.settings import CALIBRATED_LOSSES, fill
 
-_PATIENCE = 50
+_PATIENCE = 50  # rounds without a better score, unless the user gave a number
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,21 @@ def as_tried(params: Params, dataset: Dataset) -> dict[str, Any]:
     return {name: getattr(filled, name) for name in VARIABLE}
 
 
-def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:
-    """None if the fit was given up, as the search is over or because it could not get under the `limit`."""
-    is_smooth = params.eval_metric is None and params.loss != "lambdarank"  # scores of ranks move in jumps
+def _curve_foretells_cost(params: Params) -> bool:
+    """Whether the test rows' scores, round by round, show where a fit's cost will end."""
+    if params.eval_metric is not None or params.loss == "lambdarank":  # such scores can move in jumps
+        return False
     # Validation sees only the first run, before it is scaled or shifted, so its curve may lie above the final loss.
-    is_seen_whole = (params.n_models or 1) == 1 and not params.variants and params.leaf_scale in (None, 1)
-    is_seen_whole &= not (params.loss in CALIBRATED_LOSSES if params.calibrate is None else params.calibrate)
+    is_averaged = (params.n_models or 1) > 1 or bool(params.variants)
+    is_scaled = params.leaf_scale not in (None, 1)
+    is_shifted = (params.loss in CALIBRATED_LOSSES) if params.calibrate is None else params.calibrate
+    return not (is_averaged or is_scaled or is_shifted)
+
+
+def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: Callable[[], bool]) -> float | None:
+    """The cost on one fold. None if the fit was given up, as the search is over or it could not get under `limit`."""
     # The test rows may end a trial, but must never choose its rounds.
-    is_watched = is_smooth and is_seen_whole and limit < math.inf and not params.early_stopping_rounds
+    is_watched = limit < math.inf and not params.early_stopping_rounds and _curve_foretells_cost(params)
     curve: list[float] = []
 
     def give_up(round_: Round) -> bool:
@@ -66,18 +73,21 @@ def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: 
     booster = Booster(**params.as_dict()).fit(train, eval_set=test if is_watched else None, callbacks=[give_up])
     if booster.stop_reason_ == "callback":
         return None
-    return cost_sign(params) * next(iter(booster.evaluate(test).values()))
+    first_score, *_ = booster.evaluate(test).values()
+    return cost_sign(params) * first_score
 
 
 def run_trial(params: Params, folds: Folds, finished: Sequence[Sequence[float]], is_over: Callable[[], bool]) -> Trial:
     """`finished` holds the costs of the earlier trials that got through every fold."""
-    params, started = _in_one_run(replace(params, verbose=False)), monotonic()
+    started = monotonic()
+    params = _in_one_run(replace(params, verbose=False))
     costs: list[float] = []
     for train, test in folds.views(params):
         limit = ceiling(finished, costs)
         cost = _cost(params, train, test, limit, is_over)
-        if cost is not None:
-            costs.append(cost)
-        if cost is None or cost > limit:
+        if cost is None:
             break
-    return Trial(costs, len(costs) == len(folds.splits), monotonic() - started)
+        costs.append(cost)
+        if cost > limit:
+            break
+    return Trial(costs, is_finished=len(costs) == len(folds.splits), seconds=monotonic() - started)

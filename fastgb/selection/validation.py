@@ -1,4 +1,4 @@
-"""Cross-validation."""
+"""Cross-validation: a model for each of the `Folds`, its scores, and its predictions in the user's order of rows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,18 +13,22 @@ from fastgb.selection.models import AnyModel, params_of, remake
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
+    """What `cross_validate` found."""
+
     scores: pd.DataFrame  # a row for each fold and a column for each metric
     models: list[AnyModel] = field(repr=False)
     out_of_fold: Array = field(repr=False)  # values or probabilities; NaN for a row that no fold tests
 
 
-def _gather(folds: Folds, predictions: list[Array]) -> Array:
+def _out_of_fold(folds: Folds, predictions: list[Array]) -> Array:
     """Each row's mean over the folds that test it."""
-    sums, counts = np.zeros((folds.n_rows, *predictions[0].shape[1:])), np.zeros(folds.n_rows)
+    sums = np.zeros((folds.n_rows, *predictions[0].shape[1:]))
+    counts = np.zeros(folds.n_rows)
     for split, predicted in zip(folds.splits, predictions, strict=True):
         np.add.at(sums, folds.kept[split.test], predicted)
         np.add.at(counts, folds.kept[split.test], 1)
-    return (sums.T / np.where(counts, counts, np.nan)).T
+    counts[counts == 0] = np.nan
+    return (sums.T / counts).T
 
 
 def cross_validate(
@@ -45,10 +49,12 @@ def cross_validate(
     """
     params = params_of(model).seeded()
     folds = Folds(params, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
-    models, scores, predictions = [], [], []
+    models = []
+    scores = []
+    predictions = []
     for train, test in folds.views(params):
         fitted = remake(model, {"random_state": params.random_state}).fit(train)
         models.append(fitted)
         scores.append(fitted.evaluate(test))
         predictions.append(fitted.predict_proba(test) if hasattr(fitted, "classes_") else fitted.predict(test))
-    return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, _gather(folds, predictions))
+    return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, _out_of_fold(folds, predictions))
