@@ -139,7 +139,7 @@ class Booster:
         elif isinstance(X, Dataset):
             offset = X.examples.take(X.is_member).offset
         predict = partial(predictor.predict, n_jobs=self._given.n_jobs, link=link)
-        return table.map(predict, offset=predictor.model.checked(offset))
+        return table.map(predict, offset=predictor.model.checked_offset(offset))
 
     def shap_values(self, X: Any) -> Array:
         """Each column's part in the raw score, then the base value: `(rows, columns + 1)`.

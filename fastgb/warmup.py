@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastgb.binning.table import FEWEST_ROWS_FOR_BANDS
+from fastgb.binning.table import FEWEST_ROWS_FOR_PANELS
 from fastgb.booster import Booster
 from fastgb.kernels.histograms import CACHED_ROWS, collect
 from fastgb.params import LOSSES
@@ -68,7 +68,7 @@ def _tables(numbers: Array) -> dict[str, Any]:
         "numbers": numbers,
         "levels": np.rint(2 * numbers),
         "sparse": csr_array(mostly_zeros),
-        "mostly zeros": np.tile(mostly_zeros, (FEWEST_ROWS_FOR_BANDS // N_ROWS + 1, 8)),  # in sparse panels
+        "mostly zeros": np.tile(mostly_zeros, (FEWEST_ROWS_FOR_PANELS // N_ROWS + 1, 8)),  # in sparse panels
         "long": np.tile(np.sign(numbers), (CACHED_ROWS // N_ROWS + 1, 1)),  # swept, and in bundles
     }
 

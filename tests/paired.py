@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastgb import Booster
-from fastgb.inference.predictor import Predictor
+from fastgb.booster import fit_of, set_fit
 from fastgb.model.derived import PAIR_KINDS, Derived, Feature
 from fastgb.tables import Schema
 
@@ -14,7 +14,7 @@ PAIRS = tuple(Feature(kind, 0, 1, np.array([-0.3 if kind == "sum" else 1.0])) fo
 
 def with_model(booster, model):
     copy = Booster()
-    copy._state = replace(booster._fitted()[0], model=model), Predictor(model)
+    set_fit(copy, replace(fit_of(booster), model=model))
     return copy
 
 
@@ -24,7 +24,7 @@ def fit_with_pairs(X):
     spelled = np.column_stack([X, *(pair.column(table, {}) for pair in PAIRS)])
     y = np.nan_to_num(np.tanh(spelled[:, 2:]), nan=2).sum(axis=1)
     plain = Booster(n_estimators=20, max_depth=4).fit(spelled, y)
-    model = plain._fitted()[0].model
+    model = fit_of(plain).model
     assert not model.derived.features
     assert plain.feature_importances_[2:].all()
     return with_model(plain, replace(model, schema=schema, derived=Derived(2, (), PAIRS))), plain.predict(spelled)

@@ -99,10 +99,10 @@ def _spread(client: Any, values: np.ndarray) -> Any:
 
 def _install_meter(dask_worker: Any) -> None:
     """From now on, each tree notes the totals so far."""
-    from fastgb.dask.exchange import ActorCircle
+    from fastgb.dask.exchange import MailboxRows
     from fastgb.growers.grower import Grower
 
-    send, grow, sent, dask_worker.readings = ActorCircle.send, Grower.grow, [0, 0], []
+    send, grow, sent, dask_worker.readings = MailboxRows.send, Grower.grow, [0, 0], []
 
     def counted_send(circle: Any, to: int, value: Any) -> None:
         sent[:] = sent[0] + 1, sent[1] + getattr(value, "nbytes", 0)
@@ -112,7 +112,7 @@ def _install_meter(dask_worker: Any) -> None:
         dask_worker.readings.append([*sent, time.thread_time(), time.time()])
         return grow(*arguments)
 
-    ActorCircle.send, Grower.grow = counted_send, noted_grow
+    MailboxRows.send, Grower.grow = counted_send, noted_grow
 
 
 def _metered(client: Any, *arguments: Any, **settings: Any) -> tuple[Traffic, float]:
@@ -125,9 +125,9 @@ def _metered(client: Any, *arguments: Any, **settings: Any) -> tuple[Traffic, fl
 
 
 def _probe(keys: dict[str, str], n_bytes: int) -> float:
-    from fastgb.dask.exchange import ActorCircle
+    from fastgb.dask.exchange import MailboxRows
 
-    circle, values, moments = ActorCircle(keys), np.ones(n_bytes // 8, np.int64), []
+    circle, values, moments = MailboxRows(keys), np.ones(n_bytes // 8, np.int64), []
     for _ in range(N_PROBES):
         circle.combine([values])
         moments.append(time.perf_counter())

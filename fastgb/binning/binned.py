@@ -36,7 +36,7 @@ class SparsePanel(NamedTuple):
 
     n_groups: int
     starts: Array  # [row]: its first entry; the next row's ends them
-    cells: Array  # [entry]: the bin that it adds to, counted from the panel's first
+    bins: Array  # [entry]: the bin that it adds to, counted from the panel's first
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import numpy as np
 from numba import float32, float64, int32, int64, uint8, uint32
 
-from fastgb.binning.strided import Sources, read_column, sources_of  # noqa: F401
 from fastgb.kernels.bins import MAX_CODES
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import skip

@@ -118,7 +118,7 @@ class DenseBinner:
 def _filled(table: Table, columns: Array, edges: Array, threads: ThreadPool) -> Filler:
     """All rows of a table's `columns`, coded under `edges[column][edge]` that are final."""
     filler = Filler(columns, edges, table.n_rows, folder_of(table))
-    for rows, batch in table.pieces():
+    for rows, batch in table.batches():
         filler.fill(batch, rows.start, threads)
     return filler
 

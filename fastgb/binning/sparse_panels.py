@@ -23,7 +23,7 @@ from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import count_ones, like, load, store, to_bits, where
 
 # Smaller panels have histograms that fit the cache better, but each takes a pass over the rows and an int32 a row.
-CELLS_A_BAND = 2**16
+BINS_A_PANEL = 2**16
 MAX_PANELS = 8
 _MOST_ENTRIES = 2**31 - 1  # of a panel, whose `starts` are int32
 _ROWS_FOR_DEFAULTS = 1024  # about so many rows vote on each column's commonest code
@@ -46,7 +46,7 @@ def _lay_out(part: Binned) -> list[_Layout]:
     bins_by_group = part.n_codes.reshape(-1, LANES).max(axis=1) * LANES
     group_starts = np.append(0, np.cumsum(bins_by_group))
     n_bins = group_starts[-1]
-    n_panels = min(MAX_PANELS, ceil_div(n_bins, CELLS_A_BAND))
+    n_panels = min(MAX_PANELS, ceil_div(n_bins, BINS_A_PANEL))
     limits = np.unique(np.searchsorted(group_starts, np.linspace(0, n_bins, n_panels + 1)))
     layouts = []
     for first, end in pairwise(limits):

@@ -30,7 +30,7 @@ from fastgb.tables import Schema, Sparse, Streamed, Table
 # A column's *density* is the share of its rows that do not have its commonest value.
 MOST_DENSITY_WITHOUT_BYTES = 1 / 32  # bytes take more memory than so few entries, but are quicker to route rows by
 MOST_DENSITY_IN_PANELS = 0.2  # an entry takes four bytes, so a panel stays smaller than the bytes beside it
-FEWEST_ROWS_FOR_BANDS = 20_000  # listing the entries must be repaid by quicker histograms
+FEWEST_ROWS_FOR_PANELS = 20_000  # listing the entries must be repaid by quicker histograms
 # What a sparse panel costs, where adding one byte of a dense column to a histogram costs 1.
 ENTRY_COST = 3
 ROW_COST = 12
@@ -63,7 +63,7 @@ def _gains_from_panels(sampled: SampledColumns, order: Array, n_rows: int) -> Ar
     columns_a_byte = 8 // np.log2(np.maximum(sampled.n_bins[order], 2))  # few-valued ones are bundled into one add
     saved = 1 / columns_a_byte - ENTRY_COST * density
     gains = (density < MOST_DENSITY_IN_PANELS) & (saved > 0)
-    if n_rows < FEWEST_ROWS_FOR_BANDS or saved[gains].sum() <= ROW_COST:
+    if n_rows < FEWEST_ROWS_FOR_PANELS or saved[gains].sum() <= ROW_COST:
         return np.zeros_like(gains)
     return gains
 
@@ -115,7 +115,7 @@ def bin_table(
     levels = dict(zip(schema.categorical, level_codes, strict=True))
 
     scarce_batches: list[Any] = []
-    for rows, batch in table.pieces():
+    for rows, batch in table.batches():
         visit(rows, batch)
         for binner, _ in dense_parts:
             binner.fill(batch, rows.start, threads)
@@ -149,6 +149,6 @@ def recode_numeric(part: Binned, table: Table, threads: ThreadPool) -> Binned:
 
 def _recode_stream(part: Binned, table: Streamed, threads: ThreadPool) -> Binned:
     if part.entries and table.is_sparse:
-        batches = [only_columns(batch, part.features) for _, batch in table.pieces()]
+        batches = [only_columns(batch, part.features) for _, batch in table.batches()]
         return recode_sparse(part, stacked(batches), threads)
     return recode(part, table, threads)

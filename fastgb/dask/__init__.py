@@ -20,12 +20,9 @@ from fastgb.dask.partitions import cut, release, whole_rows
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.params import Params
+from fastgb.training.round_limits import as_one_stopped_run
 
 __all__ = ["fit", "predict", "predict_proba"]
-
-# For early stopping, if `n_estimators` is unset.
-MOST_ROUNDS = 3000
-PATIENCE = 50
 
 
 def _refuse_undistributable(params: Params) -> None:
@@ -51,11 +48,9 @@ def _distributable(model: Booster) -> Params:
         raise TypeError(f"model must be a Booster, but is {model!r}.")
     params = Params(**model.get_params())
     _refuse_undistributable(params)
-    if params.n_estimators:
-        return params
-    if params.loss == "quantile" and params.calibrate is None:
+    if params.loss == "quantile" and params.calibrate is None and not params.n_estimators:
         params = replace(params, calibrate=True)
-    return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=params.early_stopping_rounds or PATIENCE)
+    return as_one_stopped_run(params)
 
 
 def _read_eval_sets(eval_set: Any) -> list[tuple[Any, ...]]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.runtime.all_rows import AllRows
-from fastgb.runtime.arithmetic import exact_quantiles
+from fastgb.runtime.exact_sums import exact_quantiles
 from fastgb.runtime.program import Pause
 from fastgb.runtime.structs import Array
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client, Future, get_worker, secede
 
-from fastgb.dask.exchange import Abandoned, ActorCircle, Mailbox, close_mailbox
+from fastgb.dask.exchange import Abandoned, Mailbox, MailboxRows, close_mailbox
 from fastgb.dask.partitions import release, share_out
 from fastgb.dask.pauses import ROLL_CALL_SECONDS, PauseWatch
 from fastgb.dask.shard import Share, fit_shares
@@ -130,7 +130,7 @@ def _work(
 ) -> None:
     """Run on each worker. It leaves the trees so far in its mailbox; the first worker at last leaves the model."""
     secede()  # two fits at once must not each hold a thread that the other waits for
-    circle = ActorCircle(mailbox_keys)
+    circle = MailboxRows(mailbox_keys)
     # Dask sets OMP_NUM_THREADS to 1 for tasks that run side by side, but a fit is meant to fill its worker.
     params = replace(params, n_jobs=threads_among(get_worker().state.nthreads, params.n_jobs))
     with circle.joined():

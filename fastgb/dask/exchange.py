@@ -1,7 +1,7 @@
 """How messages travel between the workers of a fit: they are posted to mailboxes, which are Dask actors.
 
 `driver.py` gives each worker a `Mailbox`, and closes them all when an attempt ends. In between, each worker's fit
-uses an `ActorCircle` as its `all_rows`.
+uses an `MailboxRows` as its `all_rows`.
 """
 
 import asyncio
@@ -60,7 +60,7 @@ async def close_mailbox(keys: dict[str, str], wanted: Any, dask_worker: Worker) 
     return mailbox.result if isinstance(mailbox.result, wanted) else None
 
 
-class ActorCircle(WorkersRows):
+class MailboxRows(WorkersRows):
     """The workers of one attempt, as the Dask worker that makes this object sees them."""
 
     def __init__(self, keys: dict[str, str]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from fastgb.binning.edges import sample_rows
 from fastgb.kernels.bins import MAX_ROWS
 from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
-from fastgb.runtime.arithmetic import exact_mean, exact_sums
+from fastgb.runtime.exact_sums import exact_mean, exact_sums
 from fastgb.runtime.structs import Array
 from fastgb.tables import (
     count_rows,

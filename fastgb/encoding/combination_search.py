@@ -17,8 +17,8 @@ import numpy as np
 from fastgb.binning.edges import sample_rows
 from fastgb.data.related.sample import merge_turns
 from fastgb.kernels.combination_index import CombinationIndex
-from fastgb.runtime.arithmetic import exact_sum
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.exact_sums import exact_sum
 from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array, Doubles, Ints, Struct
 from fastgb.runtime.thread_pool import ThreadPool

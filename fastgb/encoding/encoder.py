@@ -15,9 +15,10 @@ from fastgb.binning.table import recode_numeric
 from fastgb.data.dataset import Dataset
 from fastgb.encoding.level_features import LevelFeatures
 from fastgb.encoding.level_learner import LevelLearner
-from fastgb.encoding.pair_features import bin_pairs, columns_in_pairs
+from fastgb.encoding.pair_features import bin_pairs, columns_in_pairs, read_pair
 from fastgb.losses.base import Target
-from fastgb.model.derived import Derived, Feature, Rules, read_pair
+from fastgb.model.constraints import Rules
+from fastgb.model.derived import Derived, Feature
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool

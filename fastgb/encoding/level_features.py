@@ -15,10 +15,11 @@ from fastgb.binning.dense import bin_arrays
 from fastgb.binning.edges import SAMPLE_BITS
 from fastgb.data.dataset import Dataset
 from fastgb.encoding.level_learner import LevelLearner
-from fastgb.encoding.target_statistics import Amounts, Source
+from fastgb.encoding.target_statistics import Amounts, LevelSource
 from fastgb.kernels.bins import LANES
 from fastgb.kernels.combination_index import CombinationIndex, split_keys
-from fastgb.model.derived import Combination, Derived, Feature, Rules
+from fastgb.model.constraints import Rules
+from fastgb.model.derived import Combination, Derived, Feature
 from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
@@ -174,8 +175,8 @@ class LevelFeatures:
         n_bins = MAX_BINS if self._n_codes[source] <= MAX_BINS else COARSE_STATISTIC_BINS
         return min(n_bins, self._params.max_bins)
 
-    def _sources(self, sources: list[int]) -> list[Source]:
-        return [Source(self.levels[source], self._n_codes[source]) for source in sources]
+    def _sources(self, sources: list[int]) -> list[LevelSource]:
+        return [LevelSource(self.levels[source], self._n_codes[source]) for source in sources]
 
 
 def _column_groups(sources: list[int]) -> list[list[int]]:

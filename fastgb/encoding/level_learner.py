@@ -18,14 +18,14 @@ from fastgb.encoding.target_statistics import (
     MOST_PRIOR_ROWS,
     Amounts,
     Centred,
-    Source,
+    LevelSource,
     Statistic,
     ordered_counts,
     ordered_statistics,
     prior_rows,
 )
 from fastgb.losses.base import Target
-from fastgb.model.derived import Rules
+from fastgb.model.constraints import Rules
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 
@@ -104,14 +104,14 @@ class LevelLearner:
             digest.update(array.data)
         return digest.digest()
 
-    def counts(self, sources: list[Source]) -> list[Statistic]:
+    def counts(self, sources: list[LevelSource]) -> list[Statistic]:
         """For each source, the number of training rows in each level."""
         if self.turns.is_for_other_rows:  # those of later times, or of a row's own group, would give its label away
             return ordered_counts(sources, self.order, self.turns, self._threads)
         multiplicities = self.turns.multiplicities(self._members)
         return [self._plain_counts(source, multiplicities) for source in sources]
 
-    def _plain_counts(self, source: Source, multiplicities: Array | None) -> Statistic:
+    def _plain_counts(self, source: LevelSource, multiplicities: Array | None) -> Statistic:
         counts = np.bincount(source.levels[self._members], multiplicities, source.n_levels + 1)
         counts = self._all_rows.sum(counts.astype(np.int64, copy=False))
         # A training row is part of its level's count, so a new row of a rare level must count itself too.
@@ -122,7 +122,7 @@ class LevelLearner:
         """One of `targets`, in the form that `statistics` adds up."""
         return Amounts.of(self.targets[target], self.order, self._all_rows)
 
-    def with_priors(self, sources: list[Source], target: int) -> list[Source]:
+    def with_priors(self, sources: list[LevelSource], target: int) -> list[LevelSource]:
         """The same sources, each with the weight that suits its prior for this target."""
         centred = self.targets[target]
         surplus, exposures = self.sample.sums([centred.surplus, centred.exposures])
@@ -133,6 +133,6 @@ class LevelLearner:
             for source, weight in zip(sources, weights, strict=True)
         ]
 
-    def statistics(self, sources: list[Source], amounts: Amounts) -> list[Statistic]:
+    def statistics(self, sources: list[LevelSource], amounts: Amounts) -> list[Statistic]:
         """The target statistic of each source. `sources` come from `with_priors`, for the target of `amounts`."""
         return ordered_statistics(sources, amounts, self.order, self.turns, self._threads)

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from fastgb.binning.binned import Binned
 from fastgb.binning.dense import bin_arrays
 from fastgb.binning.edges import SAMPLE_BITS
 from fastgb.data.dataset import Dataset
 from fastgb.kernels.bins import LANES
-from fastgb.model.derived import Feature
+from fastgb.model.constraints import Rules
+from fastgb.model.derived import Feature, check_pair
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
-from fastgb.tables import Columns
+from fastgb.tables import Columns, Schema
 
 
 def columns_in_pairs(features: Iterable[Feature]) -> list[int]:
@@ -41,3 +45,17 @@ def bin_pairs(
         numbers = [first_feature + first + lane for lane in range(len(columns))]
         parts.append(bin_arrays(columns, samples, max_bins, threads).renumbered(numbers))
     return parts
+
+
+def read_pair(entry: tuple[str, Any, Any, float], schema: Schema, rules: Rules) -> Feature:
+    """The feature for an entry of `pair_features`, or an error if it does not suit the columns or the constraints."""
+    kind, first, second, factor = entry
+    try:
+        columns = schema.position(first), schema.position(second)
+        pair = Feature(kind, *columns, np.array([factor]))
+        check_pair(pair, schema)
+    except ValueError as error:
+        raise ValueError(f"In pair_features, at {entry!r}: {error}") from None
+    if rules.signs.keys() & columns or not rules.allows(columns):
+        raise ValueError(f"In pair_features, {entry!r} would break a constraint on its columns. Drop one or the other.")
+    return pair

@@ -15,8 +15,8 @@ import numpy as np
 from fastgb.data.related.turns import Order, Turns
 from fastgb.losses.base import Target
 from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
-from fastgb.runtime.arithmetic import exact_sum, fixed_points, in_steps
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.exact_sums import exact_sum, fixed_point_shifts, to_fixed_point
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 from fastgb.runtime.thread_pool import ThreadPool
 
@@ -31,7 +31,7 @@ _EXPOSURE = 1
 _N_SUMS = 2
 
 
-class Source(NamedTuple):
+class LevelSource(NamedTuple):
     """A categorical column, or a combination of several."""
 
     levels: Array  # [row]: int32
@@ -78,12 +78,12 @@ class Amounts(Struct):
     def of(cls, target: Centred, order: Order, all_rows: AllRows) -> Amounts:
         surplus = target.surplus[order.rows]
         exposures = target.exposures[order.rows]
-        surplus_shift, exposure_shift = fixed_points([surplus, exposures], all_rows)
+        surplus_shift, exposure_shift = fixed_point_shifts([surplus, exposures], all_rows)
         assert surplus_shift is not None  # the values are finite
         assert exposure_shift is not None
         return cls(
-            surplus=in_steps(surplus, surplus_shift),
-            exposures=in_steps(exposures, exposure_shift),
+            surplus=to_fixed_point(surplus, surplus_shift),
+            exposures=to_fixed_point(exposures, exposure_shift),
             surplus_scale=2.0**-surplus_shift,
             exposure_scale=2.0**-exposure_shift,
             prior=target.prior,
@@ -136,7 +136,7 @@ def _ordered_statistics(order: Order, amounts: Amounts, running: _RunningSums) -
 
 
 def ordered_statistics(
-    sources: list[Source], amounts: Amounts, order: Order, turns: Turns, threads: ThreadPool
+    sources: list[LevelSource], amounts: Amounts, order: Order, turns: Turns, threads: ThreadPool
 ) -> list[Statistic]:
     """The statistic of each source. Their sums share one array, so that `all_rows` accumulates them together."""
     ends = np.cumsum([_N_SUMS * (source.n_levels + 1) for source in sources])
@@ -156,7 +156,7 @@ def ordered_statistics(
     return [Statistic(running.statistics, _final_statistics(running, amounts)) for running in by_source]
 
 
-def _start_sums(source: Source, sums: Array, prior: float, turns: Turns) -> _RunningSums:
+def _start_sums(source: LevelSource, sums: Array, prior: float, turns: Turns) -> _RunningSums:
     levels_in_group = turns.within_group(source.levels)
     if levels_in_group is None:
         levels_in_group = np.empty(0, np.int32)
@@ -178,7 +178,7 @@ def _final_statistics(running: _RunningSums, amounts: Amounts) -> Array:
     return amounts.prior + sums[:, _SURPLUS] * amounts.surplus_scale / weights
 
 
-def ordered_counts(sources: list[Source], order: Order, turns: Turns, threads: ThreadPool) -> list[Statistic]:
+def ordered_counts(sources: list[LevelSource], order: Order, turns: Turns, threads: ThreadPool) -> list[Statistic]:
     """For each source, a level's share of the rows of earlier turns, times the number of all rows."""
     # With a surplus of 1 for each row, no exposure, and a prior of 0 that weighs 1, a statistic is a count.
     ones = np.ones(len(order.rows), np.int64)

@@ -13,7 +13,7 @@ from fastgb.model.derived import Feature
 from fastgb.model.forest import Array
 from fastgb.model.model import Model
 from fastgb.tables import Column, Schema
-from fastgb.tables.column import NULL, UNSEEN
+from fastgb.tables.levels import NULL, UNSEEN
 
 NULL_TEXT = "__null__"
 LARGEST_EXACT = 2**53  # of the whole numbers in a float64

@@ -147,8 +147,8 @@ class Panels:
                 columns = np.arange(first, first + sparse.n_groups * LANES)
                 panel, _ = self._add_panel(columns[features[columns] != PADDING])
                 panel["row_starts"] = address_of(sparse.starts)
-                panel["entry_bins"] = address_of(sparse.cells)
-                panel["n_entries"] = len(sparse.cells)
+                panel["entry_bins"] = address_of(sparse.bins)
+                panel["n_entries"] = len(sparse.bins)
                 is_sparse[columns] = True
                 first += len(columns)
             part_start += len(part.features)

@@ -11,7 +11,7 @@ from fastgb.kernels.leaves import SUMS_PER_LEAF, Leaves
 from fastgb.kernels.tree import NODE, Tree
 from fastgb.kernels.workspace import Scales
 from fastgb.params import MAX_DEPTH, MAX_LEAVES, Params
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.exact_sums import exact_mean
 from fastgb.runtime.integers import round_up
 from fastgb.runtime.structs import aligned
 

@@ -4,40 +4,14 @@ Copying a few rows into it costs less than making the structs that would point a
 buffers, and lends each to one thread at a time. Every call from Python shows in the time of a row, so there are few.
 """
 
-import ctypes
-from functools import partial
-
 import numpy as np
 
 from fastgb.inference.planes import PREDICTION_TILE
 from fastgb.inference.prediction import Batch, Cells, predict_rows, tile_calls
-from fastgb.runtime.compiler import Kernel, failure
+from fastgb.runtime.compiler import BoundKernel
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array
 from fastgb.tables import Matrix, Table
-
-_DISCARDED = ctypes.byref(ctypes.c_int64())  # for a kernel's result
-
-
-class BoundKernel:
-    """A kernel's call with its arguments converted once and for all, which takes ctypes a third of the time.
-
-    `run()` returns a status, which is 0 unless the kernel failed. A brief call keeps the GIL, since getting it back
-    from a busy thread takes milliseconds.
-    """
-
-    def __init__(self, kernel: Kernel, *words: int, is_brief: bool = False) -> None:
-        self._address = kernel.address
-        self._exception = ctypes.c_int64()
-        function_type = ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE
-        entry = function_type(ctypes.c_int32)(kernel.address)
-        entry.argtypes = None  # type: ignore[assignment]
-        arguments = map(ctypes.c_void_p.from_param, words)
-        self.run = partial(entry, _DISCARDED, ctypes.byref(self._exception), *arguments)
-
-    def error(self, status: int) -> Exception:
-        """What to raise for a status that is not 0."""
-        return failure(self._address, status, self._exception.value)
 
 
 class Buffers:

@@ -137,7 +137,7 @@ class Predictor:
         is_ready = offset is None or (isinstance(offset, float) and math.isfinite(offset))
         if not is_ready:
             offset = read_offset(offset, 1)[0]
-        self.model.checked(offset)
+        self.model.checked_offset(offset)
         return offset
 
     def _predict_in_place(

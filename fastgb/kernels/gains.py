@@ -20,7 +20,7 @@ from numba import float32
 from fastgb.kernels.bins import LANES
 from fastgb.kernels.histograms import SUMS_PER_CODE, RunningSums
 from fastgb.kernels.workspace import WIDE, Variant, Workspace
-from fastgb.runtime.arithmetic import single, to_double
+from fastgb.runtime.arithmetic import to_float32, to_float64
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.vectors import Vector, full, like, load, maximum, minimum, where
 
@@ -75,8 +75,8 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
     @inline
     def as_reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
         if is_wide:
-            return single(to_double(hessian >> count_bits)), single(to_double(gradient)) * WIDE_GRADIENT_UNIT
-        return single(hessian), single(gradient)
+            return to_float32(to_float64(hessian >> count_bits)), to_float32(to_float64(gradient)) * WIDE_GRADIENT_UNIT
+        return to_float32(hessian), to_float32(gradient)
 
     @inline
     def node_terms(work: Workspace, node: Any, group: int, sums: RunningSums) -> Terms:

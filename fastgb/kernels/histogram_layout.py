@@ -20,7 +20,7 @@ as few groups as it can.
 from typing import Annotated, Any
 
 import numpy as np
-from numba import int64, uint32
+from numba import uint32
 
 from fastgb.kernels.bins import LANES, MAX_CODES, Bins
 from fastgb.kernels.tree import Tree
@@ -102,7 +102,7 @@ def _pack_plain_columns(bins: Bins, layout: HistogramLayout) -> None:
     group = -1
     if layout.n_fixed_panels:
         group = layout.panels[layout.n_fixed_panels - 1].end_group - 1
-    lane = int64(LANES)  # as if a group had just been filled
+    lane = LANES  # as if a group had just been filled
     for position in range(len(layout.plain_columns)):
         column = layout.plain_columns[position]
         if not layout.is_drawn[column]:

@@ -14,7 +14,7 @@ from fastgb.kernels.huber import huber_l2_share
 from fastgb.kernels.partition import RowPartition, rows_of
 from fastgb.kernels.split_search import MISSING_LEFT, MISSING_RIGHT
 from fastgb.kernels.tree import Tree, bound_children
-from fastgb.runtime.arithmetic import to_long
+from fastgb.runtime.arithmetic import to_int64
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span, clear, prefetch, skip
 from fastgb.runtime.structs import Array, Doubles, Floats, Struct
@@ -82,10 +82,10 @@ def sum_leaves(gradients: Gradients, tree: Tree, partition: RowPartition, out: L
             prefetch(derivatives, 2 * next_to_prefetch)
             next_to_prefetch += 2
             two_rows = interleave(load(words, rows[position], 1), load(words, rows[position + 1], 1))
-            two_sums += to_long(astype(view(two_rows, float32), float64) * scales_for_two)
+            two_sums += to_int64(astype(view(two_rows, float32), float64) * scales_for_two)
         both = interleave(full(total(evens(two_sums)), int64, 1), full(total(odds(two_sums)), int64, 1))
         if count & 1:
-            both += to_long(astype(load(derivatives, 2 * rows[count - 1], 2), float64) * scales_for_one)
+            both += to_int64(astype(load(derivatives, 2 * rows[count - 1], 2), float64) * scales_for_one)
         store(sums, at + HESSIAN, load(sums, at + HESSIAN, 2) + both)
     return partition.ranges[block][0].count
 

@@ -15,7 +15,7 @@ from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.partition import BlockRows, are_consecutive, row_numbers, rows_of
 from fastgb.kernels.tree import Tree
 from fastgb.kernels.workspace import WIDE, Workspace
-from fastgb.runtime.arithmetic import to_long
+from fastgb.runtime.arithmetic import to_int64
 from fastgb.runtime.compiler import Kernel, inline, routine
 from fastgb.runtime.hashing import scramble
 from fastgb.runtime.spans import as_span, prefetch, skip
@@ -93,7 +93,7 @@ def quantise_rows(width: int) -> Callable[..., int]:
             else:
                 words = _load_eight(derivatives, rows, position)
             rounded = floor(astype(view(words, float32), real) * factors + noise)
-            quantised = (to_long(rounded) << count_bits) + one_row if is_wide else view(astype(rounded, int32), int64)
+            quantised = (to_int64(rounded) << count_bits) + one_row if is_wide else view(astype(rounded, int32), int64)
             if may_store_all:
                 store(out_quantised, position * width, quantised)
             else:

@@ -14,7 +14,7 @@ from fastgb.losses.base import MAX_LOG_STEP, Loss, Target
 from fastgb.losses.links import ROWS, apply_link, top_score
 from fastgb.losses.rowwise import Targets, gradient_kernel, loss_kernel
 from fastgb.losses.start import newton_start
-from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, single
+from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, to_float32
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, full, interleave, like, load, maximum, store, where
@@ -27,8 +27,8 @@ ABSENT_CLASS_GAP = 20  # a class with no training rows starts this far below the
 @inline
 def _logistic_derivatives(score: Vector, label: Vector, _: float) -> tuple[Vector, Vector]:
     """From the probability of the wrong class, which stays precise where 1 - p would round to 0."""
-    sign = single(label) * -2 + 1  # 1 for the first class, and -1 for the second
-    wrong_score = single(score) * sign
+    sign = to_float32(label) * -2 + 1  # 1 for the first class, and -1 for the second
+    wrong_score = to_float32(score) * sign
     odds = exp32(-abs(wrong_score))
     larger = like(odds, 1) / (odds + 1)
     smaller = odds * larger
@@ -49,11 +49,11 @@ def softmax_gradients(targets: Targets, block: int) -> int:
     first, end = block_range(targets.block_size, block, len(targets.labels))
     for row in range(first, end, ROWS):
         top = top_score(scores, row)
-        label = single(load(targets.labels, row, ROWS))
+        label = to_float32(load(targets.labels, row, ROWS))
         true_odds = full(0, float32, ROWS)
         wrong_odds = full(0, float32, ROWS)
         for output in range(len(scores)):
-            odds = exp32(single(load(scores[output], row, ROWS) - top))
+            odds = exp32(to_float32(load(scores[output], row, ROWS) - top))
             store(derivatives[output], 2 * row, odds)  # kept there until the next loop
             true_odds = where(label == output, odds, true_odds)
             wrong_odds = wrong_odds + where(label == output, 0, odds)

@@ -12,7 +12,7 @@ from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
 from fastgb.losses.rowwise import Targets
 from fastgb.losses.start import Derivatives, newton_start
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.exact_sums import exact_mean
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 

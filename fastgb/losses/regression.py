@@ -11,8 +11,8 @@ from fastgb.data.examples import Examples
 from fastgb.losses.base import Loss, unit_of
 from fastgb.losses.links import apply_link
 from fastgb.losses.rowwise import Targets, gradient_kernel, loss_kernel
-from fastgb.runtime.arithmetic import exact_quantiles
 from fastgb.runtime.compiler import inline
+from fastgb.runtime.exact_sums import exact_quantiles
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import Vector, like, maximum, minimum, where

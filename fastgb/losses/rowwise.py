@@ -17,7 +17,7 @@ import numpy as np
 
 from fastgb.kernels.partition import block_range
 from fastgb.losses.links import ROWS
-from fastgb.runtime.arithmetic import single
+from fastgb.runtime.arithmetic import to_float32
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.structs import Array, Doubles, Struct
 from fastgb.runtime.vectors import Vector, interleave, like, load, store
@@ -53,7 +53,11 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
             setting = targets.settings[output]
             for row in range(first, end, ROWS):
                 gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
-                store(out, 2 * row, interleave(single(hessian * hessian_factor), single(gradient * gradient_factor)))
+                store(
+                    out,
+                    2 * row,
+                    interleave(to_float32(hessian * hessian_factor), to_float32(gradient * gradient_factor)),
+                )
         return end - first
 
     return Kernel(gradients)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.runtime.arithmetic import exact_mean
+from fastgb.runtime.exact_sums import exact_mean
 from fastgb.runtime.structs import Array
 
 Derivatives = Callable[[float], tuple[Array, Array]]  # from a score to each row's gradient and hessian

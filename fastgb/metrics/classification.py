@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.runtime.arithmetic import exact_sum
+from fastgb.runtime.exact_sums import exact_sum
 from fastgb.runtime.structs import Array
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.runtime.arithmetic import exact_log, exact_mean
+from fastgb.runtime.arithmetic import exact_log
+from fastgb.runtime.exact_sums import exact_mean
 from fastgb.runtime.hashing import random_words
 from fastgb.runtime.structs import Array
 

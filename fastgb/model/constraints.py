@@ -1,11 +1,23 @@
-"""Whether a model's trees keep a constraint, by looking at them. A continued fit asks this of the earlier model."""
+"""Monotone and interaction constraints, and whether a model's trees keep them, as a continued fit must know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgb.model.forest import Array, Forest
 from fastgb.model.model import Model
+
+
+class Rules(NamedTuple):
+    """The monotone and interaction constraints, by the positions of the user's columns."""
+
+    signs: dict[int, int]  # 1 if scores must rise with the column, or -1
+    sets: list[frozenset[int]]  # a path through a tree keeps to the columns of one
+
+    def allows(self, columns: Iterable[int]) -> bool:
+        """Whether one path, or one feature, may use all these columns."""
+        return not self.sets or any(allowed.issuperset(columns) for allowed in self.sets)
 
 
 def _by_depth(forest: Forest) -> Iterator[tuple[Array, Array]]:

@@ -221,28 +221,3 @@ def check_pair(pair: Feature, schema: Schema) -> None:
     factor = pair.values
     if factor.dtype != np.float64 or factor.shape != (1,) or not np.isfinite(factor[0]):
         raise ValueError("a pair has no finite factor")
-
-
-class Rules(NamedTuple):
-    """The monotone and interaction constraints, by the positions of the user's columns."""
-
-    signs: dict[int, int]  # 1 if scores must rise with the column, or -1
-    sets: list[frozenset[int]]  # a path through a tree keeps to the columns of one
-
-    def allows(self, columns: Iterable[int]) -> bool:
-        """Whether one path, or one feature, may use all these columns."""
-        return not self.sets or any(allowed.issuperset(columns) for allowed in self.sets)
-
-
-def read_pair(entry: tuple[str, Any, Any, float], schema: Schema, rules: Rules) -> Feature:
-    """The feature for an entry of `pair_features`, or an error if it does not suit the columns or the constraints."""
-    kind, first, second, factor = entry
-    try:
-        columns = schema.position(first), schema.position(second)
-        pair = Feature(kind, *columns, np.array([factor]))
-        check_pair(pair, schema)
-    except ValueError as error:
-        raise ValueError(f"In pair_features, at {entry!r}: {error}") from None
-    if rules.signs.keys() & columns or not rules.allows(columns):
-        raise ValueError(f"In pair_features, {entry!r} would break a constraint on its columns. Drop one or the other.")
-    return pair

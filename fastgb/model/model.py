@@ -26,7 +26,7 @@ class Model:
     classes: Array | None
     has_offset: bool
 
-    def checked(self, offset: Array | None) -> Array | None:
+    def checked_offset(self, offset: Array | None) -> Array | None:
         """The same offset, or an error unless rows have one exactly if the training rows did."""
         if self.has_offset and offset is None:
             raise ValueError("The model was fitted with an offset, so these rows need their offset too.")
@@ -34,7 +34,7 @@ class Model:
             raise ValueError("These rows have an offset, but the model was fitted without one.")
         return offset
 
-    def under(self, schema: Schema) -> Model:
+    def for_schema(self, schema: Schema) -> Model:
         """The same model for a schema that extends its own."""
         recodings = {}
         for position in schema.categorical:

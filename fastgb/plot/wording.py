@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgb.model.summary import shortened
 from fastgb.tables import Column
-from fastgb.tables.column import NULL, UNSEEN
+from fastgb.tables.levels import NULL, UNSEEN
 
 SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 

@@ -14,7 +14,6 @@ import numpy as np
 from numba import float32, float64, int32, int64
 
 from fastgb.runtime.compiler import inline
-from fastgb.runtime.exact_sums import exact_mean, exact_quantiles, exact_sum, exact_sums, fixed_points, in_steps  # noqa: F401
 from fastgb.runtime.structs import Array
 from fastgb.runtime.vectors import Vector, astype, like, maximum, minimum, view
 
@@ -31,13 +30,13 @@ _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))  # of 2 * atanh, 
 
 
 @inline
-def to_long(reals: Vector) -> Vector:
+def to_int64(reals: Vector) -> Vector:
     """Round float64 lanes below 2**51 to int64. AVX2 has no instruction for this, nor for the way back."""
     return view(reals + _SHIFTER, int64) - _SHIFTER_BITS
 
 
 @inline
-def to_double(longs: Vector) -> Vector:
+def to_float64(longs: Vector) -> Vector:
     """int64 lanes below 2**51 as float64."""
     return view(longs + _SHIFTER_BITS, float64) - _SHIFTER
 
@@ -84,11 +83,11 @@ def log64(x: Vector) -> Vector:
     result = like(x, 0)
     for coefficient in _ATANH_SERIES:
         result = result * (ratio * ratio) + coefficient
-    return result * ratio + to_double(exponent) * _LOG_2
+    return result * ratio + to_float64(exponent) * _LOG_2
 
 
 @inline
-def single(values: Vector) -> Vector:
+def to_float32(values: Vector) -> Vector:
     """The lanes as float32."""
     return astype(values, float32)
 

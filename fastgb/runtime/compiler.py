@@ -159,6 +159,27 @@ class Kernel:
             raise failure(self.address, status, exception.value)
 
 
+class BoundKernel:
+    """A kernel's call with its arguments converted once and for all, which takes ctypes a third of the time.
+
+    `run()` returns a status, which is 0 unless the kernel failed. A brief call keeps the GIL, since getting it back
+    from a busy thread takes milliseconds.
+    """
+
+    def __init__(self, kernel: Kernel, *words: int, is_brief: bool = False) -> None:
+        self._address = kernel.address
+        self._exception = ctypes.c_int64()
+        function_type = ctypes.PYFUNCTYPE if is_brief else ctypes.CFUNCTYPE
+        entry = function_type(ctypes.c_int32)(kernel.address)
+        entry.argtypes = None  # type: ignore[assignment]
+        arguments = map(ctypes.c_void_p.from_param, words)
+        self.run = functools.partial(entry, _DISCARDED, ctypes.byref(self._exception), *arguments)
+
+    def error(self, status: int) -> Exception:
+        """What to raise for a status that is not 0."""
+        return failure(self._address, status, self._exception.value)
+
+
 def failure(kernel_address: int, status: int, exception_address: int) -> Exception:
     """The error for a kernel that failed, from the status and the exception that it gave back."""
     name = KERNEL_NAMES[kernel_address]

@@ -18,7 +18,7 @@ _VALUES_AT_ONCE = 2**16  # keeps the temporary arrays small
 _LEAST_INT64 = -(2**63)
 
 
-def fixed_points(arrays: Sequence[Array], all_rows: AllRows) -> list[int | None]:
+def fixed_point_shifts(arrays: Sequence[Array], all_rows: AllRows) -> list[int | None]:
     """For each array, a shift at which any sum over all rows fits an int64, or None if some value is not finite."""
     sizes = np.array([len(values) for values in arrays])
     peaks = np.abs([max(float(values.max(initial=0)), -float(values.min(initial=0))) for values in arrays])
@@ -33,7 +33,7 @@ def _shift_for(size: int, peak: float) -> int | None:
     return min(_SUM_BITS - size.bit_length() - peak_bits, _MAX_SHIFT)
 
 
-def in_steps(values: Array, shift: int | None) -> Array:
+def to_fixed_point(values: Array, shift: int | None) -> Array:
     """Finite values in fixed point, as int64."""
     assert shift is not None
     return np.rint(values * 2.0**shift).astype(np.int64)
@@ -45,13 +45,13 @@ def _local_sum(values: Array, shift: int | None) -> float:
         return float(values.sum())
     total = 0
     for first in range(0, len(values), _VALUES_AT_ONCE):
-        total += int(in_steps(values[first : first + _VALUES_AT_ONCE], shift).sum())
+        total += int(to_fixed_point(values[first : first + _VALUES_AT_ONCE], shift).sum())
     return total
 
 
 def exact_sums(arrays: Sequence[Array], all_rows: AllRows = IN_ONE_PROCESS) -> list[tuple[float, int]]:
     """Each array's sum and length over all rows."""
-    shifts = fixed_points(arrays, all_rows)
+    shifts = fixed_point_shifts(arrays, all_rows)
     local = [(_local_sum(values, shift), len(values)) for values, shift in zip(arrays, shifts, strict=True)]
     totals = all_rows.sum(np.array(local, object))
     return [(math.ldexp(total, -(shift or 0)), size) for (total, size), shift in zip(totals, shifts, strict=True)]
@@ -83,8 +83,8 @@ def exact_quantiles(
     else:
         order = np.argsort(values)
         ordered = values[order]
-        [weight_shift] = fixed_points([weights], all_rows)
-        weight_of_first = np.append(0, in_steps(weights[order], weight_shift).cumsum())  # [how many values]
+        [weight_shift] = fixed_point_shifts([weights], all_rows)
+        weight_of_first = np.append(0, to_fixed_point(weights[order], weight_shift).cumsum())  # [how many values]
     keys = _flip_negatives(ordered.view(np.int64))
     total = int(all_rows.sum(len(values) if weight_of_first is None else weight_of_first[-1]))
     wanted = np.array([[min(max(math.ceil(alpha * total), 1), total)] for alpha in alphas])

@@ -189,8 +189,13 @@ class _Modules:
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
-class _UseOwnBuiltins(compiler_machinery.FunctionPass):
-    _name = "fastgb_builtins"
+class _ResolveGlobals(compiler_machinery.FunctionPass):
+    """Put in our own builtins, and make named integers plain constants.
+
+    Numba would lock `best` to the one value in `best = SOME_INTEGER`, and refuse any later assignment.
+    """
+
+    _name = "fastgb_globals"
 
     def __init__(self) -> None:
         super().__init__()
@@ -201,6 +206,8 @@ class _UseOwnBuiltins(compiler_machinery.FunctionPass):
                 found = statement.value
                 if isinstance(found, ir.Global) and found.name in OWN_BUILTINS:
                     found.value = OWN_BUILTINS[found.name]
+                elif isinstance(found, ir.Global | ir.FreeVar) and type(found.value) is int:
+                    statement.value = ir.Const(found.value, found.loc)
         return True
 
 
@@ -214,7 +221,7 @@ class _Pipeline(compiler.CompilerBase):
             untyped_passes.FixupArgs,
             untyped_passes.IRProcessing,
             untyped_passes.DeadBranchPrune,
-            _UseOwnBuiltins,
+            _ResolveGlobals,
             typed_passes.NopythonTypeInference,
             typed_passes.IRLegalization,
             typed_passes.NativeLowering,

@@ -19,7 +19,7 @@ FEWEST_COUNTED_ROWS = 10_000  # in `n_cells`: with fewer rows, a fit's histogram
 class Folds:
     """The folds of one table, and the way from their rows back to the user's.
 
-    Rows of zero weight are not in play, and a row of a table of counts is in play once for each batch of its trials.
+    Rows of zero weight are not in play, and a row of a table of counts is in play once for each portion of its trials.
     """
 
     splits: list[Split]  # they number the rows that are in play

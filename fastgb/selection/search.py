@@ -21,8 +21,9 @@ from fastgb.runtime.threads import map_on_threads, threads_for
 from fastgb.selection.folds import Folds
 from fastgb.selection.models import AnyModel, params_of, remake
 from fastgb.selection.space import default_space, draw_trials
-from fastgb.selection.trial import Trial, as_tried, cost_sign, run_trial
+from fastgb.selection.trial import Trial, as_tried, run_trial
 from fastgb.training.progress import is_shown, make_bar
+from fastgb.training.validation import cost_sign
 
 SMALLEST_WAVE = 2  # dropping needs two finished trials
 LARGEST_WAVE = 8  # a larger one can use more threads, but its trials are judged against older results

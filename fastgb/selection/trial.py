@@ -9,15 +9,13 @@ from typing import Any
 from fastgb.booster import Booster
 from fastgb.data.dataset import Dataset
 from fastgb.losses.choice import make_loss
-from fastgb.metrics import is_higher_better
 from fastgb.params import VARIABLE, Params
 from fastgb.selection.dropping import ceiling, hoped_loss
 from fastgb.selection.folds import Folds
-from fastgb.training.automatic.presets import MOST_ROUNDS
 from fastgb.training.problem import Round
+from fastgb.training.round_limits import as_one_stopped_run
 from fastgb.training.settings import CALIBRATED_LOSSES, fill
-
-_PATIENCE = 50  # rounds without a better score, unless the user gave a number
+from fastgb.training.validation import cost_sign
 
 
 @dataclass(frozen=True)
@@ -25,19 +23,6 @@ class Trial:
     costs: list[float]  # on the folds that it got through
     is_finished: bool
     seconds: float
-
-
-def cost_sign(params: Params) -> int:
-    """A score times this is a cost: lower is better."""
-    return -1 if is_higher_better(params.eval_metric) else 1
-
-
-def _in_one_run(params: Params) -> Params:
-    """Without a number of rounds, a fit would run again to take its holdout back. A trial need not pay for that."""
-    if params.n_estimators:
-        return params
-    patience = params.early_stopping_rounds or _PATIENCE
-    return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=patience)
 
 
 def as_tried(params: Params, dataset: Dataset) -> dict[str, Any]:
@@ -80,7 +65,7 @@ def _cost(params: Params, train: Dataset, test: Dataset, limit: float, is_over: 
 def run_trial(params: Params, folds: Folds, finished: Sequence[Sequence[float]], is_over: Callable[[], bool]) -> Trial:
     """`finished` holds the costs of the earlier trials that got through every fold."""
     started = monotonic()
-    params = _in_one_run(replace(params, verbose=False))
+    params = as_one_stopped_run(replace(params, verbose=False))
     costs: list[float] = []
     for train, test in folds.views(params):
         limit = ceiling(finished, costs)

@@ -43,7 +43,7 @@ class Table(ABC):
         """Several columns at once, which costs a stream only one pass."""
         return list(map(self.column, positions))
 
-    def pieces(self) -> Iterator[tuple[slice, Table]]:
+    def batches(self) -> Iterator[tuple[slice, Table]]:
         """Each batch: its range of rows, and a table of them that is in memory. Only a stream has several."""
         yield slice(0, self.n_rows), self
 
@@ -109,10 +109,9 @@ class Streamed(Table):
     is_sparse: bool
     together: tuple[int, ...]  # columns to fetch in one pass
     folder: Any  # for what is made of the rows, unless that belongs in memory
-    made: dict[int, Any] = field(default_factory=dict, init=False)  # for users to keep what cost them a pass
     _kept: dict[int, np.ndarray] = field(default_factory=dict, init=False)
 
-    def pieces(self) -> Iterator[tuple[slice, Table]]:
+    def batches(self) -> Iterator[tuple[slice, Table]]:
         first = 0
         for table in self.read():
             yield slice(first, first + table.n_rows), table
@@ -120,7 +119,7 @@ class Streamed(Table):
 
     def map(self, function: Callable[..., np.ndarray], **by_row: np.ndarray | None) -> np.ndarray:
         out = np.empty(0)
-        for rows, batch in self.pieces():
+        for rows, batch in self.batches():
             arguments = {name: None if values is None else values[rows] for name, values in by_row.items()}
             result = function(batch, **arguments)
             if rows.start == 0:
@@ -158,7 +157,7 @@ class Streamed(Table):
         return replace(self, read=partial(self._read_rows, rows), n_rows=len(rows))
 
     def _read_rows(self, rows: np.ndarray) -> Iterator[Table]:
-        for batch_rows, table in self.pieces():
+        for batch_rows, table in self.batches():
             first, end = np.searchsorted(rows, [batch_rows.start, batch_rows.stop])
             if end > first:
                 yield table.take(rows[first:end] - batch_rows.start)

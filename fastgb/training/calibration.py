@@ -92,7 +92,8 @@ def _quantile_shifts(result: RunResult) -> Array | None:
         return None
     scores, examples = _held_scores(runs)
     shifts = np.zeros(len(scores))
-    for _ in range(N_SORTINGS if len(scores) > 1 else 1):
+    n_sortings = N_SORTINGS if len(scores) > 1 else 1
+    for _ in range(n_sortings):
         residuals = examples.labels - np.sort(scores + shifts[:, None], axis=0)
         for output, alpha in enumerate(result.problem.loss.settings):
             shifts[output] += quantiles_of(residuals[output], [alpha], examples)[0]

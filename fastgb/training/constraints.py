@@ -9,7 +9,8 @@ import numpy as np
 from fastgb.binning.binned import PADDING
 from fastgb.encoding.encoder import BinnedFeatures
 from fastgb.kernels.tree import Tree
-from fastgb.model.derived import Derived, Rules
+from fastgb.model.constraints import Rules
+from fastgb.model.derived import Derived
 from fastgb.params import Params
 from fastgb.runtime.integers import round_up
 from fastgb.tables import Schema

@@ -99,7 +99,7 @@ def _pose(
         loss=loss,
         threads=ThreadPool(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)),
         deadline=started + (params.time_limit or math.inf),
-        earlier=earlier.uncalibrated().under(dataset.schema) if earlier else None,
+        earlier=earlier.uncalibrated().for_schema(dataset.schema) if earlier else None,
         eval_sets=[(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets],
         deciding_set=deciding_set,
     )

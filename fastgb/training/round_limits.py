@@ -1,9 +1,13 @@
 """How many rounds a run gets if the user has not said, and how long it waits for a better one.
 
-An automatic fit and the trials of a search both ask here.
+An automatic fit, the trials of a search and a fit on Dask all ask here.
 """
 
 import math
+from dataclasses import replace
+
+from fastgb.params import Params
+from fastgb.training.settings import DEFAULT_LEARNING_RATE
 
 MOST_ROUNDS = 3000
 FEWEST_ROUNDS = 200
@@ -24,3 +28,14 @@ def round_limit(n_rows: int, n_outputs: int, has_given_rate: bool = False) -> in
 def patience(learning_rate: float) -> int:
     """`early_stopping_rounds` for such a run."""
     return min(max(math.ceil(PATIENT_LEARNING / learning_rate), LEAST_PATIENCE), MOST_PATIENCE)
+
+
+def as_one_stopped_run(params: Params) -> Params:
+    """For callers that cannot afford an automatic fit's many runs: without `n_estimators`, one run that stops early.
+
+    Its rate does not rise with the size of the table, so its limit does not fall.
+    """
+    if params.n_estimators:
+        return params
+    rounds_to_wait = params.early_stopping_rounds or patience(params.learning_rate or DEFAULT_LEARNING_RATE)
+    return replace(params, n_estimators=MOST_ROUNDS, early_stopping_rounds=rounds_to_wait)

@@ -11,6 +11,7 @@ from fastgb.losses.base import Loss
 from fastgb.losses.choice import weights_of_classes
 from fastgb.params import Params
 
+DEFAULT_LEARNING_RATE = 0.1
 CALIBRATED_LOSSES = "gamma", "tweedie"  # at their optimum, predictions do not add up to the labels
 LOSS_OF_SETTING = {"quantiles": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
 
@@ -86,7 +87,7 @@ def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) ->
     ordinary = {
         "grow_policy": policy,
         "n_models": 1 + len(given.variants or ()),
-        "learning_rate": 0.1,
+        "learning_rate": DEFAULT_LEARNING_RATE,
         "leaf_scale": 1.0,
         "max_depth": None if policy == "leafwise" else 6,
         "max_leaves": 31 if policy == "leafwise" else None,

@@ -10,9 +10,10 @@ from fastgb.data.dataset import Dataset
 from fastgb.data.examples import Examples, read_examples
 from fastgb.inference.predictor import Predictor
 from fastgb.kernels.bins import padded
-from fastgb.losses.base import Loss, Targets
+from fastgb.losses.base import Loss
 from fastgb.losses.choice import encode_examples, make_loss
 from fastgb.losses.links import apply_link
+from fastgb.losses.rowwise import Targets
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
 from fastgb.params import Params
@@ -106,7 +107,9 @@ def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: i
     """A model's, as [output][row], with the offset."""
     if not len(examples):  # a share of distributed rows may be empty
         return np.empty((len(predictor.model.start), 0))
-    return table.map(partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked(examples.offset)).T
+    return table.map(
+        partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked_offset(examples.offset)
+    ).T
 
 
 def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> dict[str, float]:

@@ -313,4 +313,4 @@ def test_sparse_panels_equal_the_twin(n_rows):
     first_bins = np.r_[0:8, second_group : second_group + 3]
     starts, bins = binning.sparse_panel(codes, part.defaults[:11], first_bins)
     assert_array_equal(part.panels[0].starts, starts)
-    assert_array_equal(part.panels[0].cells, bins)
+    assert_array_equal(part.panels[0].bins, bins)

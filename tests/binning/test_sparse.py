@@ -36,10 +36,10 @@ def thinning(n_rows, n_columns=90):
 def test_bytes_panels_and_entries_give_the_same_bits(n_rows, settings, monkeypatch):
     X, y = thinning(n_rows)
     matrix = sparse.csr_array(X)
-    monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", np.inf)
+    monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_PANELS", np.inf)
     plain = Dataset(X, y > 0)
-    monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_BANDS", 0)
-    monkeypatch.setattr("fastgb.binning.sparse_panels.CELLS_A_BAND", 500)
+    monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_PANELS", 0)
+    monkeypatch.setattr("fastgb.binning.sparse_panels.BINS_A_PANEL", 500)
     with_panels = Dataset(X, y > 0)
     entries = Dataset(matrix, y > 0)
     assert not plain.parts[-1].panels

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 
 from fastgb import Booster, Dataset
+from fastgb.booster import set_fit
 from fastgb.dask.all_rows import WorkersRows
 from fastgb.dask.exchange import Abandoned
 from fastgb.dask.shard import Share, count_rows, fit_shares
-from fastgb.inference.predictor import Predictor
 from fastgb.params import Params
-from fastgb.runtime.arithmetic import exact_mean, exact_quantiles
+from fastgb.runtime.exact_sums import exact_mean, exact_quantiles
 from fastgb.training.resuming.journal import Journal
 from tests.support import POLICIES, assert_same_model, make_table, make_weights
 
@@ -74,7 +74,7 @@ def fit_on_threads(settings, table, n_workers=3, cuts=(1, 700, 1900, 2000), eval
     models = []
     for fit in on_threads(n_workers, work):
         models.append(Booster())
-        models[-1]._state = fit, Predictor(fit.model)
+        set_fit(models[-1], fit)
     assert_same_model(models[0], models[-1], table[0])
     return models[0]
 

@@ -10,7 +10,7 @@ from tests.support import POLICIES, assert_same_model
 
 PLAIN = {
     "growers.panels.FEWEST_ROWS_TO_BUNDLE": np.inf,
-    "binning.table.FEWEST_ROWS_FOR_BANDS": np.inf,
+    "binning.table.FEWEST_ROWS_FOR_PANELS": np.inf,
     "growers.allocation.PARTIAL_BYTES": 0,
 }
 # With these, a few thousand rows take the paths of millions.
@@ -18,10 +18,10 @@ LAYOUTS = {
     "growers.panels.FEWEST_ROWS_TO_BUNDLE": [0, 0, np.inf],
     "growers.panels.UNBUNDLING_COST": [0, 700],
     "growers.panels.PASS_COST": [0, 3],
-    "binning.table.FEWEST_ROWS_FOR_BANDS": [0, np.inf],
+    "binning.table.FEWEST_ROWS_FOR_PANELS": [0, np.inf],
     "binning.table.ROW_COST": [0],
     "binning.table.ENTRY_COST": [0, 3],
-    "binning.sparse_panels.CELLS_A_BAND": [300, 2**16],
+    "binning.sparse_panels.BINS_A_PANEL": [300, 2**16],
     "growers.rows.MAX_BLOCK": [1024, 2048],
     "growers.rows.CACHED_ROWS_PER_THREAD": [0, 10**5],
     "growers.allocation.CACHED_ROWS": [2048, 4096, 2**16],

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgb import Booster
+from fastgb.booster import predictor_of
 from fastgb.formats import container
 from fastgb.inference.packing import MASK, MASK_THEN_WALK, TABLE
 from tests.reference import losses, prediction
@@ -59,7 +60,7 @@ def test_the_shapes_lie_on_both_sides_of_the_limits():
     assert len(leaves_of(fitted("257 leaves", "amounts"))) == 3 * 257
     assert leaves_of(fitted("symmetric 9", "amounts")).depth.max() == 9
     for shape, method in (("symmetric 11", TABLE), ("sparse symmetric 16", MASK_THEN_WALK), ("256 leaves", MASK)):
-        assert set(fitted(shape, "amounts")._fitted()[1].packed.trees["method"]) == {method}
+        assert set(predictor_of(fitted(shape, "amounts")).packed.trees["method"]) == {method}
 
 
 def test_many_trees_of_mixed_shapes():

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastgb import Booster
+from fastgb.booster import fit_of
 from fastgb.formats import model_file
 from fastgb.inference.shap import explainer
 from fastgb.model.derived import Derived, Feature
@@ -100,7 +101,7 @@ def test_features_of_the_same_columns_are_one_player(policy, size):
 @pytest.mark.parametrize("shape", ["depthwise", "symmetric"])
 def test_a_pair_of_numbers_is_one_player_whose_columns_share_its_value(shape, form, tmp_path):
     """A model's first three columns are swapped for features of pairs, two of them of the same pair."""
-    fit, X = fitted(shape)._fitted()[0], new_rows(300)
+    fit, X = fit_of(fitted(shape)), new_rows(300)
     pairs = [("sum", 0, 1, -0.5), ("ratio", 1, 0, 2.0), ("product", 2, 4, 1.0)]
     derived = Derived(7, (), tuple(Feature(*pair[:3], np.array(pair[3:])) for pair in pairs))
     forest = replace(fit.model.forest, feature=np.array([7, 8, 9, 3, 0, 5, 6, -1], np.int32)[fit.model.forest.feature])
@@ -191,7 +192,7 @@ def test_values_too_large_for_memory_are_refused():
 def test_an_explained_model_can_be_pickled_refitted_and_freed():
     X, y = make_table(300)
     model = Booster(n_estimators=3).fit(X, y)
-    values, old = model.shap_values(X), weakref.ref(model._fitted()[0].model)
+    values, old = model.shap_values(X), weakref.ref(fit_of(model).model)
     assert_array_equal(pickle.loads(pickle.dumps(model)).shap_values(X), values)
     assert_exact(model.fit(X, -y), X)
     gc.collect()

@@ -4,6 +4,8 @@ from math import comb
 
 import numpy as np
 
+from fastgb.booster import fit_of
+
 
 def coalition_values(forest, tree, goes_left, is_present):
     """[coalition][row]: a tree's expected value, where the splits of absent players follow the cover."""
@@ -49,7 +51,7 @@ def shap_values(model, table, feature_values):
 
 def by_enumeration(booster, X):
     """What `booster.shap_values(X)` should give."""
-    model = booster._fitted()[0].model
+    model = fit_of(booster).model
     table = model.schema.read(X)
     levels = model.derived.levels(table)
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastgb.runtime.arithmetic import exact_log, exact_sum, exp32, exp64, gauss_legendre, log64, single
+from fastgb.runtime.arithmetic import exact_log, exp32, exp64, gauss_legendre, log64, to_float32
 from fastgb.runtime.compiler import kernel
+from fastgb.runtime.exact_sums import exact_sum
 from fastgb.runtime.structs import Doubles, Floats, Struct
 from fastgb.runtime.vectors import load, store
 
@@ -22,7 +23,7 @@ class Results(Struct):
 def evaluate(results: Results) -> None:
     for at in range(0, len(results.x), 8):
         x = load(results.x, at, 8)
-        store(results.exp32, at, exp32(single(x)))
+        store(results.exp32, at, exp32(to_float32(x)))
         store(results.exp64, at, exp64(x))
         store(results.log64, at, log64(x))
 

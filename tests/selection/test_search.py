@@ -1,4 +1,5 @@
 import math
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -6,8 +7,9 @@ import pytest
 from scipy.stats import loguniform, randint
 from sklearn.model_selection import ShuffleSplit
 
-from fastgb import Booster, Dataset, FastGBClassifier, FastGBRegressor, cross_validate, random_search
-from fastgb.selection import folds, search
+from fastgb import Booster, FastGBClassifier, FastGBRegressor, cross_validate, random_search
+from fastgb.data import dataset
+from fastgb.selection import search
 from fastgb.selection.dropping import ceiling, hoped_loss
 
 RANDOM = np.random.default_rng(0)
@@ -107,10 +109,10 @@ def test_an_average_is_not_dropped_for_the_loss_of_its_first_run():
 
 
 def test_the_table_is_binned_once_unless_the_space_holds_max_bins(monkeypatch):
-    made, real = [], Dataset.__init__
-    monkeypatch.setattr(folds.Dataset, "__init__", lambda *args, **options: made.append(real(*args, **options)))
+    binning = Mock(wraps=dataset.bin_in_memory)
+    monkeypatch.setattr(dataset, "bin_in_memory", binning)
     random_search(Booster(n_estimators=2), X, Y, space=SPACE)
-    assert len(made) == 1
+    assert binning.call_count == 1
     result = random_search(Booster(n_estimators=30), X, Y, space={"max_bins": [2, 32, 3]})
     assert result.best_model.params_["max_bins"] == 32
 

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 from numba import float64, int64, uint64
 
-from fastgb.binning.coding import Sources, read_column, sources_of
+from fastgb.binning.strided import Sources, read_column, sources_of
 from fastgb.kernels.bins import BINNING_TILE, LANES, padded
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.hashing import random_words

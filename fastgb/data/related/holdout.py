@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgb.runtime.all_rows import AllRows
-from fastgb.runtime.arithmetic import exact_quantiles
+from fastgb.runtime.exact_sums import exact_quantiles
 from fastgb.runtime.structs import Array
 
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fastgb.data.dataset import Dataset
-from fastgb.model.derived import Feature, Rules
+from fastgb.model.constraints import Rules
+from fastgb.model.derived import Feature
 from fastgb.model.model import Model
 from fastgb.model.views import importances
 from fastgb.params import Params

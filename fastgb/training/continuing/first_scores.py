@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgb.encoding.level_learner import LevelLearner
-from fastgb.encoding.target_statistics import Source, Statistic, variances
+from fastgb.encoding.target_statistics import LevelSource, Statistic, variances
 from fastgb.inference.predictor import Predictor
 from fastgb.model.derived import Derived, Feature
 from fastgb.model.model import Model
@@ -30,7 +30,7 @@ class StandIn(NamedTuple):
     values: Array  # [code]
 
 
-def _shares_rows(old: Feature, new: Statistic, source: Source, target: int, learner: LevelLearner) -> bool:
+def _shares_rows(old: Feature, new: Statistic, source: LevelSource, target: int, learner: LevelLearner) -> bool:
     """Whether two statistics are closer than those of separate rows could be, given the noise of the new one alone."""
     prior = old.values[-1]
     old_values = np.append(old.values, prior)  # `source` has one more level, for those that `old` has not seen
@@ -50,7 +50,7 @@ def _shares_rows(old: Feature, new: Statistic, source: Source, target: int, lear
     return bool(distance < noise * min(MOST_DISTANCE, 1 - 4 * standard_error))
 
 
-def _variance_within_levels(source: Source, target: int, learner: LevelLearner) -> float:
+def _variance_within_levels(source: LevelSource, target: int, learner: LevelLearner) -> float:
     """Of the labels. If too few rows share a level to tell, it is their whole variance."""
     centred = learner.targets[target]
     (levels,) = learner.sample.levels([source.levels])
@@ -77,7 +77,9 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
         if old.kind not in ("statistic", "count"):
             continue
         codes = levels[old.source]
-        source = Source(codes % np.int32(len(old.values)), len(old.values))  # the unseen ones become one more level
+        source = LevelSource(
+            codes % np.int32(len(old.values)), len(old.values)
+        )  # the unseen ones become one more level
         if old.kind == "statistic":
             (source,) = learner.with_priors([source], old.detail)
             (new,) = learner.statistics([source], amounts_of(old.detail))
@@ -101,7 +103,7 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
 
 def _small_batches(table: Table) -> Iterator[tuple[slice, Table]]:
     """With their rows. Derived features are worked out as whole columns, which would be too large for all rows."""
-    for rows, batch in table.pieces():
+    for rows, batch in table.batches():
         for first in range(0, batch.n_rows, _ROWS_AT_ONCE):
             end = min(first + _ROWS_AT_ONCE, batch.n_rows)
             yield slice(rows.start + first, rows.start + end), batch.take(slice(first, end))

@@ -72,7 +72,7 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
             f"init_model has {len(model.start)} output(s) and the link {model.link}, "
             f"but the loss {loss.name} has {loss.n_outputs} and {loss.link}. Use the loss that it was fitted with."
         )
-    model.checked(dataset.examples.offset)
+    model.checked_offset(dataset.examples.offset)
     labels = dataset.examples.labels
     if model.classes is None:
         return

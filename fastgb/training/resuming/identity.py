@@ -48,7 +48,7 @@ def _inputs(
 
 
 def _cells(table: Table) -> Iterator[Array]:
-    for _, batch in table.pieces():
+    for _, batch in table.batches():
         if isinstance(batch, Sparse):
             yield from (batch.matrix.indptr, batch.matrix.indices, batch.matrix.data)
         elif isinstance(batch, Matrix):
