@@ -89,7 +89,7 @@ def test_work_is_summed_over_batches_and_set_against_the_limit_of_its_unit(monke
     ("params", "passes"),
     [
         ({"loss": "quantile"}, {"count_residuals": 4}),
-        ({"boosting": "ordered"}, {"label_rows": 1, "update_in_order": 1}),
+        ({"boosting": "ordered"}, {"note_leaves": 1, "update_in_order": 1}),
     ],
 )
 def test_kernels_that_touch_every_row_count_them(params, passes):

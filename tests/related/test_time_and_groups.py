@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold
 
 from fastgb import Booster, Dataset, cross_validate
 from fastgb.encoding.level_learner import LevelLearner
-from fastgb.encoding.target_statistics import Source
+from fastgb.encoding.target_statistics import LevelSource
 from fastgb.params import Params
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.selection.folds import Folds
@@ -117,7 +117,7 @@ def test_counts_equal_a_row_by_row_reference(kinds):
     levels, time, groups = generator.integers([[9], [14], [25]], size=(3, 200), dtype=np.int32)
     given = {name: values for name, values in {"time": time, "groups": groups}.items() if name in kinds}
     learner = LevelLearner(Dataset(levels[:, None], time, **given).turns, None, [], None, 0, ThreadPool(1))
-    ((by_row, by_level),), stages = learner.counts([Source(levels, 9)]), stages_of(learner.order)
+    ((by_row, by_level),), stages = learner.counts([LevelSource(levels, 9)]), stages_of(learner.order)
     is_earlier = stages < stages[:, None]
     is_seen = is_earlier & (levels == levels[:, None]) & ((groups != groups[:, None]) | ("groups" not in kinds))
     assert_allclose(by_row, 200 * is_seen.sum(axis=1) / np.maximum(is_earlier.sum(axis=1), 1))
