@@ -1,13 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: demo test
+.PHONY: bench demo lint test
 
 demo: $(VENV)/.has-fastgb
 	$(VENV)/bin/python -m fastgb demo
 
 test: $(VENV)/.has-test-tools
 	$(VENV)/bin/python -m pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.has-test-tools
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+bench: $(VENV)/.has-test-tools
+	$(VENV)/bin/python -m pytest -q bench/test_kernels.py
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
@@ -17,5 +26,5 @@ $(VENV)/.has-fastgb: pyproject.toml | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.has-test-tools: pyproject.toml | $(VENV)/bin/python
-	$(VENV)/bin/python -m pip install --quiet --editable ".[test]"
+	$(VENV)/bin/python -m pip install --quiet --editable ".[test,lint]"
 	@touch $@ $(VENV)/.has-fastgb
