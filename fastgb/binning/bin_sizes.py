@@ -26,13 +26,11 @@ def _regular_size(ends: Longs, n_values: int, most_ties: int, max_bins: int) -> 
     until it settles. The size is 0 if there is a bin for every value.
     """
     n_rows = ends[n_values] - ends[0]
-    rows_left = n_rows
-    bins_left = max_bins
+    rows_left, bins_left = n_rows, max_bins
     regular = 0.0
     while regular != rows_left / bins_left and n_values > max_bins:
         regular = rows_left / bins_left
-        rows_left = n_rows
-        bins_left = max_bins
+        rows_left, bins_left = n_rows, max_bins
         if most_ties < regular:
             break
         for value in range(n_values):
@@ -103,13 +101,9 @@ def _cut_tail(ends: Longs, tip: int, direction: int, regular: float, most_edges:
 
 @inline
 def share_bins(ends: Longs, n_values: int, most_ties: int, max_bins: int, starts: Longs) -> int:
-    """Write to `starts[edge]` the value that follows each edge, and return the number of edges.
-
-    No value has more than `most_ties` rows.
-    """
+    """Write to `starts[edge]` the value after each edge, and count the edges. No value has over `most_ties` rows."""
     high_starts = on_stack(int64, MAX_CODES)  # from the top down
-    n_low = 0
-    n_high = 0
+    n_low = n_high = 0
     first, end = 0, n_values
     if n_values > max_bins >= FEWEST_BINS_FOR_TAILS:
         # A tail covers the rows of only a few regular bins, so the two never meet.

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgb.binning.memory import Folder, zeros
-from fastgb.kernels.bins import BINNING_TILE, LANES, MAX_CODES, STAGGER, Bins, padded
+from fastgb.kernels.bins import LANES, MAX_CODES, STAGGER, Bins, padded
 from fastgb.runtime.integers import round_up
 from fastgb.runtime.structs import Array, address_of
 
@@ -41,8 +41,6 @@ class SparsePanel(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Binned:
-    """One part's edges and codes."""
-
     features: Array  # [column]: the feature that it holds, or PADDING
     n_codes: Array  # [column]: its bins and the missing code; 0 for padding
     edges: Array  # column after column: the top of each bin, so infinity last
@@ -57,10 +55,10 @@ class Binned:
     def n_bins(self) -> Array:
         return np.maximum(self.n_codes - 1, 0)
 
-    def column(self, column: int, tiles: slice = slice(None)) -> Array:
-        """A column's codes in some tiles, or in all, with the rows that pad the last."""
+    def column(self, column: int) -> Array:
+        """A column's codes, with the rows that pad the last tile."""
         assert self.codes is not None
-        return self.codes[column, :-STAGGER].reshape(-1, BINNING_TILE)[tiles].ravel()
+        return self.codes[column, :-STAGGER]
 
     def edges_of(self, column: int) -> Array:
         first = self.n_bins[:column].sum()
@@ -85,22 +83,19 @@ class Binned:
         return replace(self, has_missing=has_missing)
 
     def take(self, rows: Array) -> Binned:
-        """Some rows, in rising order. They have no panels, so they can be routed but not added up."""
+        """Some rising rows; without entries, they may repeat. With no panels, they can be routed but not added up."""
         if self.entries:
-            return replace(self, entries=_entries_in(self.entries, rows), panels=())
+            starts, old_rows, entry_codes = self.entries
+            new_row = np.full(max(rows[-1], old_rows.max(initial=0)) + 1, -1, np.int32)
+            new_row[rows] = np.arange(len(rows))
+            kept = np.flatnonzero(new_row[old_rows] >= 0)
+            entries = Entries(np.searchsorted(kept, starts), new_row[old_rows[kept]], entry_codes[kept])
+            return replace(self, entries=entries, panels=())
         assert self.codes is not None
         codes = empty_codes(len(self.codes), len(rows))
         for column, out in zip(self.codes, codes, strict=True):
             column.take(rows, out=out[: len(rows)], mode="clip")  # the default mode would copy through a buffer
         return replace(self, codes=codes, panels=())
-
-
-def _entries_in(entries: Entries, rows: Array) -> Entries:
-    """The entries of some rising `rows`, which are numbered afresh."""
-    new_row = np.full(max(rows[-1], entries.rows.max(initial=0)) + 1, -1, np.int32)
-    new_row[rows] = np.arange(len(rows))
-    kept = np.flatnonzero(new_row[entries.rows] >= 0)
-    return Entries(np.searchsorted(kept, entries.starts), new_row[entries.rows[kept]], entries.codes[kept])
 
 
 def ragged_edges(edges: Array, n_bins: Array) -> Array:
@@ -123,8 +118,12 @@ def pad_columns(values: Any, filler: float) -> Array:
 
 
 def empty_codes(n_columns: int, n_rows: int, folder: Folder = None) -> Array:
-    """Zeros in the shape of `Binned.codes`."""
     return zeros((n_columns, padded(n_rows) + STAGGER), np.uint8, folder)
+
+
+def new_part(features: Any, n_bins: Array, edges: Array, **fields: Any) -> Binned:
+    """A part from `features[column]` and `n_bins[column]` that are not padded yet, and ragged `edges`."""
+    return Binned(features=pad_columns(features, PADDING), n_codes=pad_columns(n_bins + 1, 0), edges=edges, **fields)
 
 
 def one_hot_codes(levels: list[Array]) -> Array:
@@ -137,15 +136,10 @@ def one_hot_codes(levels: list[Array]) -> Array:
 
 def one_hot_bins(levels: list[Array], features: list[int], sizes: list[int]) -> Binned:
     """A part with a bin for each level. For each column come its levels by row, its first test and its size."""
-    n_codes = pad_columns(np.add(sizes, 1), 0)
-    return Binned(
-        features=pad_columns(features, PADDING),
-        n_codes=n_codes,
-        edges=np.full(sum(sizes), 0.5),  # a level's test is a feature that is 0 or 1
-        has_missing=np.zeros(len(n_codes), np.uint8),
-        codes=one_hot_codes(levels),
-        is_one_hot=True,
-    )
+    edges = np.full(sum(sizes), 0.5)  # a level's test is a feature that is 0 or 1
+    has_missing = np.zeros(round_up(len(sizes), LANES), np.uint8)
+    codes = one_hot_codes(levels)
+    return new_part(features, np.array(sizes), edges, has_missing=has_missing, codes=codes, is_one_hot=True)
 
 
 def _addresses(part: Binned) -> Array:

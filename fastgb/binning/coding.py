@@ -103,7 +103,6 @@ def _buckets(values: Vector, scale: Any) -> Vector:
 
 @inline
 def code_value(value: float, edges: Edges, column: int) -> int:
-    """One value's code in a column."""
     firsts = edges.firsts[column]
     if firsts[_FEW_EDGES] == np.inf:
         n_below = count_ones(to_bits(load(firsts, 0, 16) < value))

@@ -1,7 +1,4 @@
-"""What a sample of rows says of each column: its first edges, and how it is best stored.
-
-The Dataset supplies the `Sample`. `table.py` and `dense.py` call `sample_columns`, which cuts it with `edges.py`.
-"""
+"""What a Dataset's `Sample` says of each column: its first edges (`edges.py`), and how `table.py` best stores it."""
 
 from typing import NamedTuple
 
@@ -22,11 +19,13 @@ class Sample(NamedTuple):
     table: Table
     rows: Array
     n_rows: int
+    n_entries: Array | None = None  # [column], in all those rows, if they are sparse
 
     @classmethod
     def of(cls, table: Table, bits: int = EDGE_BITS) -> Sample:
         """At most 2**bits rows, which stand for the whole table."""
-        return cls(table, sample_rows(table.n_rows, bits), table.n_rows)
+        n_entries = np.diff(table.by_column.indptr) if isinstance(table, Sparse) else None
+        return cls(table, sample_rows(table.n_rows, bits), table.n_rows, n_entries)
 
     def gather(self, columns: Array) -> Array:
         """A copy of the sampled values, as [column][row]."""
@@ -56,14 +55,9 @@ def sample_columns(sample: Sample, features: Array, max_bins: int | Array, threa
 
     def cut(columns: Array) -> SampledColumns:
         cuts = find_cuts(sample.gather(columns), max_bins_by_column[columns])
+        may_have_rare = may_have_rare_values(cuts, len(sample.rows), sample.n_rows)
         return SampledColumns(
-            features=columns,
-            edges=cuts.edges,
-            n_bins=cuts.n_bins,
-            distinct=cuts.distinct,
-            n_distinct=cuts.n_distinct,
-            commonest_share=cuts.commonest_share,
-            may_have_rare=may_have_rare_values(cuts, len(sample.rows), sample.n_rows),
+            columns, cuts.edges, cuts.n_bins, cuts.distinct, cuts.n_distinct, cuts.commonest_share, may_have_rare
         )
 
     tasks_a_thread = ceil_div(len(features) * len(sample.rows), 2 * VALUES_A_TASK * threads.n_threads)

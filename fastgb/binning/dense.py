@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastgb.binning.binned import PADDING, Binned, pad_columns, padded_edges, ragged_edges
+from fastgb.binning.binned import PADDING, Binned, padded_edges
 from fastgb.binning.column_sample import Sample, SampledColumns, sample_columns
 from fastgb.binning.edges import SAMPLE_BITS
 from fastgb.binning.filling import Filler
@@ -24,61 +24,40 @@ from fastgb.tables import Columns, Table
 _ROWS_MENDED_TOGETHER = 2**16  # NumPy widens each code to an index of 8 bytes, so a whole column would take much
 
 
-def _as_part(filler: Filler, features: Array, edges: Array, n_bins: Array) -> Binned:
-    return Binned(
-        features=pad_columns(features, PADDING),
-        n_codes=pad_columns(n_bins + 1, 0),
-        edges=ragged_edges(edges, n_bins),
-        has_missing=filler.has_missing,
-        codes=filler.codes,
-    )
-
-
-def _first_edges(sampled: SampledColumns) -> Array:
-    """The sample's edges, except that where rare values may yet change which others are alike, all are parted."""
-    joined = np.flatnonzero(sampled.may_have_rare & (sampled.n_bins < sampled.n_distinct))
-    if not len(joined):
-        return sampled.edges
-    edges = sampled.edges.copy()
-    for column in joined.tolist():
-        n_edges = sampled.n_distinct[column] - 1
-        edges[column, :n_edges] = sampled.distinct[column, :n_edges]
-    return edges
-
-
 def _united(first: dict[int, Array], second: dict[int, Array]) -> dict[int, Array]:
     return {column: np.union1d(first.get(column, ()), second.get(column, ())) for column in first | second}
 
 
 class DenseBinner:
-    """Bins the `sampled` columns of a table of `n_rows` rows: `fill` with each batch, then `finish`."""
+    """Bins the `sampled` columns of a table of `n_rows` rows: give each batch to `filler`, then `finish`."""
 
     def __init__(self, sampled: SampledColumns, n_rows: int, folder: Folder) -> None:
         self._sampled = sampled
-        self._filler = Filler(sampled.features, _first_edges(sampled), n_rows, folder)
+        # Where rare values may yet change which others are alike, all are parted for now.
+        joined = np.flatnonzero(sampled.may_have_rare & (sampled.n_bins < sampled.n_distinct))
+        edges = sampled.edges.copy() if len(joined) else sampled.edges
+        for column in joined.tolist():
+            n_edges = sampled.n_distinct[column] - 1
+            edges[column, :n_edges] = sampled.distinct[column, :n_edges]
+        self.filler = Filler(sampled.features, edges, n_rows, folder)
         if sampled.may_have_rare.any():
-            self._filler.watch(sampled.may_have_rare, sampled.distinct)
-
-    def fill(self, batch: Table, first_row: int, threads: ThreadPool) -> None:
-        self._filler.fill(batch, first_row, threads)
+            self.filler.watch(sampled.may_have_rare, sampled.distinct)
 
     def finish(self, sample: Sample, max_bins: int, threads: ThreadPool, all_rows: AllRows) -> Binned:
         """The part, under edges that allow for the rare values of all rows."""
-        rare_values = all_rows.reduce(self._rare_values(), _united)
+        local_values = {
+            column: np.unique(np.concatenate([values for _, values in by_batch]))
+            for column, by_batch in self.filler.rare_cells.items()
+        }
+        rare_values = all_rows.reduce(local_values, _united)
         edges, n_bins = self._final_edges(rare_values, sample, max_bins, threads)
         if self._sampled.may_have_rare.any():
-            changed = np.flatnonzero((edges != self._filler.edges.exact).any(axis=1))
+            changed = np.flatnonzero((edges != self.filler.edges.exact).any(axis=1))
             threads.map(lambda column: self._mend(column, edges[column]), changed.tolist())
-        return _as_part(self._filler, self._sampled.features, edges, n_bins)
+        return self.filler.part(edges, n_bins)
 
     def _seen_values(self, column: int) -> Array:
         return self._sampled.distinct[column, : self._sampled.n_distinct[column]]
-
-    def _rare_values(self) -> dict[int, Array]:
-        return {
-            column: np.unique(np.concatenate([cells.values for cells in by_batch]))
-            for column, by_batch in self._filler.rare_cells.items()
-        }
 
     def _final_edges(
         self, rare_values: dict[int, Array], sample: Sample, max_bins: int, threads: ThreadPool
@@ -87,23 +66,21 @@ class DenseBinner:
         sampled = self._sampled
         if not rare_values:
             return sampled.edges, sampled.n_bins
-        edges = sampled.edges.copy()
-        n_bins = sampled.n_bins.copy()
+        edges, n_bins = sampled.edges.copy(), sampled.n_bins.copy()
         most_bins = bins_for_rare_values(sampled.n_distinct, max_bins, sample.table.n_columns)
 
         def cut(column: int) -> None:
             distinct = np.union1d(self._seen_values(column), rare_values[column])
             features = sampled.features[[column]]
             cuts = cut_with_rare_values(distinct[None], lambda: sample.gather(features), most_bins[[column]])
-            edges[column] = cuts.edges[0]
-            n_bins[column] = cuts.n_bins[0]
+            edges[column], n_bins[column] = cuts.edges[0], cuts.n_bins[0]
 
         threads.map(cut, rare_values)
         return edges, n_bins
 
     def _mend(self, column: int, edges: Array) -> None:
         """Change a column's codes to those under its final `edges`."""
-        codes = self._filler.codes[column]
+        codes = self.filler.codes[column]
         seen = self._seen_values(column)
         old_codes = np.arange(1, len(seen) + 1)
         new_code_of = np.zeros(MAX_CODES, np.uint8)
@@ -111,7 +88,7 @@ class DenseBinner:
         if (new_code_of[old_codes] != old_codes).any():
             for some_codes in np.array_split(codes, len(codes) // _ROWS_MENDED_TOGETHER + 1):
                 some_codes[:] = new_code_of.take(some_codes)
-        for rows, values in self._filler.rare_cells.get(column, ()):
+        for rows, values in self.filler.rare_cells.get(column, ()):
             codes[rows] = np.searchsorted(edges, values) + 1
 
 
@@ -136,5 +113,4 @@ def bin_arrays(arrays: list[Array], samples: list[Array], max_bins: int | Array,
     """Bin derived features, `arrays[feature][row]`, at the edges that `samples[feature]` give, and no others."""
     features = np.arange(len(arrays))
     sampled = sample_columns(Sample.of(Columns(samples), SAMPLE_BITS), features, max_bins, threads)
-    filler = _filled(Columns(arrays), features, sampled.edges, threads)
-    return _as_part(filler, features, sampled.edges, sampled.n_bins)
+    return _filled(Columns(arrays), features, sampled.edges, threads).part(sampled.edges, sampled.n_bins)

@@ -40,8 +40,6 @@ def sample_rows(n_rows: int, bits: int = SAMPLE_BITS, first: int = 0) -> Array:
 
 
 class Cuts(Struct):
-    """The sampled values of some columns, and the edges found for them."""
-
     # Given
     ordered: Annotated[Array, np.float64, 2]  # [column][row]: sorted, NaN last
     n_zeros: Longs  # [column]: zeros besides those
@@ -103,9 +101,7 @@ def _edge_between(below: float, above: float, share: float) -> float:
 @kernel
 def _cut(cuts: Cuts) -> None:
     """Fill in the found fields of `cuts` from the given ones, column by column."""
-    lows = cuts.lows
-    highs = cuts.highs
-    ends = cuts.ends
+    lows, highs, ends = cuts.lows, cuts.highs, cuts.ends
     starts = on_stack(int64, MAX_CODES)
     for column in range(len(cuts.ordered)):
         n_distinct = _find_distinct(cuts.ordered[column], cuts.n_zeros[column], lows, ends)
@@ -129,10 +125,7 @@ def _cut(cuts: Cuts) -> None:
 
 
 def find_cuts(samples: Array, max_bins: int | Array, n_zeros: int | Array = 0) -> Cuts:
-    """Cut each column of `samples[column][row]`, which is sorted in place.
-
-    `n_zeros` counts the zeros that a sparse column leaves out. It and `max_bins` may be given by column.
-    """
+    """Sort `samples[column][row]` in place, and cut it. The others are as in `Cuts`, or one number for all columns."""
     samples.sort(axis=1)
     n_columns, n_rows = samples.shape
     most_distinct = n_rows + 1  # with the further zeros

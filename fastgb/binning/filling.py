@@ -4,12 +4,12 @@ A task reads one tile of some columns (`strided.py`) and codes it (`coding.py`).
 have missing values, and in *watched* columns it marks the cells whose values the sample did not show.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from numba import float64, uint8
 
-from fastgb.binning.binned import empty_codes
+from fastgb.binning.binned import Binned, empty_codes, new_part, ragged_edges
 from fastgb.binning.coding import Edges, code_values, edges_from
 from fastgb.binning.memory import Folder
 from fastgb.binning.strided import Sources, read_column, sources_of
@@ -25,13 +25,6 @@ from fastgb.tables import Columns, Sparse, Table
 
 COLUMNS_A_TASK = 64  # fewer would share a short, wide table out better, and make more tasks
 _WORD_BITS = 64
-
-
-class RareCells(NamedTuple):
-    """The cells of one column, in one batch, whose values the sample did not show."""
-
-    rows: Array
-    values: Array
 
 
 class _Filling(Struct):
@@ -123,7 +116,7 @@ class Filler:
         self.edges = edges_from(edges)
         self.codes = empty_codes(n_columns, n_rows, folder)
         self.has_missing = np.zeros(round_up(n_columns, LANES), np.uint8)
-        self.rare_cells: dict[int, list[RareCells]] = {}  # by column
+        self.rare_cells: dict[int, list[tuple[Array, Array]]] = {}  # by column: their rows and values in each batch
 
     def watch(self, is_watched: Array, distinct: Array) -> None:
         """Collect `rare_cells` where `is_watched[column]`. There, each of `distinct[column]` has a code to itself."""
@@ -139,6 +132,11 @@ class Filler:
         for first in range(0, len(self._table_columns), LANES):  # only a few columns are dense at a time
             dense = Columns(batch.columns(self._table_columns[first : first + LANES]))
             self._fill(dense, np.arange(dense.n_columns), first, first_row, threads)
+
+    def part(self, edges: Array, n_bins: Array) -> Binned:
+        """The codes as a part, given their final `edges[column][edge]` and `n_bins[column]`."""
+        edges = ragged_edges(edges, n_bins)
+        return new_part(self._table_columns, n_bins, edges, has_missing=self.has_missing, codes=self.codes)
 
     def _fill(self, batch: Table, columns: Array, first_column: int, first_row: int, threads: ThreadPool) -> None:
         """Code the batch's `columns`, as the columns from `first_column` on."""
@@ -162,5 +160,5 @@ class Filler:
         for source in np.flatnonzero(self._is_watched[first_column : first_column + len(columns)]).tolist():
             rows = _marked_rows(filling.is_rare[source].ravel(), first_row)
             if len(rows):
-                cells = RareCells(rows + first_row, batch.column(columns[source])[rows])
+                cells = rows + first_row, batch.column(columns[source])[rows]
                 self.rare_cells.setdefault(first_column + source, []).append(cells)

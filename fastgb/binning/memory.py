@@ -1,7 +1,4 @@
-"""Arrays with a value or more for each row, in memory or in a folder.
-
-With `cache_dir`, a streamed Dataset keeps its codes and labels in mapped files, which the system can page out.
-"""
+"""Arrays as long as a table: in memory, or with `cache_dir` in mapped files, which the system can page out."""
 
 import math
 import mmap

@@ -55,8 +55,7 @@ def _noise_shown(values: Doubles, n_values: int, spread: float) -> float:
     """The widest gap that is noise in this column, or 0 if its small gaps look like those of a continuous one."""
     noise = min(MOST_NOISE, NOISE_OF_SPREAD * spread)
     spacing = (n_values // GAPS_COUNTED) | 1  # odd, since values that come in twos have every other gap small
-    n_within = 0
-    n_near = 0
+    n_within = n_near = 0
     for place in range(0, n_values - 1, spacing):
         gap = values[place + 1] - values[place]
         limit = min(noise, LIKELY_NOISE * abs(values[place]))
@@ -71,8 +70,7 @@ def _noise_shown(values: Doubles, n_values: int, spread: float) -> float:
 def _dust_under(values: Doubles, n_values: int, limit: float) -> float:
     """The greatest size under `limit`, if those sizes are much alike and stand well clear of the others. Or else 0."""
     limit = min(limit, MOST_NOISE)
-    greatest = 0.0
-    least = limit
+    least, greatest = limit, 0.0
     for place in range(search_sorted(values, 0, n_values, -limit), search_sorted(values, 0, n_values, limit)):
         if values[place] != 0:
             greatest = max(greatest, abs(values[place]))

@@ -21,10 +21,7 @@ def may_have_rare_values(cuts: Cuts, n_sampled: int, n_rows: int) -> Array:
 
 
 def bins_for_rare_values(n_seen: Array, max_bins: int, n_columns: int) -> Array:
-    """[column]: the most bins that it may have, given how many distinct values the sample showed.
-
-    In a very wide table, rare values do not each get a bin: the histograms would outgrow the data.
-    """
+    """[column]: its most bins, given its distinct sampled values. In a wide table, more would outgrow the data."""
     return np.minimum(np.maximum(2 * n_seen + _SPARE_BINS, _BINS_A_TABLE // n_columns), max_bins)
 
 

@@ -4,13 +4,12 @@ The edges are those that the same columns would get if they were dense: they com
 its zeros counted but not stored, and allow for rare values in the same way.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastgb.binning.binned import PADDING, Binned, Entries, pad_columns, ragged_edges
+from fastgb.binning.binned import PADDING, Binned, Entries, new_part, ragged_edges
 from fastgb.binning.coding import code_by_search
 from fastgb.binning.edges import EDGE_BITS, VALUES_A_TASK, find_cuts, sample_rows
 from fastgb.binning.rare_values import bins_for_rare_values, cut_with_rare_values, may_have_rare_values
@@ -35,42 +34,18 @@ def stacked(tables: list[Sparse]) -> Sparse:
     """The rows of all the tables as one."""
     from scipy.sparse import vstack
 
-    if len(tables) == 1:
-        return tables[0]
-    return Sparse(vstack([table.matrix for table in tables], "csr"))
+    return tables[0] if len(tables) == 1 else Sparse(vstack([table.matrix for table in tables], "csr"))
 
 
-def _columns_by_task(n_entries: Array) -> Iterator[slice]:
-    """Ranges of columns to cut together. `n_entries[column]` never rises, so padding to the first wastes little."""
-    first = 0
-    while first < len(n_entries):
-        n_columns = min(max(1, VALUES_A_TASK // n_entries[first]), _MOST_COLUMNS_A_TASK)
-        yield slice(first, first + n_columns)
-        first += n_columns
-
-
-def _padded_values(matrix: Any, is_sampled: Array) -> tuple[Array, Array]:
-    """A CSC matrix's values as [column][entry], padded with NaN to the first column, and which are in the sample."""
+def _cut_columns(matrix: Any, is_sampled: Array, max_bins: int, n_table_columns: int) -> tuple[Array, Array]:
+    """The ragged edges and the numbers of bins of a CSC matrix's columns, of which the first has the most entries."""
     n_entries = np.diff(matrix.indptr)
-    is_entry = np.arange(n_entries[0]) < n_entries[:, None]
+    is_entry = np.arange(n_entries[0]) < n_entries[:, None]  # [column][entry]
     values = np.full(is_entry.shape, np.nan, matrix.dtype)
     values[is_entry] = matrix.data
     in_sample = np.zeros_like(is_entry)
     in_sample[is_entry] = is_sampled[matrix.indices]
-    return values, in_sample
 
-
-def _distinct_with_zero(values: Array) -> Array:
-    """[column][value]: zero and each of `values[column]` once, with NaN in place of the repeats."""
-    distinct = np.sort(np.column_stack([values, np.zeros(len(values), values.dtype)]), axis=1)
-    is_repeat = distinct[:, 1:] == distinct[:, :-1]
-    distinct[:, 1:][is_repeat] = np.nan
-    return distinct
-
-
-def _cut_columns(matrix: Any, is_sampled: Array, max_bins: int, n_table_columns: int) -> tuple[Array, Array]:
-    """The ragged edges and the numbers of bins of a CSC matrix's columns."""
-    values, in_sample = _padded_values(matrix, is_sampled)
     sample = np.where(in_sample, values, np.nan)
     n_sampled = int(np.count_nonzero(is_sampled))
     n_zeros = n_sampled - in_sample.sum(axis=1)
@@ -78,12 +53,13 @@ def _cut_columns(matrix: Any, is_sampled: Array, max_bins: int, n_table_columns:
 
     may_have_rare = may_have_rare_values(cuts, n_sampled, len(is_sampled))
     if may_have_rare.any():
-        distinct = _distinct_with_zero(values)
+        distinct = np.sort(np.column_stack([values, np.zeros(len(values), values.dtype)]), axis=1)
+        is_repeat = distinct[:, 1:] == distinct[:, :-1]
+        distinct[:, 1:][is_repeat] = np.nan  # which leaves zero and each other value once
         has_rare = may_have_rare & (np.count_nonzero(~np.isnan(distinct), axis=1) > cuts.n_distinct)
         most_bins = bins_for_rare_values(cuts.n_distinct[has_rare], max_bins, n_table_columns)
         recuts = cut_with_rare_values(distinct[has_rare], lambda: sample[has_rare], most_bins, n_zeros[has_rare])
-        cuts.edges[has_rare] = recuts.edges
-        cuts.n_bins[has_rare] = recuts.n_bins
+        cuts.edges[has_rare], cuts.n_bins[has_rare] = recuts.edges, recuts.n_bins
     return ragged_edges(cuts.edges, cuts.n_bins), cuts.n_bins
 
 
@@ -127,11 +103,8 @@ def recode_sparse(binned: Binned, table: Sparse, threads: ThreadPool) -> Binned:
     # A stored value may share the bin of zero, and then needs no entry.
     kept = np.flatnonzero(coding.codes != np.repeat(coding.defaults[:n_columns], np.diff(coding.starts)))
     padded_starts = np.pad(coding.starts, (0, len(binned.features) - n_columns), "edge")
-    entries = Entries(
-        starts=np.searchsorted(kept, padded_starts),
-        rows=matrix.indices[kept].astype(np.int32, copy=False),
-        codes=coding.codes[kept],
-    )
+    rows = matrix.indices[kept].astype(np.int32, copy=False)
+    entries = Entries(np.searchsorted(kept, padded_starts), rows, coding.codes[kept])
     return replace(binned, entries=entries, panels=(), defaults=coding.defaults, has_missing=coding.has_missing)
 
 
@@ -142,19 +115,17 @@ def bin_sparse(table: Sparse, features: Array, max_bins: int, threads: ThreadPoo
     is_sampled = np.zeros(table.n_rows, bool)
     is_sampled[sample_rows(table.n_rows, EDGE_BITS)] = True
 
-    def cut(columns: slice) -> tuple[Array, Array]:
-        return _cut_columns(table.by_column[:, features[columns]], is_sampled, max_bins, table.n_columns)
+    def cut(columns: Array) -> tuple[Array, Array]:
+        return _cut_columns(table.by_column[:, columns], is_sampled, max_bins, table.n_columns)
 
-    by_task = threads.map(cut, _columns_by_task(n_entries[features]))
+    limits = [0]  # the entries never rise, so padding a task's columns to its first wastes little
+    while (first := limits[-1]) < len(features):
+        limits.append(first + min(max(1, VALUES_A_TASK // n_entries[features[first]]), _MOST_COLUMNS_A_TASK))
+    by_task = threads.map(cut, np.split(features, limits[1:-1]))
     edges, n_bins = map(np.concatenate, zip(*by_task, strict=True))
 
     # A column group's histogram is as long as its longest column's, so like goes with like.
     column_order = np.argsort(-n_bins, kind="stable")
     edge_order = np.argsort(-np.repeat(n_bins, n_bins), kind="stable")
-    uncoded = Binned(
-        features=pad_columns(features[column_order], PADDING),
-        n_codes=pad_columns(n_bins[column_order] + 1, 0),
-        edges=edges[edge_order],
-        has_missing=np.empty(0),
-    )
+    uncoded = new_part(features[column_order], n_bins[column_order], edges[edge_order], has_missing=np.empty(0))
     return recode_sparse(uncoded, table, threads)

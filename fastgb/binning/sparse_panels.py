@@ -4,9 +4,10 @@
 its column's code 0, plus LANES times the code. A wide part is cut into several panels, between column groups.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from numba import int32
@@ -14,6 +15,7 @@ from numba import int32
 from fastgb.binning.binned import Binned, Entries, SparsePanel, pad_columns
 from fastgb.binning.memory import Folder, zeros
 from fastgb.kernels.bins import BINNING_TILE, LANES
+from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Program, Stage
@@ -29,30 +31,16 @@ _MOST_ENTRIES = 2**31 - 1  # of a panel, whose `starts` are int32
 _ROWS_FOR_DEFAULTS = 1024  # about so many rows vote on each column's commonest code
 
 
-class _Layout(NamedTuple):
-    """Which of a part's columns make one panel, and where their bins lie in its histogram."""
-
-    first_column: int
-    end_column: int
-    first_bins: Array  # [column of the panel]: the bin of its code 0
-
-    @property
-    def n_groups(self) -> int:
-        return len(self.first_bins) // LANES
-
-
-def _lay_out(part: Binned) -> list[_Layout]:
-    """Cut a part into panels of about as many bins each."""
+def _lay_out(part: Binned) -> Iterator[tuple[slice, Array]]:
+    """Cut a part into panels of about as many bins each. Yield each one's columns, and the bin of their code 0."""
     bins_by_group = part.n_codes.reshape(-1, LANES).max(axis=1) * LANES
     group_starts = np.append(0, np.cumsum(bins_by_group))
     n_bins = group_starts[-1]
     n_panels = min(MAX_PANELS, ceil_div(n_bins, BINS_A_PANEL))
     limits = np.unique(np.searchsorted(group_starts, np.linspace(0, n_bins, n_panels + 1)))
-    layouts = []
     for first, end in pairwise(limits):
         first_bins = group_starts[first:end, None] - group_starts[first] + np.arange(LANES)
-        layouts.append(_Layout(first * LANES, end * LANES, first_bins.ravel().astype(np.int32)))
-    return layouts
+        yield slice(first * LANES, end * LANES), first_bins.ravel().astype(np.int32)
 
 
 def panels_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
@@ -60,16 +48,16 @@ def panels_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
     from scipy.sparse import csc_array
 
     panels = []
-    for layout in _lay_out(part):
-        starts = entries.starts[layout.first_column : layout.end_column + 1]
+    for columns, first_bins in _lay_out(part):
+        n_groups = len(first_bins) // LANES
+        starts = entries.starts[columns.start : columns.stop + 1]
         first, end = starts[0], starts[-1]
-        bins = np.repeat(layout.first_bins, np.diff(starts))
+        bins = np.repeat(first_bins, np.diff(starts))
         bins += entries.codes[first:end] * np.int32(LANES)
-        shape = n_rows, len(layout.first_bins)
-        by_row = csc_array((bins, entries.rows[first:end], starts - first), shape).tocsr()
+        by_row = csc_array((bins, entries.rows[first:end], starts - first), (n_rows, len(first_bins))).tocsr()
         if by_row.nnz > _MOST_ENTRIES:
             raise ValueError(f"X has {len(entries.rows):,} stored entries, too many for one process.")
-        panels.append(SparsePanel(layout.n_groups, by_row.indptr.astype(np.int32, copy=False), by_row.data))
+        panels.append(SparsePanel(n_groups, by_row.indptr.astype(np.int32, copy=False), by_row.data))
     return replace(part, panels=tuple(panels))
 
 
@@ -116,24 +104,23 @@ def _list_tile(listing: _Listing, tile: int) -> None:
                 entry_bits &= entry_bits - 1  # clear the lowest bit
 
 
-def _commonest_codes(codes: Array, n_rows: int) -> Array:
-    """[column]: the commonest code in evenly spaced rows. A wrong guess would cost only speed."""
-    spacing = (n_rows // _ROWS_FOR_DEFAULTS) | 1  # odd, in case rows alternate
-    return np.array([np.bincount(column).argmax() for column in codes[:, :n_rows:spacing]], np.uint8)
-
-
-def panels_from_codes(part: Binned, n_rows: int, folder: Folder, threads: ThreadPool) -> Binned:
+def panels_from_codes(
+    part: Binned, n_rows: int, folder: Folder, threads: ThreadPool, all_rows: AllRows = IN_ONE_PROCESS
+) -> Binned:
     """The part with panels made of its `codes`, or the part as it is if a panel would have too many entries."""
     assert part.codes is not None
     n_tiles = ceil_div(n_rows, BINNING_TILE)
-    defaults = pad_columns(_commonest_codes(part.codes, n_rows), 0)
+    spacing = (n_rows // _ROWS_FOR_DEFAULTS) | 1  # odd, in case rows alternate; a wrong guess would cost only speed
+    commonest = [np.bincount(codes).argmax() for codes in part.codes[:, :n_rows:spacing]]
+    defaults = pad_columns(np.array(commonest, np.uint8), 0)
+    is_too_large = False
     panels = []
-    for layout in _lay_out(part):
-        columns = slice(layout.first_column, layout.end_column)
+    for columns, first_bins in _lay_out(part):
+        n_groups = len(first_bins) // LANES
         listing = _Listing(
             codes=part.codes[columns],
             defaults=defaults[columns],
-            first_bins=layout.first_bins,
+            first_bins=first_bins,
             n_rows=n_rows,
             starts=zeros((n_tiles * BINNING_TILE + 1,), np.int32, folder),
             bins=np.empty(0, np.int32),
@@ -142,9 +129,12 @@ def panels_from_codes(part: Binned, n_rows: int, folder: Folder, threads: Thread
         starts = listing.starts[: n_rows + 1]
         n_entries = int(starts.sum(dtype=np.int64))
         if n_entries > _MOST_ENTRIES:
-            return part
+            is_too_large = True
+            break
         np.cumsum(starts, out=starts)
         listing.bins = zeros((n_entries,), np.int32, folder)
         threads.run(Program(Stage(n_tiles, (_list_tile, listing))))
-        panels.append(SparsePanel(layout.n_groups, starts, listing.bins))
+        panels.append(SparsePanel(n_groups, starts, listing.bins))
+    if all_rows.any(is_too_large):  # all rows must lay their histograms out alike
+        return part
     return replace(part, defaults=defaults, panels=tuple(panels))

@@ -54,10 +54,7 @@ def _read_range(address: int, stride: int, count: int, dtype: Any, out: Doubles)
 
 @routine
 def read_column(source: Longs, first: int, count: int, out: Doubles) -> None:
-    """Copy `count` rows from `first` on, of float32 or float64, to `out[row]`.
-
-    Reading is a loop of its own, so that many of its cache misses overlap.
-    """
+    """Copy `count` floats from row `first` on to `out[row]`, in a loop of its own so that its cache misses overlap."""
     stride = source[_STRIDE]
     address = source[_ADDRESS] + first * stride
     if source[_ITEM_SIZE] == 8:
@@ -69,8 +66,7 @@ def read_column(source: Longs, first: int, count: int, out: Doubles) -> None:
 @inline
 def read_levels(source: Longs, first: int, count: int, out: Ints) -> None:
     """Like `read_column`, for level codes. They are int32, or float64 in prediction's buffers."""
-    address = source[_ADDRESS]
-    stride = source[_STRIDE]
+    address, stride = source[_ADDRESS], source[_STRIDE]
     for row in range(count):
         if source[_ITEM_SIZE] == 8:
             out[row] = _cell(address, stride, first + row, float64)
@@ -87,8 +83,7 @@ class _Gathering(Struct):
 
 @inline
 def _copy_rows(source: Longs, dtype: Any, rows: Longs, first: int, out: Any) -> None:
-    address = source[_ADDRESS]
-    stride = source[_STRIDE]
+    address, stride = source[_ADDRESS], source[_STRIDE]
     for place in range(first, min(first + _ROWS_GATHERED_TOGETHER, len(rows))):
         out[place] = _cell(address, stride, rows[place], dtype)
 
@@ -99,8 +94,7 @@ def _gather(gathering: _Gathering) -> None:
     rows = gathering.rows
     for first in range(0, len(rows), _ROWS_GATHERED_TOGETHER):
         for column in range(len(gathering.sources)):
-            source = gathering.sources[column]
-            out = gathering.out[column]
+            source, out = gathering.sources[column], gathering.out[column]
             if gathering.out_item_size == 4:
                 _copy_rows(source, float32, rows, first, as_span(out, float32))
             elif source[_ITEM_SIZE] == 4:

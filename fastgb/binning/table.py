@@ -11,7 +11,7 @@ A sparse panel's histograms are added up from its entries alone. The common valu
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -27,6 +27,8 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Sparse, Streamed, Table
 
+type Visit = Callable[[slice, Table], None]  # is shown the rows of each batch, and the batch, on the way
+
 # A column's *density* is the share of its rows that do not have its commonest value.
 MOST_DENSITY_WITHOUT_BYTES = 1 / 32  # bytes take more memory than so few entries, but are quicker to route rows by
 MOST_DENSITY_IN_PANELS = 0.2  # an entry takes four bytes, so a panel stays smaller than the bytes beside it
@@ -40,19 +42,13 @@ ROW_COST = 12
 _recoded_streams: WeakKeyDictionary[Streamed, WeakKeyDictionary[Binned, Binned]] = WeakKeyDictionary()
 
 
-class _DensePart(NamedTuple):
-    binner: DenseBinner
-    wants_panels: bool
-
-
 def _by_density(features: Array, n_entries: Array | None, n_rows: int) -> tuple[Array, Array]:
     """The features to keep as entries alone, and those to keep as bytes. One with no entries is in neither."""
-    none = features[:0]
     if n_entries is None:
-        return none, features
+        return features[:0], features
     counts = n_entries[features]
     if not counts.any():
-        return none, features[:1]  # a fit needs some column
+        return features[:0], features[:1]  # a fit needs some column
     is_scarce = counts <= MOST_DENSITY_WITHOUT_BYTES * n_rows
     return features[is_scarce & (counts > 0)], features[~is_scarce]
 
@@ -68,10 +64,10 @@ def _gains_from_panels(sampled: SampledColumns, order: Array, n_rows: int) -> Ar
     return gains
 
 
-def _start_dense_parts(
+def _dense_binners(
     sample: Sample, features: Array, max_bins: int, n_rows: int, folder: Folder, threads: ThreadPool
-) -> list[_DensePart]:
-    """Find the first edges of `features`, and share them out between a plain part and one with panels."""
+) -> list[tuple[DenseBinner, bool]]:
+    """Find the first edges of `features`. Return a binner for each of up to two parts, and whether it wants panels."""
     if not len(features):
         return []
     sampled = sample_columns(sample, features, max_bins, threads)
@@ -82,43 +78,27 @@ def _start_dense_parts(
     for wants_panels in (False, True):
         columns = order[gains == wants_panels]
         if len(columns):
-            parts.append(_DensePart(DenseBinner(sampled.take(columns), n_rows, folder), wants_panels))
+            parts.append((DenseBinner(sampled.take(columns), n_rows, folder), wants_panels))
     return parts
 
 
-def _with_panels(part: Binned, n_rows: int, folder: Folder, threads: ThreadPool, all_rows: AllRows) -> Binned:
-    """The part with panels, unless some rows cannot have them: all rows must lay their histograms out alike."""
-    with_panels = panels_from_codes(part, n_rows, folder, threads)
-    return part if all_rows.any(not with_panels.panels) else with_panels
-
-
 def bin_table(
-    table: Table,
-    schema: Schema,
-    sample: Sample,
-    n_entries: Array | None,
-    max_bins: int,
-    threads: ThreadPool,
-    all_rows: AllRows,
-    visit: Callable[[slice, Table], None],
+    table: Table, schema: Schema, sample: Sample, max_bins: int, threads: ThreadPool, all_rows: AllRows, visit: Visit
 ) -> tuple[list[Binned], dict[int, Array]]:
-    """The parts of the numeric columns, and each categorical column's level codes by row, in one pass over the table.
-
-    A sparse table comes with `n_entries[column]`. `visit(rows, batch)` is shown each batch on the way.
-    """
+    """The parts of the numeric columns, and each categorical column's level codes by row, in one pass."""
     n_rows = table.n_rows
     folder = folder_of(table)
     numeric = np.delete(np.arange(table.n_columns), schema.categorical)
-    scarce, dense = _by_density(numeric, n_entries, n_rows)
-    dense_parts = _start_dense_parts(sample, dense, max_bins, n_rows, folder, threads)
+    scarce, dense = _by_density(numeric, sample.n_entries, n_rows)
+    binners = _dense_binners(sample, dense, max_bins, n_rows, folder, threads)
     level_codes = zeros((len(schema.categorical), n_rows), np.int32, folder)
     levels = dict(zip(schema.categorical, level_codes, strict=True))
 
     scarce_batches: list[Any] = []
     for rows, batch in table.batches():
         visit(rows, batch)
-        for binner, _ in dense_parts:
-            binner.fill(batch, rows.start, threads)
+        for binner, _ in binners:
+            binner.filler.fill(batch, rows.start, threads)
         for column, codes in levels.items():
             codes[rows] = batch.column(column)
         if len(scarce):  # their codes take as much memory as their values, so those may wait for the edges
@@ -129,26 +109,23 @@ def bin_table(
         part = bin_sparse(stacked(scarce_batches), scarce, max_bins, threads)
         assert part.entries is not None
         parts.append(panels_from_entries(part, part.entries, n_rows))
-    for binner, wants_panels in dense_parts:
+    for binner, wants_panels in binners:
         part = binner.finish(sample, max_bins, threads, all_rows)
-        parts.append(_with_panels(part, n_rows, folder, threads, all_rows) if wants_panels else part)
+        parts.append(panels_from_codes(part, n_rows, folder, threads, all_rows) if wants_panels else part)
     return parts, levels
 
 
 def recode_numeric(part: Binned, table: Table, threads: ThreadPool) -> Binned:
     """Another table's rows under the edges of one of `bin_table`'s parts: as entries if both are sparse."""
-    if isinstance(table, Streamed):
-        by_part = _recoded_streams.setdefault(table, WeakKeyDictionary())
-        if part not in by_part:
-            by_part[part] = _recode_stream(part, table, threads)
-        return by_part[part]
-    if part.entries and isinstance(table, Sparse):
-        return recode_sparse(part, table, threads)
-    return recode(part, table, threads)
-
-
-def _recode_stream(part: Binned, table: Streamed, threads: ThreadPool) -> Binned:
-    if part.entries and table.is_sparse:
-        batches = [only_columns(batch, part.features) for _, batch in table.batches()]
-        return recode_sparse(part, stacked(batches), threads)
-    return recode(part, table, threads)
+    if not isinstance(table, Streamed):
+        if part.entries and isinstance(table, Sparse):
+            return recode_sparse(part, table, threads)
+        return recode(part, table, threads)
+    by_part = _recoded_streams.setdefault(table, WeakKeyDictionary())
+    if part not in by_part:
+        if part.entries and table.is_sparse:
+            batches = [only_columns(batch, part.features) for _, batch in table.batches()]
+            by_part[part] = recode_sparse(part, stacked(batches), threads)
+        else:
+            by_part[part] = recode(part, table, threads)
+    return by_part[part]

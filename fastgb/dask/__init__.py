@@ -1,7 +1,4 @@
-"""Fit and predict on Dask arrays and data frames. It needs the `dask` extra.
-
-These are the public functions. A fit checks its arguments here, and `driver.py` then runs it on the workers.
-"""
+"""Fit and predict on Dask arrays and data frames, with the `dask` extra. `driver.py` runs a fit on the workers."""
 
 from dataclasses import replace
 from itertools import islice
@@ -42,30 +39,6 @@ def _refuse_undistributable(params: Params) -> None:
         raise ValueError(f"{names} cannot be distributed. Change that, or fit on one machine.")
 
 
-def _distributable(model: Booster) -> Params:
-    """The model's parameters, checked, and with a number of rounds."""
-    if not isinstance(model, Booster):
-        raise TypeError(f"model must be a Booster, but is {model!r}.")
-    params = Params(**model.get_params())
-    _refuse_undistributable(params)
-    if params.loss == "quantile" and params.calibrate is None and not params.n_estimators:
-        params = replace(params, calibrate=True)
-    return as_one_stopped_run(params)
-
-
-def _read_eval_sets(eval_set: Any) -> list[tuple[Any, ...]]:
-    if eval_set is None:
-        return []
-    sets = eval_set if isinstance(eval_set, list) else [eval_set]
-    if not all(isinstance(rows, tuple) and len(rows) in (2, 3) for rows in sets):
-        raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")
-    return sets
-
-
-def _partitions_of(X: Any, y: Any, sample_weight: Any = None) -> list[Any]:
-    return cut(X, y) if sample_weight is None else cut(X, y, sample_weight)
-
-
 def fit(
     model: Booster,
     X: Any,
@@ -88,9 +61,19 @@ def fit(
     if refused:
         raise TypeError(f"fastgb.dask.fit does not take {', '.join(refused)}. Leave that out, or fit on one machine.")
     started = monotonic()
-    params = _distributable(model).seeded()  # here, so that every worker and every attempt has the same seed
-    row_sets = [(X, y, sample_weight), *_read_eval_sets(eval_set)]
-    lazy_sets = [_partitions_of(*rows) for rows in row_sets]  # [set][partition]
+    if not isinstance(model, Booster):
+        raise TypeError(f"model must be a Booster, but is {model!r}.")
+    params = Params(**model.get_params())
+    _refuse_undistributable(params)
+    if params.loss == "quantile" and params.calibrate is None and not params.n_estimators:
+        params = replace(params, calibrate=True)
+    params = as_one_stopped_run(params).seeded()  # here, so that every worker and every attempt has the same seed
+
+    if not isinstance(eval_set, list):
+        eval_set = [] if eval_set is None else [eval_set]
+    if not all(isinstance(rows, tuple) and len(rows) in (2, 3) for rows in eval_set):
+        raise TypeError("eval_set must be a tuple (X, y) or (X, y, sample_weight), or a list of those.")
+    lazy_sets = [cut(*rows) for rows in [(X, y, sample_weight), *eval_set]]  # [set][partition]
     client = client or get_client()
     # All are computed at once, so that they share work.
     futures = client.compute([partition for partitions in lazy_sets for partition in partitions])
@@ -116,11 +99,6 @@ def _predict_partition(X: Any, fitted: Fit, method: str, names: list[Any] | None
     return pd.DataFrame(values, X.index, names)
 
 
-def _output_names(fitted: Fit) -> list[Any]:
-    classes = fitted.model.classes
-    return pd.Index(fitted.params.quantiles if classes is None else classes).tolist()
-
-
 def _map(model: Booster, X: Any, method: str) -> Any:
     """Apply a method of the model to each partition, lazily."""
     if not isinstance(model, Booster):
@@ -131,17 +109,16 @@ def _map(model: Booster, X: Any, method: str) -> Any:
     no_rows = np.empty((0, X.shape[1]), X.dtype) if is_array else X._meta
     no_answers = getattr(model, method)(no_rows)  # this checks X too
     is_flat = no_answers.ndim == 1
-    names = None if is_flat else _output_names(fitted)
+    outputs = fitted.params.quantiles if fitted.model.classes is None else fitted.model.classes
+    names = None if is_flat else pd.Index(outputs).tolist()
     n_jobs = model.get_params()["n_jobs"] or 1
     arguments = dask.delayed(fitted, traverse=False), method, names, n_jobs
     if not is_array:
         meta = _predict_partition(no_rows, fitted, method, names, n_jobs)
         return X.map_partitions(_predict_partition, *arguments, meta=meta)
-    row_chunks = X.chunks[0]
     if is_flat:
-        return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=(row_chunks,), drop_axis=[1])
-    chunks = row_chunks, (no_answers.shape[1],)
-    return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=chunks)
+        return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=X.chunks[:1], drop_axis=[1])
+    return X.map_blocks(_predict_partition, *arguments, meta=no_answers, chunks=(X.chunks[0], no_answers.shape[1:]))
 
 
 def predict(model: Booster, X: Any) -> Any:

@@ -1,8 +1,4 @@
-"""The answers to a fit's questions about all of its rows, when those lie on several workers.
-
-`runtime/all_rows.py` says what each method means. Here they are all built on `reduce`, and that on sending and
-receiving messages, which `exchange.py` provides.
-"""
+"""The methods of `runtime/all_rows.py` for rows on several workers, built on messages that `exchange.py` carries."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -22,8 +18,7 @@ class WorkersRows(AllRows):
     is_distributed = True
 
     def __init__(self, rank: int, size: int) -> None:
-        self.rank = rank
-        self.size = size
+        self.rank, self.size = rank, size
 
     @abstractmethod
     def send(self, to: int, value: Any) -> None:
@@ -67,8 +62,7 @@ class WorkersRows(AllRows):
         return slice(first, first + n_values)
 
     def _concatenate_each(self, arrays: list[Array]) -> list[Array]:
-        """`concatenate` for several arrays, in one exchange."""
-        return [np.concatenate(by_worker) for by_worker in zip(*self.gather(arrays), strict=True)]
+        return [np.concatenate(by_worker) for by_worker in zip(*self.gather(arrays), strict=True)]  # in one exchange
 
     def gather_rows(self, numbers: Array, columns: list[Array]) -> list[Array]:
         all_numbers, *all_columns = self._concatenate_each([numbers, *columns])
@@ -85,10 +79,10 @@ class WorkersRows(AllRows):
 
         all_old_firsts, all_sizes = self._concatenate_each([old_firsts, sizes])
         order = np.argsort(all_old_firsts)
-        all_new_firsts = _starts(all_sizes[order])
+        all_new_firsts = np.cumsum(all_sizes[order]) - all_sizes[order]
         new_firsts = all_new_firsts[np.searchsorted(all_old_firsts[order], old_firsts)]
 
-        places_in_range = np.arange(len(rows)) - _starts(sizes)[range_of_row]
+        places_in_range = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[range_of_row]
         return (new_firsts[range_of_row] + places_in_range).astype(np.uint32)
 
     def combine(self, sums: Sequence[Array] = (), peaks: Sequence[Array] = ()) -> None:
@@ -124,8 +118,3 @@ class WorkersRows(AllRows):
             before = sums.copy()
             add(stage, stage + 1)
             sums[:] = before + self.sum(sums - before)
-
-
-def _starts(sizes: Array) -> Array:
-    """Where ranges of these sizes start, if they lie end to end."""
-    return np.cumsum(sizes) - sizes

@@ -30,7 +30,7 @@ def drive(client: Client, params: Params, tables: list[list[Future]], started: f
     `started` is when the fit began, by the client's monotonic clock. `time` is None or False, as in `fit`.
     """
     records: list[Record] = []  # the most trees that any attempt has left
-    n_vain_attempts = 0
+    most_trees = n_vain_attempts = 0
     failure = None
     while n_vain_attempts < MOST_VAIN_ATTEMPTS:
         n_vain_attempts += 1
@@ -48,16 +48,13 @@ def drive(client: Client, params: Params, tables: list[list[Future]], started: f
         for result in results:
             if isinstance(result, Fit):
                 return replace(result, params=replace(result.params, n_jobs=params.n_jobs))  # and not the worker's
-            if result and _count_trees(result) > _count_trees(records):
-                records = result
+            n_trees = sum(len(record.trees) for record in result or ())
+            if n_trees > most_trees:
+                records, most_trees = result, n_trees
                 n_vain_attempts = 0
     raise RuntimeError(
         f"Workers were lost {n_vain_attempts} times in a row without a new round. See their logs: they may lack memory."
     ) from failure
-
-
-def _count_trees(records: list[Record]) -> int:
-    return sum(len(record.trees) for record in records)
 
 
 class _Attempt:
@@ -121,21 +118,16 @@ class _Attempt:
 
 
 def _work(
-    mailbox_keys: dict[str, str],
-    params: Params,
-    shares: list[Any],
-    records: list[Record],
-    seconds_spent: float,
-    time: bool | None,
+    keys: dict[str, str], params: Params, shares: list[Any], records: list[Record], elapsed: float, time: bool | None
 ) -> None:
     """Run on each worker. It leaves the trees so far in its mailbox; the first worker at last leaves the model."""
     secede()  # two fits at once must not each hold a thread that the other waits for
-    circle = MailboxRows(mailbox_keys)
+    all_rows = MailboxRows(keys)
     # Dask sets OMP_NUM_THREADS to 1 for tasks that run side by side, but a fit is meant to fill its worker.
     params = replace(params, n_jobs=threads_among(get_worker().state.nthreads, params.n_jobs))
-    with circle.joined():
+    with all_rows.joined():
         # Copies, since the journal adds to them, and workers in one process may have been handed the same lists.
         journal = Journal([record._replace(trees=list(record.trees)) for record in records])
-        circle.mailbox.result = journal.records
-        fit = fit_shares(params, [Share(*fields) for fields in shares], circle, journal, seconds_spent, time)
-        circle.mailbox.result = fit if circle.rank == 0 else journal.records
+        all_rows.mailbox.result = journal.records
+        fit = fit_shares(params, [Share(*fields) for fields in shares], all_rows, journal, elapsed, time)
+        all_rows.mailbox.result = fit if all_rows.rank == 0 else journal.records

@@ -1,8 +1,4 @@
-"""How messages travel between the workers of a fit: they are posted to mailboxes, which are Dask actors.
-
-`driver.py` gives each worker a `Mailbox`, and closes them all when an attempt ends. In between, each worker's fit
-uses an `MailboxRows` as its `all_rows`.
-"""
+"""How messages travel between the workers of a fit: by mailboxes, Dask actors that `driver.py` opens and shuts."""
 
 import asyncio
 import queue
@@ -10,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from distributed import Worker, get_worker
 from distributed.protocol import to_serialize
@@ -25,23 +21,17 @@ class Abandoned(Exception):
     """The fit cannot go on with these workers."""
 
 
-class Message(NamedTuple):
-    sender: int
-    number: int  # counts the sender's messages to this worker
-    value: Any
-
-
 class Mailbox:
     """One worker's inbox. `post` is a coroutine, which Dask runs on the event loop: it needs none of the threads."""
 
     def __init__(self) -> None:
-        self.arrivals: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self.arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()  # each is (sender, number, value), or None
         self.state = OPEN  # or CLOSED, or words on what went wrong
         self.in_use = threading.Lock()  # held by the fit while it runs
         self.result: Any = None  # what the fit leaves for the client
 
     async def post(self, sender: int, number: int, value: Any) -> None:
-        self.arrivals.put(Message(sender, number, value))
+        self.arrivals.put((sender, number, value))  # `number` counts the sender's messages to this worker
 
     def shut(self, state: str) -> None:
         """Make the fit raise `Abandoned` at its next exchange, or now if it is waiting for a message."""
@@ -118,5 +108,6 @@ class MailboxRows(WorkersRows):
         while (sender, number) not in self._unread:
             message = self.mailbox.arrivals.get()
             self._check_open()
-            self._unread[message.sender, message.number] = message.value
+            its_sender, its_number, value = message
+            self._unread[its_sender, its_number] = value
         return self._unread.pop((sender, number))

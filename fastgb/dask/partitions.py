@@ -1,8 +1,4 @@
-"""From Dask collections to the partitions that each worker holds.
-
-`fastgb.dask.fit` has the collections `cut` into partitions once. For each attempt, `driver.py` has them shared out
-among the workers that hold them, so that no training row moves.
-"""
+"""`cut` Dask collections into partitions, once a fit, and `share_out` those to the workers that already hold them."""
 
 import threading
 from collections import Counter
@@ -36,16 +32,14 @@ def whole_rows(values: Any, name: str) -> Any:
     return values
 
 
-def cut(X: Any, *beside: Any) -> list[Delayed]:
-    """A lazy tuple for each partition of `X` and of what is `beside` it: `y` and perhaps the weights."""
-    arguments = dict(zip(("X", "y", "sample_weight"), (X, *beside), strict=False))
+def cut(X: Any, y: Any, sample_weight: Any = None) -> list[Delayed]:
+    """A lazy tuple for each partition: `(X, y)` or `(X, y, sample_weight)`."""
+    arguments = {"X": X, "y": y} if sample_weight is None else {"X": X, "y": y, "sample_weight": sample_weight}
     by_argument = {name: _partitions_of(values, name, X) for name, values in arguments.items()}
-    n_partitions = len(by_argument["X"])
+    n_wanted = len(by_argument["X"])
     for name, partitions in by_argument.items():
-        if len(partitions) != n_partitions:
-            raise ValueError(
-                f"{name} has {len(partitions)} partition(s), but X has {n_partitions}. Partition them alike."
-            )
+        if len(partitions) != n_wanted:
+            raise ValueError(f"{name} has {len(partitions)} partition(s), but X has {n_wanted}. Partition them alike.")
     return [dask.delayed(tuple, pure=False)(list(parts)) for parts in zip(*by_argument.values(), strict=True)]
 
 
@@ -73,7 +67,12 @@ def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Shar
     """
     sizes = [_count_rows(client, partitions) for partitions in tables]  # [table][partition]
     totals = [sum(of_table) for of_table in sizes]
-    _check_totals(totals)
+    for table, n_rows in enumerate(totals):
+        name = "X" if table == 0 else "An eval_set"
+        if not n_rows:
+            raise ValueError(f"{name} has no rows, or none with a weight above zero.")
+        if n_rows > MAX_ALL_ROWS:
+            raise ValueError(f"{name} has {n_rows:,} rows, but a cluster trains on at most {MAX_ALL_ROWS:,}.")
     holders = client.who_has([partition for partitions in tables for partition in partitions])
     paused = paused_workers(client)
 
@@ -96,7 +95,9 @@ def share_out(client: Client, tables: list[list[Future]]) -> dict[str, list[Shar
             shares[worker][table].first_rows.append(first_row)
             first_row += n_rows
             loads[worker] += n_rows
-        _check_load(max(loads.values()))
+        load = max(loads.values())
+        if load > MAX_ROWS:
+            raise ValueError(f"A worker holds {load:,} rows, but takes at most {MAX_ROWS:,}. Call client.rebalance().")
     return shares
 
 
@@ -117,17 +118,3 @@ def _count_rows(client: Client, partitions: list[Future]) -> list[int]:
         ) from error
     finally:
         release([*futures, counts])
-
-
-def _check_totals(totals: list[int]) -> None:
-    for table, n_rows in enumerate(totals):
-        name = "X" if table == 0 else "An eval_set"
-        if not n_rows:
-            raise ValueError(f"{name} has no rows, or none with a weight above zero.")
-        if n_rows > MAX_ALL_ROWS:
-            raise ValueError(f"{name} has {n_rows:,} rows, but a cluster trains on at most {MAX_ALL_ROWS:,}.")
-
-
-def _check_load(n_rows: int) -> None:
-    if n_rows > MAX_ROWS:
-        raise ValueError(f"A worker holds {n_rows:,} rows, but takes at most {MAX_ROWS:,}. Call client.rebalance().")

@@ -1,7 +1,4 @@
-"""Workers that Dask has paused for lack of memory. They finish the tasks that they run, but start no others.
-
-A fit would wait for such a worker for ever, so `driver.py` and `partitions.py` keep a `PauseWatch` while they wait.
-"""
+"""Workers that Dask has paused for lack of memory start no tasks. A `PauseWatch` keeps a fit from waiting for ever."""
 
 from collections.abc import Iterator
 from time import monotonic
@@ -18,14 +15,6 @@ def paused_workers(client: Client) -> set[str]:
     """The addresses of the workers that start no tasks, which includes any that are retiring."""
     scheduler: Any = client.scheduler
     return client.nthreads().keys() - client.sync(scheduler.ncores_running).keys()
-
-
-def _is_stuck(worker: WorkerState) -> bool:
-    """Whether it is paused, with no task in progress that will end and free memory.
-
-    A long-running task, such as a fit, does not count, since it may be waiting too.
-    """
-    return worker.status == Status.paused and worker.executing.keys() <= worker.long_running
 
 
 def _unfinished(tasks: list[TaskState]) -> Iterator[TaskState]:
@@ -55,7 +44,9 @@ def _awaited_workers(task: TaskState, workers: set[WorkerState]) -> set[WorkerSt
 def _blocking_workers(keys: list[Any], dask_scheduler: Scheduler) -> dict[str, int]:
     """Run on the scheduler: the stuck workers that the tasks cannot do without, and the bytes that each has spilled."""
     workers = set(dask_scheduler.workers.values())
-    stuck = set(filter(_is_stuck, workers))
+    # Stuck: no task in progress will end and free memory. A long-running one, such as a fit, may be waiting too.
+    paused = [worker for worker in workers if worker.status == Status.paused]
+    stuck = {worker for worker in paused if worker.executing.keys() <= worker.long_running}
     if not stuck:
         return {}
     tasks = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]

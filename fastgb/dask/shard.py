@@ -14,11 +14,10 @@ import numpy as np
 
 from fastgb.binning.edges import EDGE_BITS, sample_rows
 from fastgb.dask.all_rows import WorkersRows
-from fastgb.data.batches import Batch
+from fastgb.data.batches import Batch, merge
 from fastgb.data.contents import BinSettings, Contents, bin_surveyed
 from fastgb.data.dataset import Dataset
 from fastgb.data.examples import Examples, join_examples, read_batch_examples
-from fastgb.data.survey import merge
 from fastgb.model.model import Fit
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
@@ -30,11 +29,9 @@ from fastgb.training.resuming.journal import Journal
 
 def count_rows(partition: tuple[Any, ...]) -> int:
     """Check a partition, which is `(X, y)` or `(X, y, sample_weight)`, and count its rows of nonzero weight."""
-    X, y = partition[:2]
-    weights = partition[2] if len(partition) > 2 else None
-    if not isinstance(open_table(X).matrix, np.ndarray | None):
+    if not isinstance(open_table(partition[0]).matrix, np.ndarray | None):
         raise TypeError("Sparse partitions cannot be distributed. Make them dense, or fit on one machine.")
-    examples, _ = read_batch_examples(X, y, weights)
+    examples, _ = read_batch_examples(*partition)
     return len(examples)
 
 
@@ -90,19 +87,14 @@ class Shard(NamedTuple):
 
 
 def fit_shares(
-    params: Params,
-    shares: list[Share],
-    all_rows: WorkersRows,
-    journal: Journal,
-    seconds_spent: float,
-    time: bool | None = None,
+    params: Params, shares: list[Share], all_rows: WorkersRows, journal: Journal, elapsed: float, time: Any = None
 ) -> Fit:
     """Fit together with the other workers; all get the same model.
 
     `shares` holds the training rows, then each eval set. `journal` has the trees of earlier attempts, and gains the
-    new ones. `seconds_spent` count against the time limit. `time` is None or False, as in `fit`.
+    new ones. `elapsed` seconds count against the time limit. `time` is None or False, as in `fit`.
     """
-    started = monotonic() - seconds_spent
+    started = monotonic() - elapsed
     training_share, *eval_shares = shares
     if all_rows.rank > 0:  # the first worker speaks for all
         params = replace(params, verbose=False)
@@ -111,34 +103,24 @@ def fit_shares(
     settings = BinSettings.checked(params.categorical_features, params.max_bins, params.n_jobs)
 
     shard = Shard.of(training_share, settings.categorical_features)
-    dataset = _training_set(shard, training_share.n_rows, settings, all_rows)
-    eval_sets = [_eval_set(share, shard, dataset, all_rows) for share in eval_shares]
-    return train(params, dataset.beside(time), eval_sets, None, None, started, journal)
-
-
-def _training_set(shard: Shard, n_all_rows: int, settings: BinSettings, all_rows: WorkersRows) -> Dataset:
-    """Bin the local rows under the schema and the edges of all rows."""
     examples = shard.examples(all_rows)
-    local_summary = merge(shard.summaries(n_all_rows, settings.categorical_features))
-    summary = merge(all_rows.gather(local_summary))
-    schema = summary.schema(settings.categorical_features)
-    return Dataset.from_contents(bin_surveyed(shard, examples, settings, schema, summary))
+    local_summary = merge(shard.summaries(training_share.n_rows, settings.categorical_features))
+    summary = merge(all_rows.gather(local_summary))  # so all workers have one schema, and the same edges
+    contents = bin_surveyed(shard, examples, settings, summary.schema(settings.categorical_features), summary)
+    eval_sets = [_eval_set(share, shard, contents, all_rows) for share in eval_shares]
+    return train(params, Dataset.from_contents(contents).beside(time), eval_sets, None, None, started, journal)
 
 
-def _eval_set(share: Share, training_shard: Shard, training: Dataset, all_rows: WorkersRows) -> Dataset:
+def _eval_set(share: Share, training_shard: Shard, training: Contents, all_rows: WorkersRows) -> Dataset:
     """A Dataset without bins, since only the real values of an eval set are read."""
-    shard = Shard.of(share, training.categorical_features)
+    settings, schema = training.settings, training.schema
+    shard = Shard.of(share, settings.categorical_features)
     if not shard.batches:  # this worker has none of its rows, so an empty batch stands in
         no_rows = np.empty(0, np.intp)
         empty = Batch(read_batch(training_shard.batches[0].X, no_rows), Examples(training.examples.labels[no_rows]))
         shard = Shard([empty], first_rows=[0])
-    contents = Contents(
-        reader=shard,
-        examples=shard.examples(all_rows),
-        settings=training.contents.settings,
-        schema=training.schema,
-        parts=[],
-        levels={},
-        is_streamed=True,
+    examples = shard.examples(all_rows)
+    unbinned = Contents(
+        reader=shard, examples=examples, settings=settings, schema=schema, parts=[], levels={}, is_streamed=True
     )
-    return Dataset.from_contents(contents)
+    return Dataset.from_contents(unbinned)

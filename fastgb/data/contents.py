@@ -1,7 +1,4 @@
-"""What a Dataset holds, and how a table becomes that: it is read, binned by `binning/`, and searched for clues.
-
-A source of rows takes part by being a `Reader`, and by making `Contents`, usually with `bin_surveyed`.
-"""
+"""What a Dataset holds, and how a `Reader`'s rows become that: binned by `binning/`, and searched for clues."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -20,7 +17,7 @@ from fastgb.params import MAX_BINS, Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.threads import threads_for
-from fastgb.tables import Schema, Sparse, Streamed, Summary, Table, unmasked_for
+from fastgb.tables import Schema, Streamed, Summary, Table, unmasked_for
 
 CELLS_PER_THREAD = 100_000  # in binning and hashing; trades the cost of starting a thread against its help
 ROWS_PER_THREAD = 50_000  # in reading a frame, where shorter columns would mostly wait for the GIL
@@ -44,17 +41,13 @@ class InMemory(NamedTuple):
 
 @dataclass(frozen=True)
 class BinSettings:
-    """How a table is to be read and binned."""
-
     categorical_features: Any
     max_bins: int
     n_jobs: int | None
     seeks_date_order: bool = True  # whether a date column may stand in for `time`
 
     @classmethod
-    def checked(
-        cls, categorical_features: Any = None, max_bins: int | None = None, n_jobs: int | None = None
-    ) -> BinSettings:
+    def checked(cls, categorical_features: Any, max_bins: int | None, n_jobs: int | None) -> BinSettings:
         """From a user's arguments, which obey the rules of the parameters of the same names."""
         params = Params(categorical_features=categorical_features, max_bins=max_bins, n_jobs=n_jobs)
         return cls(params.categorical_features, params.max_bins or MAX_BINS, params.n_jobs)
@@ -107,7 +100,8 @@ def bin_in_memory(
     examples, source_rows = read_examples(X, time=None if time is False else time, **row_arguments)
     with ThreadPool(threads_for(len(examples) / ROWS_PER_THREAD, settings.n_jobs)) as threads:
         schema, table = Schema.infer(X, categorical_features, source_rows, threads.map, earlier)
-        return _bin_whole(InMemory(X), source_rows, examples, settings, schema, table)
+        contents = _bin(InMemory(X), examples, settings, schema, table, Sample.of(table))
+    return replace(contents, source_rows=source_rows)
 
 
 def bin_batches(make_batches: Callable[[], Iterable[Any]], settings: BinSettings, folder: Folder) -> Contents:
@@ -122,8 +116,9 @@ def bin_surveyed(
     reader: Reader, examples: Examples, settings: BinSettings, schema: Schema, summary: Summary
 ) -> Contents:
     """Bin a reader's rows in one pass, under edges from the sample in the `summary` of all rows."""
-    sample = Sample(schema.read(summary.sample), np.arange(summary.sample.shape[0]), examples.count())
-    return _bin(reader, examples, settings, schema, reader.read(schema, None), sample, summary.n_entries)
+    sampled = schema.read(summary.sample)
+    sample = Sample(sampled, np.arange(sampled.n_rows), examples.count(), summary.n_entries)
+    return _bin(reader, examples, settings, schema, reader.read(schema, None), sample)
 
 
 def bin_again(contents: Contents, earlier: Schema) -> Contents:
@@ -134,34 +129,18 @@ def bin_again(contents: Contents, earlier: Schema) -> Contents:
         return bin_surveyed(reader, contents.examples, contents.settings, schema, summary)
     assert isinstance(reader, InMemory)
     schema = earlier.extended(reader.X, contents.source_rows)
-    return _bin_whole(reader, contents.source_rows, contents.examples, contents.settings, schema, contents.read(schema))
-
-
-def _bin_whole(
-    reader: InMemory, source_rows: Array | None, examples: Examples, settings: BinSettings, schema: Schema, table: Table
-) -> Contents:
-    """Bin a `table` that is in memory, under edges from a sample of itself."""
-    n_entries = np.diff(table.by_column.indptr) if isinstance(table, Sparse) else None
-    contents = _bin(reader, examples, settings, schema, table, Sample.of(table), n_entries)
-    return replace(contents, source_rows=source_rows)
+    table = contents.read(schema)
+    binned = _bin(reader, contents.examples, contents.settings, schema, table, Sample.of(table))
+    return replace(binned, source_rows=contents.source_rows)
 
 
 def _bin(
-    reader: Reader,
-    examples: Examples,
-    settings: BinSettings,
-    schema: Schema,
-    table: Table,
-    sample: Sample,
-    n_entries: Array | None,
+    reader: Reader, examples: Examples, settings: BinSettings, schema: Schema, table: Table, sample: Sample
 ) -> Contents:
-    """`table` holds the rows of `examples`. If it is sparse, `n_entries` [column] counts its entries."""
     n_numeric = table.n_columns - len(schema.categorical)
     with settings.threads(table.n_rows * n_numeric) as threads:
         finder = ClueFinder(schema, examples, settings.seeks_date_order, threads)
-        parts, levels = bin_table(
-            table, schema, sample, n_entries, settings.max_bins, threads, examples.all_rows, finder.visit
-        )
+        parts, levels = bin_table(table, schema, sample, settings.max_bins, threads, examples.all_rows, finder.visit)
     return Contents(
         reader=reader,
         examples=examples,

@@ -3,8 +3,7 @@
 A Dataset is its `Contents` (see `contents.py`) and a mask of the rows that are its *members*. Views, such as the folds
 of a cross-validation, share the contents and differ in the mask.
 
-However a Dataset is made, it is made by building `Contents` and passing them to `hold`, which sets every attribute.
-Other sources of rows call `from_contents`. A subclass calls `hold` from its `__init__`, and may override `find_turns`.
+Every way to make one passes `Contents` to `hold`. A subclass does so in its `__init__`, and may override `find_turns`.
 """
 
 import copy
@@ -94,22 +93,13 @@ class Dataset:
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} rows, {self.schema.n_columns:,} columns)"
 
-    # The rest is for fastgb's own use. First, the other ways to make a Dataset.
+    # The rest is for fastgb's own use.
 
     @classmethod
-    def after(
-        cls,
-        earlier: Schema | None,
-        X: Any,
-        *,
-        categorical_features: Any = None,
-        max_bins: int | None = None,
-        n_jobs: int | None = None,
-        **row_arguments: Any,
-    ) -> Self:
+    def after(cls, earlier: Schema | None, X: Any, **arguments: Any) -> Self:
         """`Dataset(X, ...)` for a fit that may continue a model, whose schema settles what text in doubt means."""
-        settings = BinSettings.checked(categorical_features, max_bins, n_jobs)
-        return cls.from_contents(bin_in_memory(X, settings, earlier, **row_arguments))
+        settings = [arguments.pop(name, None) for name in ("categorical_features", "max_bins", "n_jobs")]
+        return cls.from_contents(bin_in_memory(X, BinSettings.checked(*settings), earlier, **arguments))
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Self:
@@ -133,8 +123,6 @@ class Dataset:
         self.max_bins = contents.settings.max_bins
         self._turns: Turns | None = None
 
-    # Views.
-
     def _view(self, contents: Contents, is_member: Array | None) -> Self:
         view = copy.copy(self)
         view.hold(contents, is_member)
@@ -148,9 +136,7 @@ class Dataset:
 
     def following(self, earlier: Schema) -> Dataset:
         """The same rows under an earlier table's schema, with their new levels added to it."""
-        if earlier == self.schema:
-            return self
-        return self._view(bin_again(self.contents, earlier), self.is_member)
+        return self if earlier == self.schema else self._view(bin_again(self.contents, earlier), self.is_member)
 
     @staticmethod
     def refuse_beside(**row_arguments: Any) -> None:
@@ -170,8 +156,6 @@ class Dataset:
         settings = replace(self.contents.settings, seeks_date_order=False)
         clues = replace(self.clues, date_order=None)
         return self._view(replace(self.contents, settings=settings, clues=clues), self.is_member)
-
-    # Bins and real values.
 
     def training_parts(self, is_member: Array | None) -> list[Binned]:
         """The bins of the numeric columns, as trees that train on the rows in `is_member` see them."""
@@ -194,8 +178,6 @@ class Dataset:
         """The members, in their first order, as another table's schema reads them."""
         rows = None if self.is_member is None else np.flatnonzero(self.is_member)
         return self.contents.read(schema, rows)
-
-    # Related rows.
 
     def hashes_of(self, table: Table) -> Array:
         """A uint64 for each row of a table of this schema. Equal rows have equal ones."""

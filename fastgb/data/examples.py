@@ -1,8 +1,4 @@
-"""What comes with a table's rows: labels, weights, offsets, groups and times.
-
-A Dataset or an eval set reads them here, and losses, metrics and growers use them. Rows of zero weight are dropped
-before anything sees them.
-"""
+"""What comes with a table's rows: labels, weights, offsets, groups and times. Rows of zero weight are dropped here."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,26 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from fastgb import tables
 from fastgb.binning.edges import sample_rows
 from fastgb.kernels.bins import MAX_ROWS
 from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
 from fastgb.runtime.exact_sums import exact_mean, exact_sums
 from fastgb.runtime.structs import Array
-from fastgb.tables import (
-    count_rows,
-    is_categorical,
-    join_values,
-    read_keys,
-    read_labels,
-    read_numbers,
-    read_offset,
-    read_times,
-    refuse_misaligned,
-)
 
 # Far enough inside the range of a float64 that products and sums of such values stay finite.
-MAX_WEIGHT = 1e100
-MAX_OFFSET = 1e100
+MAX_WEIGHT = MAX_OFFSET = 1e100
 
 
 @dataclass(frozen=True)
@@ -69,13 +54,12 @@ class Examples:
     def bounds(self, values: Array) -> tuple[float, float]:
         """The least and the greatest of `values` [row]."""
         local = (float(values.min()), float(values.max())) if len(values) else (math.inf, -math.inf)
-        return self.all_rows.reduce(local, _widest)
+        lows, highs = zip(*self.all_rows.gather(local), strict=True)
+        return min(lows), max(highs)
 
     def residuals(self) -> Array:
         """[row]: the label less the offset, in float64."""
-        if self.offset is None:
-            return self.labels.astype(np.float64, copy=False)
-        return self.labels - self.offset
+        return self.labels.astype(np.float64, copy=False) if self.offset is None else self.labels - self.offset
 
     def members(self, is_member: Array | None) -> Array:
         """The rows that a mask picks; None picks all."""
@@ -109,9 +93,7 @@ class Examples:
         extra_bits = (n_rows // self.count(is_member)).bit_length() - 1  # make up for the rows that are no members
         rows = self.rows_numbered(sample_rows(n_rows, bits + extra_bits))
         rows = rows[is_member[rows]]
-        if self.all_rows.any(len(rows) > 0):
-            return rows
-        return np.flatnonzero(is_member)
+        return rows if self.all_rows.any(len(rows) > 0) else np.flatnonzero(is_member)
 
     def sampled_values(self, rows: Array, columns: list[Array]) -> list[Array]:
         """Each of the `columns` [row] at the whole sample whose local part is `rows`. They may be uncopied."""
@@ -120,40 +102,37 @@ class Examples:
         return self.all_rows.gather_rows(self.row_numbers(rows), columns)
 
 
-def _widest(first: tuple[float, float], second: tuple[float, float]) -> tuple[float, float]:
-    return min(first[0], second[0]), max(first[1], second[1])
-
-
 def read_examples(
     X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None, time: Any = None
 ) -> tuple[Examples, Array | None]:
     """Check a user's row arguments. Return the examples, and which rows of `X` they are if not all."""
-    n_rows = count_rows(X)
+    n_rows = tables.count_rows(X)
     _refuse_too_many(n_rows)
-    refuse_misaligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
+    tables.refuse_misaligned(X=X, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
     weights, rows = _read_weights(sample_weight, n_rows)
     if rows is not None and not len(rows):
         raise ValueError("sample_weight is zero in every row. At least one weight must be above zero.")
     examples = Examples(
         weights=_checked_weights(weights),
-        labels=read_labels(y, n_rows, rows),
-        offset=None if offset is None else read_offset(offset, n_rows, rows),
-        groups=None if groups is None else read_keys(groups, n_rows, "groups", rows),
-        time=None if time is None else read_times(time, n_rows, rows),
-        has_categorical_labels=is_categorical(y),
+        labels=tables.read_labels(y, n_rows, rows),
+        offset=None if offset is None else tables.read_offset(offset, n_rows, rows),
+        groups=None if groups is None else tables.read_keys(groups, n_rows, "groups", rows),
+        time=None if time is None else tables.read_times(time, n_rows, rows),
+        has_categorical_labels=tables.is_categorical(y),
     )
     if examples.offset is not None:
-        _refuse_huge_offset(examples.offset)
+        size = np.abs(examples.offset).max(initial=0)
+        if size > MAX_OFFSET:
+            raise ValueError(f"offset reaches a size of {size:g}, but the limit is {MAX_OFFSET:g}. Rescale it.")
     return examples, rows
 
 
-def read_batch_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Array | None]:
+def read_batch_examples(X: Any, y: Any, sample_weight: Any = None) -> tuple[Examples, Array | None]:
     """`read_examples` for one batch of several. What only the whole can tell is left to `join_examples`."""
-    refuse_misaligned(X=X, y=y, sample_weight=sample_weight)
-    n_rows = count_rows(X)
+    tables.refuse_misaligned(X=X, y=y, sample_weight=sample_weight)
+    n_rows = tables.count_rows(X)
     weights, rows = _read_weights(sample_weight, n_rows)
-    labels = read_labels(y, n_rows, rows)
-    return Examples(labels, weights, has_categorical_labels=is_categorical(y)), rows
+    return Examples(tables.read_labels(y, n_rows, rows), weights, has_categorical_labels=tables.is_categorical(y)), rows
 
 
 def join_examples(batches: list[Examples], all_rows: AllRows = IN_ONE_PROCESS) -> Examples:
@@ -163,7 +142,7 @@ def join_examples(batches: list[Examples], all_rows: AllRows = IN_ONE_PROCESS) -
     if 0 < len(weights) < len(batches):
         raise ValueError(f"Only {len(weights)} of {len(batches)} batches have a sample_weight. Give it in all or none.")
     return Examples(
-        labels=join_values([batch.labels for batch in batches], "y"),
+        labels=tables.join_values([batch.labels for batch in batches], "y"),
         weights=_checked_weights(np.concatenate(weights) if weights else None, all_rows),
         has_categorical_labels=all_rows.any(any(batch.has_categorical_labels for batch in batches)),
         all_rows=all_rows,
@@ -174,7 +153,7 @@ def _read_weights(sample_weight: Any, n_rows: int) -> tuple[Array | None, Array 
     """The weights above zero, and which rows have them if not all."""
     if sample_weight is None:
         return None, None
-    weights = read_numbers(sample_weight, n_rows, "sample_weight")
+    weights = tables.read_numbers(sample_weight, n_rows, "sample_weight")
     if n_negative := np.count_nonzero(weights < 0):
         raise ValueError(f"sample_weight is negative in {n_negative} row(s). Weights must be 0 or more.")
     if weights.all():
@@ -191,12 +170,6 @@ def _checked_weights(weights: Array | None, all_rows: AllRows = IN_ONE_PROCESS) 
     if not 1 / MAX_WEIGHT < largest < MAX_WEIGHT:
         raise ValueError(f"The largest sample_weight is {largest:g}. Rescale it to between 1e-100 and 1e100.")
     return weights
-
-
-def _refuse_huge_offset(offset: Array) -> None:
-    size = np.abs(offset).max(initial=0)
-    if size > MAX_OFFSET:
-        raise ValueError(f"offset reaches a size of {size:g}, but the limit is {MAX_OFFSET:g}. Rescale it.")
 
 
 def _refuse_too_many(n_rows: int) -> None:

@@ -15,8 +15,7 @@ from typing import Annotated
 import numpy as np
 
 from fastgb.binning.edges import sample_rows
-from fastgb.data.related.sample import merge_turns
-from fastgb.kernels.combination_index import CombinationIndex
+from fastgb.kernels.combination_index import CombinationIndex, split_keys
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.exact_sums import exact_sum
 from fastgb.runtime.hashing import random_words
@@ -44,12 +43,7 @@ LEAST_VARIANCE = 1e-18  # so that rounding errors are no evidence
 SHRINKAGE = 4.0  # in rows; it makes small levels count for less
 FOUND_SHRINKAGE = 50.0  # a combination explains its rare levels only in part, which leaves room for its like
 
-# The sums that each level has of its residuals, side by side.
-_COUNT = 0
-_SUM = 1
-_SQUARES = 2
-_FOURTH_POWERS = 3
-_N_SUMS = 4
+_COUNT, _SUM, _SQUARES, _FOURTH_POWERS, _N_SUMS = range(5)  # the sums of a level's residuals lie side by side
 
 
 class _Agreement(Struct):
@@ -76,8 +70,7 @@ def _measure_agreement(agreement: _Agreement) -> None:
         sums[place + _FOURTH_POWERS] += residual * residual * residual * residual
     for place in range(0, len(sums), _N_SUMS):
         weight = 1 / (sums[place + _COUNT] + SHRINKAGE)
-        total = sums[place + _SUM]
-        squares = sums[place + _SQUARES]
+        total, squares = sums[place + _SUM], sums[place + _SQUARES]
         agreement.gain += (total * total - squares) * weight
         agreement.variance += 2 * (squares * squares - sums[place + _FOURTH_POWERS]) * weight * weight
 
@@ -163,11 +156,13 @@ class _Search:
         """What the combination explains; 0 if that is too little, or under `least_evidence` standard deviations."""
         levels = self._combined_levels(columns)
         by_target = self._residuals
-        if self._turns is not None:
-            levels, by_target = merge_turns(levels, self._turns, by_target)
+        if self._turns is not None:  # a level's rows in one turn become one, with the variance of one row's residual
+            index = CombinationIndex(levels, self._turns)
+            levels, _ = split_keys(index.keys)
+            root_sizes = np.sqrt(np.bincount(index.numbers))
+            by_target = [np.bincount(index.numbers, residuals) / root_sizes for residuals in by_target]
         n_levels = int(levels.max()) + 1
-        gain = 0.0
-        variance = 0.0
+        gain = variance = 0.0
         for residuals in by_target:
             agreement = _Agreement(levels=levels, residuals=residuals, sums=np.zeros(_N_SUMS * n_levels))
             _measure_agreement(agreement)
@@ -192,16 +187,19 @@ def find_combinations(
     whether the constraints let some columns interact.
     """
     columns = [column for column, codes in levels.items() if codes.min() < codes.max()]
-    candidates = list(itertools.islice(filter(allows, _two_at_a_time(columns)), MAX_CANDIDATES))
+    gaps = range(1, len(columns))  # neighbours come first, in case there are too many columns to try them all
+    twos = itertools.chain.from_iterable(zip(columns[:-gap], columns[gap:], strict=True) for gap in gaps)
+    candidates: list[Combined] = list(itertools.islice(filter(allows, twos), MAX_CANDIDATES))
     if not candidates:
         return []
-    rows = _searched_rows(len(surpluses[0]), len(candidates))
-    search = _Search(
-        levels={column: levels[column][rows] for column in columns},
-        targets=_few_targets(surpluses, rows),
-        turns=None if turns is None else turns[rows],
-        threads=threads,
-    )
+    affordable_bits = (MAX_VISITS // len(candidates)).bit_length() - 1
+    rows = sample_rows(len(surpluses[0]), min(SEARCH_BITS, affordable_bits))
+    rows = rows[np.argsort(random_words(rows, 0))]  # shuffled, since `_subtract_effects` learns from them in order
+    classes_by_target = [surpluses[first::MAX_TARGETS] for first in range(min(MAX_TARGETS, len(surpluses)))]
+    targets = [np.sum([surplus[rows] for surplus in classes], axis=0) for classes in classes_by_target]
+    levels = {column: levels[column][rows] for column in columns}
+    search = _Search(levels, targets, None if turns is None else turns[rows], threads)
+
     found: list[Combined] = []
     for size in range(2, max_size + 1):
         most_kept = max(1, MAX_KEPT >> (size - 2))
@@ -211,12 +209,6 @@ def find_combinations(
         larger = _one_column_larger(newest, columns, size)
         candidates = list(filter(allows, larger))[: MAX_VISITS // len(rows)]
     return list(dict.fromkeys(found))
-
-
-def _two_at_a_time(columns: list[int]) -> Iterator[Combined]:
-    """Neighbours come first, in case there are too many columns to try them all."""
-    for gap in range(1, len(columns)):
-        yield from zip(columns[:-gap], columns[gap:], strict=True)
 
 
 def _one_column_larger(newest: list[Combined], columns: list[int], size: int) -> list[Combined]:
@@ -229,16 +221,3 @@ def _one_column_larger(newest: list[Combined], columns: list[int], size: int) ->
     for blind in itertools.islice(itertools.combinations(columns, size + 1), MAX_BLIND_CANDIDATES):
         larger.setdefault(frozenset(blind), blind)  # a signal may show in none of its parts
     return list(larger.values())
-
-
-def _searched_rows(n_rows: int, n_candidates: int) -> Array:
-    """As many rows as the budget allows, shuffled, since `_subtract_effects` learns from them in order."""
-    affordable_bits = (MAX_VISITS // n_candidates).bit_length() - 1
-    rows = sample_rows(n_rows, min(SEARCH_BITS, affordable_bits))
-    return rows[np.argsort(random_words(rows, 0))]
-
-
-def _few_targets(surpluses: list[Array], rows: Array) -> list[Array]:
-    """[target][searched row]. Each is the sum of every `MAX_TARGETS`-th class."""
-    n_targets = min(MAX_TARGETS, len(surpluses))
-    return [np.sum([surplus[rows] for surplus in surpluses[first::MAX_TARGETS]], axis=0) for first in range(n_targets)]

@@ -6,23 +6,25 @@ and its eval sets, and gives `derived` to the model.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from fastgb.binning.binned import PADDING, Binned, one_hot_codes
-from fastgb.binning.dense import recode
+from fastgb.binning.dense import bin_arrays, recode
+from fastgb.binning.edges import SAMPLE_BITS
 from fastgb.binning.table import recode_numeric
 from fastgb.data.dataset import Dataset
 from fastgb.encoding.level_features import LevelFeatures
 from fastgb.encoding.level_learner import LevelLearner
-from fastgb.encoding.pair_features import bin_pairs, columns_in_pairs, read_pair
+from fastgb.kernels.bins import LANES
 from fastgb.losses.base import Target
 from fastgb.model.constraints import Rules
-from fastgb.model.derived import Derived, Feature
+from fastgb.model.derived import Derived, Feature, check_pair
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
-from fastgb.tables import Columns, Table
+from fastgb.tables import Columns, Schema, Table
 
 
 @dataclass(frozen=True)
@@ -37,50 +39,52 @@ class BinnedFeatures:
         return self.fixed + self.by_target[output % len(self.by_target)]
 
 
+@dataclass(eq=False)
 class Encoder:
-    """Only the labels of the rows in `is_member` are read.
+    """Only the labels of the rows in `is_member` are read. `features` has bins for all of the Dataset's rows."""
 
-    After `derive`, `features` holds the bins of all of the Dataset's rows, and `derived` defines the new features.
-    `learner` is None if the table has no categorical column.
-    """
+    dataset: Dataset
+    is_member: Array | None
+    params: Params
+    rules: Rules
+    threads: ThreadPool
 
-    def __init__(
-        self, dataset: Dataset, is_member: Array | None, params: Params, rules: Rules, threads: ThreadPool
-    ) -> None:
-        self._dataset = dataset
-        self._is_member = is_member
-        self._params = params
-        self._rules = rules
-        self._threads = threads
+    def __post_init__(self) -> None:
         self._levels: dict[int, Array] = {}  # by source, the level of each row
-        self.features = BinnedFeatures(dataset.training_parts(is_member))
-        self.derived = Derived(dataset.schema.n_columns)
-        self.learner: LevelLearner | None = None
+        self.features = BinnedFeatures(self.dataset.training_parts(self.is_member))
+        self.derived = Derived(self.dataset.schema.n_columns)
+        self.learner: LevelLearner | None = None  # stays so if the table has no categorical column
 
     def derive(self, targets: Iterable[Target], weights: Array | None) -> None:
         """Add the features of levels, and last the pairs, so that runs with other pairs number the rest alike.
 
         `targets` are what the loss wants statistics of, and `weights` [row] are those of the loss.
         """
-        if self._dataset.levels:
-            self._derive_from_levels(targets, weights)
-        if self._params.pair_features:
+        if self.dataset.levels:
+            seed = self.params.random_state
+            self.learner = LevelLearner(self.dataset.turns, self.is_member, targets, weights, seed, self.threads)
+            made = LevelFeatures(self.dataset, self.is_member, self.params, self.rules, self.learner, self.threads)
+            self._levels = made.levels
+            self.features = BinnedFeatures(self.features.fixed + made.fixed, made.by_target)
+            self.derived = made.derived
+        if self.params.pair_features:
             self._derive_from_pairs()
 
-    def _derive_from_levels(self, targets: Iterable[Target], weights: Array | None) -> None:
-        seed = self._params.random_state
-        self.learner = LevelLearner(self._dataset.turns, self._is_member, targets, weights, seed, self._threads)
-        made = LevelFeatures(self._dataset, self._is_member, self._params, self._rules, self.learner, self._threads)
-        self._levels = made.levels
-        self.features = BinnedFeatures(self.features.fixed + made.fixed, made.by_target)
-        self.derived = made.derived
-
     def _derive_from_pairs(self) -> None:
-        pairs = [read_pair(entry, self._dataset.schema, self._rules) for entry in self._params.pair_features]
+        """Add a part for each column group, so that only eight pairs are held as floats at a time."""
+        pairs = [_read_pair(entry, self.dataset.schema, self.rules) for entry in self.params.pair_features]
+        used = _columns_in_pairs(pairs)
+        table = Columns(self.dataset.numeric_columns(used))
+        in_table = [replace(pair, source=used.index(pair.source), detail=used.index(pair.detail)) for pair in pairs]
         first_feature = self.derived.n_columns + len(self.derived.features)
-        parts = bin_pairs(pairs, first_feature, self._dataset, self._params.max_bins, self._threads)
-        if self._is_member is not None:
-            parts = [part.among(self._is_member) for part in parts]
+        sampled_rows = self.dataset.examples.sample(SAMPLE_BITS)
+        parts = []
+        for first in range(0, len(pairs), LANES):
+            columns = self.threads.map(lambda pair: pair.column(table, {}), in_table[first : first + LANES])
+            samples = self.dataset.examples.sampled_values(sampled_rows, columns)
+            numbers = [first_feature + first + lane for lane in range(len(columns))]
+            part = bin_arrays(columns, samples, self.params.max_bins, self.threads).renumbered(numbers)
+            parts.append(part if self.is_member is None else part.among(self.is_member))
         self.features = replace(self.features, fixed=self.features.fixed + parts)
         self.derived = replace(self.derived, features=(*self.derived.features, *pairs))
 
@@ -93,12 +97,12 @@ class Encoder:
                 return part.take(rows)
             return self._encode_levels(part, levels)
 
-        return self._encode_all([part.take(rows) for part in self._dataset.parts], encode)
+        return self._encode_all([part.take(rows) for part in self.dataset.parts], encode)
 
     def of_table(self, table: Table) -> BinnedFeatures:
         """The features of another table of the Dataset's schema, as a prediction would see them."""
-        numeric = [recode_numeric(part, table, self._threads) for part in self._dataset.parts]
-        table.columns(columns_in_pairs(self.derived.features))  # a streamed table then keeps them all, from one pass
+        numeric = [recode_numeric(part, table, self.threads) for part in self.dataset.parts]
+        table.columns(_columns_in_pairs(self.derived.features))  # a streamed table then keeps them all, from one pass
         levels = self.derived.levels(table)
 
         def encode(part: Binned) -> Binned:
@@ -124,9 +128,27 @@ class Encoder:
 
     def _recode(self, part: Binned, columns: list[Array]) -> Binned:
         """Other rows' values [column][row], binned under the part's edges."""
-        return recode(part, Columns(columns), self._threads, np.arange(len(columns)))
+        return recode(part, Columns(columns), self.threads, np.arange(len(columns)))
 
     def _features_in(self, part: Binned) -> list[Feature]:
         """The definition of each column of a derived part. They are all pairs, or none is."""
         numbers = [number for number in part.features.tolist() if number != PADDING]
         return [self.derived.features[number - self.derived.n_columns] for number in numbers]
+
+
+def _columns_in_pairs(features: Iterable[Feature]) -> list[int]:
+    return sorted({column for feature in features if feature.is_pair for column in (feature.source, feature.detail)})
+
+
+def _read_pair(entry: tuple[str, Any, Any, float], schema: Schema, rules: Rules) -> Feature:
+    """The feature for an entry of `pair_features`, or an error if it does not suit the columns or the constraints."""
+    kind, first, second, factor = entry
+    try:
+        columns = schema.position(first), schema.position(second)
+        pair = Feature(kind, *columns, np.array([factor]))
+        check_pair(pair, schema)
+    except ValueError as error:
+        raise ValueError(f"In pair_features, at {entry!r}: {error}") from None
+    if rules.signs.keys() & columns or not rules.allows(columns):
+        raise ValueError(f"In pair_features, {entry!r} would break a constraint on its columns. Drop one or the other.")
+    return pair

@@ -8,6 +8,8 @@
 | One with a monotone constraint, or a gap for it to bridge   | its rank alone                           |
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from fastgb.binning.binned import Binned, one_hot_bins
@@ -28,6 +30,7 @@ COARSE_STATISTIC_BINS = 32  # if not every level can have a bin: finer ones woul
 FEW_RANKS = 16  # trees tell so few levels apart by their ranks, even in an order that means nothing
 
 
+@dataclass(eq=False)
 class LevelFeatures:
     """All the features of a Dataset's categorical columns, learnt from the rows in `is_member`.
 
@@ -35,70 +38,68 @@ class LevelFeatures:
     [target][part] those of the statistics. `levels` has the level [row] of each source: columns, then combinations.
     """
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        is_member: Array | None,
-        params: Params,
-        rules: Rules,
-        learner: LevelLearner,
-        threads: ThreadPool,
-    ) -> None:
-        self._dataset = dataset
+    dataset: Dataset
+    is_member: Array | None
+    params: Params
+    rules: Rules
+    learner: LevelLearner
+    threads: ThreadPool
+
+    def __post_init__(self) -> None:
+        dataset = self.dataset
         self._all_rows = dataset.examples.all_rows
-        self._is_member = is_member
-        self._params = params
-        self._learner = learner
-        self._threads = threads
         self._features: list[Feature] = []
         self.levels = dict(dataset.levels)
         # By source. A column has a code for each level, and one for null.
         self._n_codes = {column: len(dataset.schema.column(column).levels) + 1 for column in dataset.levels}
 
         ranked = [column for column in dataset.levels if dataset.schema.column(column).ordered]
-        only_ranked = {column for column in dataset.levels if column in rules.signs or self._bridges_gap(column)}
+        only_ranked = {column for column in dataset.levels if self._needs_rank_alone(column)}
         free = [column for column in dataset.levels if column not in only_ranked]
-        combinations = self._add_combinations(free, rules)
+        combinations = self._add_combinations(free)
         one_hot = [column for column in free if self._suits_one_hot(column)]
         learnt = [source for source in self.levels if source not in one_hot and source not in only_ranked]
 
         self.fixed = self._one_hot_tests(one_hot) + self._ranks_and_counts(ranked, learnt)
-        self.by_target = [self._statistics(learnt, target) for target in range(len(learner.targets))]
+        self.by_target: list[list[Binned]] = [[] for _ in self.learner.targets]
+        if learnt:  # a part for each column group, since statistics take eight times the memory until they are binned
+            for target, parts in enumerate(self.by_target):
+                amounts = self.learner.amounts(target)
+                parts += [self._statistics(sources, target, amounts) for sources in _column_groups(learnt)]
         self.derived = Derived(dataset.schema.n_columns, combinations, tuple(self._features))
 
-    def _bridges_gap(self, column: int) -> bool:
-        """Whether the rows lack one of an ordered column's levels, and its rank should put it beside its neighbours."""
-        if not self._dataset.schema.column(column).ordered:
+    def _needs_rank_alone(self, column: int) -> bool:
+        """Whether it is monotone, or the rows lack one of its ordered levels, which belongs beside its neighbours."""
+        if column in self.rules.signs:
+            return True
+        if not self.dataset.schema.column(column).ordered:
             return False
         codes = self.levels[column]
-        member_codes = codes if self._is_member is None else codes[self._is_member]
+        member_codes = codes if self.is_member is None else codes[self.is_member]
         counts = self._all_rows.sum(np.bincount(member_codes, minlength=self._n_codes[column]))
         level_counts = counts[1:]  # without null
-        if level_counts.all():
-            return False
         n_present = int(np.count_nonzero(level_counts))
-        if n_present > MAX_BINS:  # more levels than bins need their statistics to be told apart
+        if level_counts.all() or n_present > MAX_BINS:  # more levels than bins need their statistics to be told apart
             return False
         # An order may be a mere listing, as an Enum's often is. Neighbours then say nothing, and statistics much.
-        return n_present <= FEW_RANKS or self._learner.are_neighbours_alike(codes)
+        return n_present <= FEW_RANKS or self.learner.are_neighbours_alike(codes)
 
     def _suits_one_hot(self, column: int) -> bool:
         codes = self.levels[column]
         n_levels = self._n_codes[column] - 1
         if self._all_rows.any(not codes.all()):  # null counts as a level if a row has it
             n_levels += 1
-        return n_levels <= max(self._params.one_hot_max_size, 1) and not self._learner.is_nested(codes)
+        return n_levels <= max(self.params.one_hot_max_size, 1) and not self.learner.is_nested(codes)
 
-    def _add_combinations(self, columns: list[int], rules: Rules) -> tuple[Combination, ...]:
+    def _add_combinations(self, columns: list[int]) -> tuple[Combination, ...]:
         """Search for combinations of the `columns`, and make a source of each."""
         levels = {column: self.levels[column] for column in columns}
-        max_size = self._params.max_combination_size
-        found = self._learner.combinations(levels, max_size, rules, self._dataset.combinations)
+        max_size = self.params.max_combination_size
+        found = self.learner.combinations(levels, max_size, self.rules, self.dataset.combinations)
         source_of: dict[tuple[int, ...], int] = {(column,): column for column in columns}
         combinations = []
-        for source, combined in enumerate(found, self._dataset.schema.n_columns):
-            first = source_of[combined[:-1]]
-            second = combined[-1]
+        for source, combined in enumerate(found, self.dataset.schema.n_columns):
+            first, second = source_of[combined[:-1]], combined[-1]
             keys, self.levels[source] = self._number_combined(self.levels[first], self.levels[second])
             self._n_codes[source] = len(keys)
             source_of[combined] = source
@@ -117,7 +118,7 @@ class LevelFeatures:
     def _add_feature(self, kind: str, source: int, detail: int, values: Array) -> int:
         """Define a `Feature`, and return its number."""
         self._features.append(Feature(kind, source, detail, values.astype(np.float64, copy=False)))
-        return self._dataset.schema.n_columns + len(self._features) - 1
+        return self.dataset.schema.n_columns + len(self._features) - 1
 
     def _one_hot_tests(self, columns: list[int]) -> list[Binned]:
         """One part, or none. A column's tests are neighbouring features, one for each code."""
@@ -134,46 +135,34 @@ class LevelFeatures:
 
     def _ranks_and_counts(self, ranked: list[int], counted: list[int]) -> list[Binned]:
         """One part, or none, of the features that need no labels."""
-        features = []
-        columns = []
+        features, columns = [], []
         for column in ranked:
             ranks = np.r_[np.nan, 1 : self._n_codes[column], np.nan]  # null and unseen levels are missing
             features.append(self._add_feature("rank", column, 0, ranks))
             columns.append(ranks.astype(np.float32)[self.levels[column]])
         for sources in _column_groups(counted):
-            for source, counts in zip(sources, self._learner.counts(self._sources(sources)), strict=True):
+            for source, counts in zip(sources, self.learner.counts(self._sources(sources)), strict=True):
                 features.append(self._add_feature("count", source, 0, counts.by_level))
                 columns.append(counts.by_row.astype(np.float32, copy=False))
         if not columns:
             return []
-        examples = self._dataset.examples
-        samples = examples.sampled_values(examples.sample(SAMPLE_BITS, self._is_member), columns)
-        return [bin_arrays(columns, samples, self._params.max_bins, self._threads).renumbered(features)]
+        examples = self.dataset.examples
+        samples = examples.sampled_values(examples.sample(SAMPLE_BITS, self.is_member), columns)
+        return [bin_arrays(columns, samples, self.params.max_bins, self.threads).renumbered(features)]
 
-    def _statistics(self, sources: list[int], target: int) -> list[Binned]:
-        """A part for each column group, since statistics take eight times the memory until they are binned."""
-        if not sources:
-            return []
-        amounts = self._learner.amounts(target)
-        return [self._statistics_part(column_group, target, amounts) for column_group in _column_groups(sources)]
-
-    def _statistics_part(self, sources: list[int], target: int, amounts: Amounts) -> Binned:
-        learner = self._learner
+    def _statistics(self, sources: list[int], target: int, amounts: Amounts) -> Binned:
+        learner = self.learner
         statistics = learner.statistics(learner.with_priors(self._sources(sources), target), amounts)
         sampled_levels = learner.sample.levels([self.levels[source] for source in sources])
-        features = []
-        samples = []
+        features, samples = [], []
         for source, statistic, levels in zip(sources, statistics, sampled_levels, strict=True):
             features.append(self._add_feature("statistic", source, target, statistic.by_level))
             # Edges lie between the levels' final values, so that a prediction lands amid its own level's rows.
             samples.append(statistic.by_level[levels])
         columns = [statistic.by_row for statistic in statistics]
-        max_bins = np.array([self._statistic_bins(source) for source in sources])
-        return bin_arrays(columns, samples, max_bins, self._threads).renumbered(features)
-
-    def _statistic_bins(self, source: int) -> int:
-        n_bins = MAX_BINS if self._n_codes[source] <= MAX_BINS else COARSE_STATISTIC_BINS
-        return min(n_bins, self._params.max_bins)
+        n_bins = [MAX_BINS if self._n_codes[source] <= MAX_BINS else COARSE_STATISTIC_BINS for source in sources]
+        max_bins = np.minimum(n_bins, self.params.max_bins)
+        return bin_arrays(columns, samples, max_bins, self.threads).renumbered(features)
 
     def _sources(self, sources: list[int]) -> list[LevelSource]:
         return [LevelSource(self.levels[source], self._n_codes[source]) for source in sources]

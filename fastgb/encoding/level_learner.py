@@ -1,7 +1,6 @@
 """What one run learns of levels from its training rows: their target statistics, their counts and their combinations.
 
-`level_features.py` asks for them, and so does a fit that continues a model. The learner fixes the order of the turns
-and a sample of the rows once, and hands those to `target_statistics.py` and `combination_search.py`.
+`level_features.py` and continued fits ask for them. The order of the turns and a sample of the rows are fixed once.
 """
 
 import hashlib
@@ -11,19 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastgb.binning.edges import SAMPLE_BITS
-from fastgb.data.related.sample import TurnSample
 from fastgb.data.related.turns import Order, Relation, Turns
+from fastgb.encoding import target_statistics
 from fastgb.encoding.combination_search import SEARCH_BITS, find_combinations
-from fastgb.encoding.target_statistics import (
-    MOST_PRIOR_ROWS,
-    Amounts,
-    Centred,
-    LevelSource,
-    Statistic,
-    ordered_counts,
-    ordered_statistics,
-    prior_rows,
-)
+from fastgb.encoding.target_statistics import MOST_PRIOR_ROWS, Amounts, Centred, LevelSource, Statistic, prior_rows
 from fastgb.losses.base import Target
 from fastgb.model.constraints import Rules
 from fastgb.runtime.structs import Array
@@ -69,8 +59,7 @@ class LevelLearner:
         """Whether each level's mean label correlates with that of the next level that the rows have."""
         (sampled,) = self.sample.levels([levels])
         present = np.unique(sampled[sampled > 0])  # null has no place in the order
-        products = 0.0
-        squares = 0.0
+        products = squares = 0.0
         for target in self.targets:
             surplus, exposures = self.sample.sums([target.surplus, target.exposures])
             means = np.bincount(sampled, surplus) / (np.bincount(sampled, exposures) + MOST_PRIOR_ROWS)
@@ -87,27 +76,21 @@ class LevelLearner:
             return []
         sample = TurnSample(self.turns, self._is_member, SEARCH_BITS)
         surpluses = sample.sums([target.surplus for target in self.targets])
-        key = (self._digest(sample, surpluses), max_size, *levels, *rules.sets)
+        digest = hashlib.sha256()  # of the rows that a search would see, with their targets and turns
+        for array in [*surpluses, *sample.levels([self.turns.examples.row_numbers()]), sample.shared_turns]:
+            if array is not None:
+                digest.update(array.data)
+        key = (digest.digest(), max_size, *levels, *rules.sets)
         if key not in known:
             sampled = dict(zip(levels, sample.levels(list(levels.values())), strict=True))
             threads = self._threads if len(surpluses[0]) > FEW_ROWS else ThreadPool(1)
             known[key] = find_combinations(sampled, surpluses, sample.shared_turns, max_size, rules.allows, threads)
         return known[key]
 
-    def _digest(self, sample: TurnSample, surpluses: list[Array]) -> bytes:
-        """A hash of the rows that a search would see, with their targets and turns."""
-        arrays = surpluses + sample.levels([self.turns.examples.row_numbers()])
-        if sample.shared_turns is not None:
-            arrays.append(sample.shared_turns)
-        digest = hashlib.sha256()
-        for array in arrays:
-            digest.update(array.data)
-        return digest.digest()
-
     def counts(self, sources: list[LevelSource]) -> list[Statistic]:
         """For each source, the number of training rows in each level."""
         if self.turns.is_for_other_rows:  # those of later times, or of a row's own group, would give its label away
-            return ordered_counts(sources, self.order, self.turns, self._threads)
+            return target_statistics.ordered_counts(sources, self.order, self.turns, self._threads)
         multiplicities = self.turns.multiplicities(self._members)
         return [self._plain_counts(source, multiplicities) for source in sources]
 
@@ -135,4 +118,42 @@ class LevelLearner:
 
     def statistics(self, sources: list[LevelSource], amounts: Amounts) -> list[Statistic]:
         """The target statistic of each source. `sources` come from `with_priors`, for the target of `amounts`."""
-        return ordered_statistics(sources, amounts, self.order, self.turns, self._threads)
+        return target_statistics.ordered_statistics(sources, amounts, self.order, self.turns, self._threads)
+
+
+class TurnSample:
+    """Up to about 2**bits of all members, for estimates that assume independent rows.
+
+    Copies, and the rows of a cell, are merged into one row for each turn. The rows of a group or a time differ, and so
+    cannot be merged: `shared_turns` [sampled row] then numbers their turns, in int32. Otherwise it is None.
+    """
+
+    def __init__(self, turns: Turns, is_member: Array | None, bits: int) -> None:
+        self._examples = turns.examples
+        self._rows = turns.examples.sample(bits, is_member)
+        self._first_rows: Array | None = None  # [merged row]: the first sampled row in it
+        self._merged_rows: Array | None = None  # [sampled row]: the merged row that it is in
+        self.shared_turns: Array | None = None
+        self.rows_per_turn = 1.0  # how many rows have been merged into one, on average
+        keys = turns.shared_keys
+        if keys is None:
+            return
+        (keys,) = self._examples.sampled_values(self._rows, [keys])
+        _, first_rows, turn_numbers = np.unique(keys, return_index=True, return_inverse=True)
+        if len(first_rows) == len(keys):  # no two sampled rows share a turn
+            return
+        if turns.is_for_other_rows:
+            self.shared_turns = turn_numbers.astype(np.int32)
+        else:
+            self._first_rows, self._merged_rows = first_rows, turn_numbers
+            self.rows_per_turn = len(keys) / len(first_rows)
+
+    def levels(self, columns: list[Array]) -> list[Array]:
+        """From columns of codes [row], the codes of the sample."""
+        sampled = self._examples.sampled_values(self._rows, columns)
+        return sampled if self._first_rows is None else [codes[self._first_rows] for codes in sampled]
+
+    def sums(self, columns: list[Array]) -> list[Array]:
+        """The same for amounts, which add up when rows are merged."""
+        sampled = self._examples.sampled_values(self._rows, columns)
+        return sampled if self._merged_rows is None else [np.bincount(self._merged_rows, column) for column in sampled]

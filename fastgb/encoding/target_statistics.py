@@ -25,10 +25,7 @@ FEWEST_PRIOR_ROWS = 0.05
 MOST_PRIOR_ROWS = 2.0
 FEWEST_SPARE_ROWS = 20  # beyond the first of each level; fewer cannot show the variance within levels
 
-# The sums that each level has, side by side.
-_SURPLUS = 0
-_EXPOSURE = 1
-_N_SUMS = 2
+_SURPLUS, _EXPOSURE, _N_SUMS = range(3)  # the sums of a level lie side by side
 
 
 class LevelSource(NamedTuple):
@@ -76,8 +73,7 @@ class Amounts(Struct):
 
     @classmethod
     def of(cls, target: Centred, order: Order, all_rows: AllRows) -> Amounts:
-        surplus = target.surplus[order.rows]
-        exposures = target.exposures[order.rows]
+        surplus, exposures = target.surplus[order.rows], target.exposures[order.rows]
         surplus_shift, exposure_shift = fixed_point_shifts([surplus, exposures], all_rows)
         assert surplus_shift is not None  # the values are finite
         assert exposure_shift is not None
@@ -107,8 +103,7 @@ class _RunningSums(Struct):
 def _ordered_statistics(order: Order, amounts: Amounts, running: _RunningSums) -> None:
     """For each stage in range: write its rows' statistics from the sums so far, and then add its rows to the sums."""
     rows = order.rows
-    sums = running.sums
-    group_sums = running.group_sums
+    sums, group_sums = running.sums, running.group_sums
     has_groups = len(running.levels_in_group) > 0
     for stage in range(running.first_stage, running.end_stage):
         first = order.ends[stage - 1] if stage else 0
@@ -116,8 +111,7 @@ def _ordered_statistics(order: Order, amounts: Amounts, running: _RunningSums) -
         for position in range(first, end):
             row = rows[position]
             place = _N_SUMS * running.levels[row]
-            surplus = sums[place + _SURPLUS]
-            exposure = sums[place + _EXPOSURE]
+            surplus, exposure = sums[place + _SURPLUS], sums[place + _EXPOSURE]
             if has_groups:  # a row must not see its own group
                 place = _N_SUMS * running.levels_in_group[row]
                 surplus -= group_sums[place + _SURPLUS]
@@ -141,19 +135,21 @@ def ordered_statistics(
     """The statistic of each source. Their sums share one array, so that `all_rows` accumulates them together."""
     ends = np.cumsum([_N_SUMS * (source.n_levels + 1) for source in sources])
     all_sums = np.zeros(ends[-1], np.int64)
-    by_source = [
-        _start_sums(source, sums, amounts.prior, turns)
-        for source, sums in zip(sources, np.split(all_sums, ends[:-1]), strict=True)
-    ]
+    views = np.split(all_sums, ends[:-1])
+    by_source = [_start_sums(source, sums, amounts.prior, turns) for source, sums in zip(sources, views, strict=True)]
 
     def add_stages(first: int, end: int) -> None:
         for running in by_source:
-            running.first_stage = first
-            running.end_stage = end
+            running.first_stage, running.end_stage = first, end
         threads.map(lambda running: _ordered_statistics(order, amounts, running), by_source)
 
     turns.examples.all_rows.accumulate(all_sums, len(order.ends), add_stages)
-    return [Statistic(running.statistics, _final_statistics(running, amounts)) for running in by_source]
+    statistics = []
+    for running in by_source:
+        surplus, exposures = running.sums.reshape(-1, _N_SUMS).T
+        weights = exposures * amounts.exposure_scale + running.prior_weight
+        statistics.append(Statistic(running.statistics, amounts.prior + surplus * amounts.surplus_scale / weights))
+    return statistics
 
 
 def _start_sums(source: LevelSource, sums: Array, prior: float, turns: Turns) -> _RunningSums:
@@ -169,13 +165,6 @@ def _start_sums(source: LevelSource, sums: Array, prior: float, turns: Turns) ->
         group_sums=np.zeros(_N_SUMS * n_levels_in_groups, np.int64),
         statistics=np.full(len(source.levels), prior),
     )
-
-
-def _final_statistics(running: _RunningSums, amounts: Amounts) -> Array:
-    """[level], from the sums of all stages."""
-    sums = running.sums.reshape(-1, _N_SUMS)
-    weights = sums[:, _EXPOSURE] * amounts.exposure_scale + running.prior_weight
-    return amounts.prior + sums[:, _SURPLUS] * amounts.surplus_scale / weights
 
 
 def ordered_counts(sources: list[LevelSource], order: Order, turns: Turns, threads: ThreadPool) -> list[Statistic]:
@@ -195,10 +184,7 @@ def ordered_counts(sources: list[LevelSource], order: Order, turns: Turns, threa
 
 
 def variances(levels: Array, surplus: Array, exposures: Array) -> tuple[float, float] | None:
-    """The labels' variance within levels, and that between them. None if too few rows share a level to tell.
-
-    All the arrays are [row].
-    """
+    """The labels' variance within `levels` [row], and that between them. None if too few rows share a level to tell."""
     sums = np.bincount(levels, surplus)
     sizes = np.bincount(levels, exposures)
     n_spare = len(levels) - int(np.count_nonzero(sizes))

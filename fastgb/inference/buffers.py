@@ -23,7 +23,6 @@ class Buffers:
         self.first_row = cells[0]
         self.first_answer = batch.out[0]
         self._cells = Cells(values=cells)
-        self._coding = batch.coding
         self._inputs = batch.coding.plan.inputs.tolist()
 
         self.calls: list[BoundKernel] = []
@@ -36,7 +35,7 @@ class Buffers:
     def predict(self, table: Table, offset: Array | None) -> Array:
         """[row][output], for a dense table that fits the cells."""
         n_rows = table.n_rows
-        self._coding.n_rows = n_rows
+        self.batch.coding.n_rows = n_rows
         self.batch.adds_offset = offset is not None
         if offset is not None:
             self.offset[:n_rows] = offset

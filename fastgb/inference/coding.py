@@ -47,29 +47,21 @@ class Coding(Struct):
     planes: Annotated[Array, np.uint8, 2]  # [thread][plane][row]
 
 
-def _sparse_rows(plan: FeaturePlan, table: Sparse) -> _SparseRows:
-    feature_of_column = plan.inputs[plan.columns["first"][: plan.n_numeric]]
-    return _SparseRows(
-        starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
-        features=np.ascontiguousarray(table.matrix.indices, np.int32),
-        values=np.ascontiguousarray(table.matrix.data, np.float64),
-        first_column=feature_of_column.searchsorted(np.arange(table.n_columns + 1)).astype(np.int32),
-    )
-
-
-def _dense_inputs_of_pairs(plan: FeaturePlan, table: Sparse) -> tuple[Matrix, Array]:
-    """The inputs that pairs read, made dense, and each input's column there. That of any other input is never used."""
-    pairs = plan.columns[plan.n_numeric :]
-    paired = np.union1d(pairs["first"], pairs["second"])
-    values = table.matrix[:, plan.inputs[paired]].toarray() if len(paired) else np.empty((table.n_rows, 0))
-    return Matrix(values), paired.searchsorted(np.arange(len(plan.inputs)))
-
-
 def coding_of(plan: FeaturePlan, table: Table, n_threads: int) -> Coding:
     """Set up the coding of a table that is in memory."""
     if isinstance(table, Sparse):
-        sparse = _sparse_rows(plan, table)
-        table, columns = _dense_inputs_of_pairs(plan, table)
+        feature_of_column = plan.inputs[plan.columns["first"][: plan.n_numeric]]
+        sparse = _SparseRows(
+            starts=np.ascontiguousarray(table.matrix.indptr, np.int64),
+            features=np.ascontiguousarray(table.matrix.indices, np.int32),
+            values=np.ascontiguousarray(table.matrix.data, np.float64),
+            first_column=feature_of_column.searchsorted(np.arange(table.n_columns + 1)).astype(np.int32),
+        )
+        # Only the inputs of pairs are made dense. The source of any other input is never read.
+        pairs = plan.columns[plan.n_numeric :]
+        paired = np.union1d(pairs["first"], pairs["second"])
+        table = Matrix(table.matrix[:, plan.inputs[paired]].toarray() if len(paired) else np.empty((table.n_rows, 0)))
+        columns = paired.searchsorted(np.arange(len(plan.inputs)))
     else:
         sparse = _NOT_SPARSE
         columns = plan.inputs

@@ -43,11 +43,6 @@ class FeaturePlan(Struct):
     level_codes: Bytes  # for each LEVEL in turn: the code of an unseen level, then that of each level
 
 
-def _codes_by_level(feature: Feature, edges: Array) -> Array:
-    values = np.roll(feature.values, 1)  # an unseen level, -1, moves from last to first
-    return np.where(np.isnan(values), 0, edges.searchsorted(values) + 1).astype(np.uint8)
-
-
 def _plan_derived_columns(
     features: list[Feature], edges: Array, input_of: dict[int, int], list_of: dict[int, int]
 ) -> tuple[Array, Array]:
@@ -58,14 +53,14 @@ def _plan_derived_columns(
     for column, feature, column_edges in zip(columns, features, edges, strict=True):
         if feature.is_pair:
             column["kind"] = _KIND_OF_PAIR[feature.kind]
-            column["first"] = input_of[feature.source]
-            column["second"] = input_of[feature.detail]
+            column["first"], column["second"] = input_of[feature.source], input_of[feature.detail]
             column["factor"] = feature.values[0]
         else:
             column["kind"] = LEVEL
             column["level_list"] = list_of[feature.source]
             column["first_code"] = n_codes
-            level_codes.append(_codes_by_level(feature, column_edges))
+            values = np.roll(feature.values, 1)  # an unseen level, -1, moves from last to first
+            level_codes.append(np.where(np.isnan(values), 0, column_edges.searchsorted(values) + 1).astype(np.uint8))
             n_codes += len(feature.values)
     return columns, np.concatenate(level_codes)
 
@@ -73,11 +68,9 @@ def _plan_derived_columns(
 def _plan_combinations(derived: Derived, list_of: dict[int, int]) -> tuple[Array, Array, Array]:
     """The plan's `combinations`, `keys` and `slots`."""
     records = np.zeros(len(derived.combinations), _COMBINATION)
-    keys = [np.empty(0, np.int64)]
-    slots = [np.empty(0, np.int32)]
+    keys, slots = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
     for record, combination in zip(records, derived.combinations, strict=True):
-        record["first"] = list_of[combination.first]
-        record["second"] = list_of[combination.second]
+        record["first"], record["second"] = list_of[combination.first], list_of[combination.second]
         record["n_slots"] = len(combination.index.slots)
         keys.append(combination.keys)
         slots.append(combination.index.slots)

@@ -53,15 +53,12 @@ _TREE = np.dtype(
         ("first_exit", np.int32),  # in `values`, and for a masked tree in `exit_nodes` too
     ]
 )
-# Each of the last three is a byte four times over: a processor spreads a word over a vector as it loads it, but not a
-# byte.
+# The last three hold a byte four times: a processor spreads a word over a vector as it loads it, but not a byte.
 _MASKED_SPLIT = np.dtype([(name, np.uint32) for name in ("plane_start", "limit", "from_exit", "to_exit")])
 _FOUR_TIMES = 0x01010101
 
 
 class Packed(Struct):
-    """A model's trees, as the kernels read them."""
-
     trees: Annotated[Array, _TREE]  # output by output, and in their order within each
     first_tree: Longs  # [output]; the next output's ends them
     nodes: Longs  # in the forest's order
@@ -79,22 +76,12 @@ def _starts(sizes: Array) -> Array:
     return np.cumsum(sizes) - sizes
 
 
-def _nodes(forest: Forest, tests: Array) -> Array:
-    """The word that a walk reads at each node. A leaf keeps every row where it is."""
-    nodes = np.full(len(forest.feature), (255 - NO_LIMIT) << 32 | NO_LIMIT)
-    distances = forest.lefts - forest.splits
-    limits = tests.astype(np.int8)
-    nodes[forest.splits] = (256 * distances + 255 - limits) << 32 | tests
-    return nodes
-
-
 def _masks(forest: Forest, tests: Array, n_masks: Array) -> tuple[Array, Array]:
     """The first `n_masks[tree]` splits of each tree as masks, and the node of each of the exits that they leave."""
     trees = np.repeat(np.arange(len(n_masks)), n_masks)
     ranks = np.arange(len(trees)) - _starts(n_masks)[trees]  # within the tree
     chosen = _starts(forest.size // 2)[trees] + ranks  # among `forest.splits`
-    splits = forest.splits[chosen]
-    lefts = forest.lefts[chosen]
+    splits, lefts = forest.splits[chosen], forest.lefts[chosen]
     first_exits = _starts(n_masks + 1)[trees]
 
     # A right child opens an exit.
@@ -157,23 +144,6 @@ def _table_leaves(forest: Forest, roots: Array, depths: Array) -> Array:
     return leaves
 
 
-def _tree_records(forest: Forest, methods: Array, depths: Array, n_masks: Array, exit_nodes: Array) -> Array:
-    """A `_TREE` for each tree, in the forest's order."""
-    first_exits = _starts(n_masks + 1)
-    walk_starts = np.where(forest.left[exit_nodes] != 0, forest.depth[exit_nodes], _BEYOND_ANY_DEPTH)
-    is_table = methods == TABLE
-    trees = np.zeros(len(methods), _TREE)
-    trees["method"] = methods
-    trees["root"] = forest.root
-    trees["depth"] = depths
-    trees["depth_after_masks"] = depths - np.minimum.reduceat(walk_starts, first_exits)
-    trees["first_mask"] = _starts(n_masks)
-    trees["n_masks"] = n_masks
-    trees["first_exit"] = first_exits
-    trees["first_exit"][is_table] = len(exit_nodes) + _starts(1 << depths[is_table])
-    return trees
-
-
 def pack(forest: Forest, tests: Array, start: Array) -> Packed:
     """Pack a forest, given the test of each of its splits and each output's score before any tree."""
     table_tests, depths, is_table = _find_tables(forest, tests)
@@ -184,13 +154,29 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
     n_masks = np.where(is_small, n_splits, _SPLITS_BEFORE_WALKING)
     n_masks[is_table] = 0
 
+    nodes = np.full(len(forest.feature), (255 - NO_LIMIT) << 32 | NO_LIMIT)  # a leaf keeps every row where it is
+    distances = forest.lefts - forest.splits
+    limits = tests.astype(np.int8)
+    nodes[forest.splits] = (256 * distances + 255 - limits) << 32 | tests
+
     masks, exit_nodes = _masks(forest, tests, n_masks)
     table_leaves = _table_leaves(forest, forest.root[is_table], depths[is_table])
+    first_exits = _starts(n_masks + 1)
+    walk_starts = np.where(forest.left[exit_nodes] != 0, forest.depth[exit_nodes], _BEYOND_ANY_DEPTH)
+    trees = np.zeros(len(methods), _TREE)
+    trees["method"] = methods
+    trees["root"] = forest.root
+    trees["depth"] = depths
+    trees["depth_after_masks"] = depths - np.minimum.reduceat(walk_starts, first_exits)
+    trees["first_mask"], trees["n_masks"] = _starts(n_masks), n_masks
+    trees["first_exit"] = first_exits
+    trees["first_exit"][is_table] = len(exit_nodes) + _starts(1 << depths[is_table])
+
     order = np.argsort(forest.output, kind="stable")
     return Packed(
-        trees=_tree_records(forest, methods, depths, n_masks, exit_nodes)[order],
+        trees=trees[order],
         first_tree=np.searchsorted(forest.output[order], np.arange(len(start) + 1)),
-        nodes=_nodes(forest, tests),
+        nodes=nodes,
         masks=masks,
         table_tests=table_tests[order],
         exit_nodes=exit_nodes.astype(np.int32),
@@ -199,8 +185,3 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
         start=start,
         has_large=bool((depths[is_table] > BYTE_DEPTH).any() or (methods == MASK_THEN_WALK).any()),
     )
-
-
-def node_tests(packed: Packed) -> Array:
-    """The test of each node, in the forest's order."""
-    return packed.nodes & 0xFFFFFFFF

@@ -1,7 +1,4 @@
-"""The kernels that turn coded rows into answers: sum the trees (`scoring.py`), add the offset, apply the link.
-
-`predictor.py` sets up a `Batch` and runs them, itself or through `buffers.py`.
-"""
+"""The kernels that `predictor.py` runs on a `Batch`: sum the trees (`scoring.py`), add the offset, apply the link."""
 
 import functools
 from typing import Annotated
@@ -25,8 +22,8 @@ class Batch(Struct):
 
     packed: Packed
     coding: Coding
-    offset: Doubles  # [row], if `adds_offset`
-    adds_offset: bool
+    offset: Doubles = np.empty(0)  # [row], if `adds_offset`
+    adds_offset: bool = False
     link: int  # the address of its kernel, or 0
     tiles: Tiles  # each thread's scores, which the link changes in place
     tiles_address: int  # the link's argument

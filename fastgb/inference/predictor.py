@@ -54,6 +54,7 @@ class Predictor:
         # A thread takes buffers off a list and puts them back, so there is no lock for a forked process to inherit.
         self._batch_buffers: dict[tuple[bool, bool], list[Buffers]] = defaultdict(list)  # by `link` and `by_tile`
         self._row_buffers: list[Buffers] = []
+        self._answer_is_scalar = model.classes is None and len(model.start) == 1
         self._buffered_rows = min(_MOST_BUFFERED_CELLS // model.schema.n_columns, _MOST_BUFFERED_ROWS)
 
     def __reduce__(self) -> tuple[type, tuple[Model]]:
@@ -61,9 +62,8 @@ class Predictor:
 
     @cached_property
     def _packed_and_plan(self) -> tuple[Packed, FeaturePlan]:
-        model = self.model
-        tests, features, edges = splits_as_tests(model.forest)
-        return pack(model.forest, tests, model.start), plan_features(model.derived, features, edges)
+        tests, features, edges = splits_as_tests(self.model.forest)
+        return pack(self.model.forest, tests, self.model.start), plan_features(self.model.derived, features, edges)
 
     @property
     def packed(self) -> Packed:
@@ -85,10 +85,6 @@ class Predictor:
     @cached_property
     def _row_reader(self) -> RowReader:
         return RowReader(self.model.schema)
-
-    @cached_property
-    def _answer_is_scalar(self) -> bool:
-        return self.model.classes is None and len(self.model.start) == 1
 
     def read(self, X: Any) -> Table:
         """A user's table or a `Dataset`, under the model's schema."""
@@ -125,20 +121,17 @@ class Predictor:
         try:
             self._row_reader.read(row, buffers.first_row)
             if offset is not None or self.model.has_offset:
-                buffers.offset[0] = self._read_one_offset(offset)
+                is_ready = offset is None or (isinstance(offset, float) and math.isfinite(offset))
+                if not is_ready:
+                    offset = read_offset(offset, 1)[0]
+                self.model.checked_offset(offset)
+                buffers.offset[0] = offset
             call = buffers.calls[0]
             if status := call.run():
                 raise call.error(status)
             return buffers.first_answer.item() if self._answer_is_scalar else buffers.first_answer.copy()
         finally:
             self._row_buffers.append(buffers)
-
-    def _read_one_offset(self, offset: Any) -> float:
-        is_ready = offset is None or (isinstance(offset, float) and math.isfinite(offset))
-        if not is_ready:
-            offset = read_offset(offset, 1)[0]
-        self.model.checked_offset(offset)
-        return offset
 
     def _predict_in_place(
         self, table: Table, useful_threads: float, n_jobs: int | None, link: bool, offset: Array | None
@@ -169,8 +162,6 @@ class Predictor:
         return Batch(
             packed=packed,
             coding=coding_of(plan, table, n_threads),
-            offset=np.empty(0),
-            adds_offset=False,
             link=link_kernel.address if link_kernel else 0,
             tiles=tiles,
             tiles_address=tiles.address,

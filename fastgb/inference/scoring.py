@@ -16,7 +16,7 @@ from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
 from fastgb.runtime.vectors import Vector, astype, full, load, store, to_bits, view, where, with_lane
 
 _WIDTH = 128  # rows that meet a split together; more would need more registers for their exits
-_WIDTH_IN_WORDS = _WIDTH // 4
+_WIDTH_IN_WORDS = _WIDTH // 4  # a kernel needs a number of lanes as a literal
 _WALKERS = 8  # rows, or trees, that make each move together, so that their loads overlap
 _TREES_AT_ONCE = 128  # that a single row finds its leaves in before it adds them up
 _NODES_A_CACHE_LINE = 8
@@ -163,10 +163,7 @@ def _row_outcomes(tests: Array, first: int, planes: Array) -> int:
 
 @routine
 def score_row(packed: Packed, output: int, planes: Array) -> float:
-    """An output's score for the row whose bytes are `planes[plane]`.
-
-    A table is looked up at once, and the other trees wait to be walked together.
-    """
+    """An output's score for the row of `planes[plane]`. Tables are looked up, and other trees walked together."""
     found = on_stack(int32, _TREES_AT_ONCE)  # [tree]: the place of its leaf in `values`
     reached = on_stack(int32, _TREES_AT_ONCE)  # [walker]: its node
     tree_of = on_stack(int32, _TREES_AT_ONCE)  # [walker]

@@ -16,8 +16,7 @@ from scipy import sparse
 
 from fastgb import Booster, Dataset, cross_validate
 from fastgb.binning.edges import EDGE_BITS, sample_rows
-from fastgb.data.batches import Batch
-from fastgb.data.survey import Survey
+from fastgb.data.batches import Batch, Survey
 from tests.support import assert_same_model, make_table
 
 QUICK = {"n_estimators": 4, "max_depth": 4}

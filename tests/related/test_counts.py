@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from fastgb import Booster, Dataset, cross_validate
-from fastgb.data.related.trials import deal
+from fastgb.data.divided_counts import deal
 from fastgb.data.related.turns import Relation
 from tests.mixed import text
 from tests.support import assert_same_model, make_table

@@ -20,6 +20,8 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Schema, Table
 
+type Lazy = Callable[[], Array]
+
 FEWEST_GROUPS = 2  # one to train on, and one to hold out
 FEWEST_GROUPS_IN_TIME = 10  # fewer, such as regions, have none to spare for a holdout, and will be there later too
 
@@ -37,23 +39,18 @@ class Clues:
         return tuple(column for column, numbers in self.numberings.items() if is_meaningless(numbers, members))
 
     def turns(
-        self,
-        examples: Examples,
-        is_member: Array | None,
-        parts: list[Binned],
-        levels: list[Array],
-        row_hashes: Callable[[], Array],
+        self, examples: Examples, is_member: Array | None, parts: list[Binned], levels: list[Array], row_hashes: Lazy
     ) -> Turns:
-        """By groups, or else by time, or else by equal rows, which share their group and time anyway.
-
-        Only the search for equal rows reads the columns' `parts` and `levels`, and calls `row_hashes`.
-        """
+        """By groups, or else by time, or else by equal rows, which share their group and time anyway."""
         time = examples.time if self.date_order is None else self.date_order.times
-        if _has_enough_groups(examples, is_member):
-            return Turns(examples, time, examples.groups, Relation.GROUP)
+        if examples.groups is not None:
+            groups = examples.groups if is_member is None else examples.groups[is_member]
+            fewest = FEWEST_GROUPS if examples.time is None else FEWEST_GROUPS_IN_TIME
+            if np.count_nonzero(np.bincount(groups)) >= fewest:
+                return Turns(examples, time, examples.groups, Relation.GROUP)
         if time is not None:
             return Turns(examples, time)
-        hashes = row_hashes()
+        hashes = row_hashes()  # only now, since it may cost a pass
         if examples.offset is not None:
             hashes = with_values(hashes, examples.offset)
         return find_repeats(hashes, parts, levels, examples, is_member)
@@ -71,14 +68,6 @@ class Clues:
         return sentences
 
 
-def _has_enough_groups(examples: Examples, is_member: Array | None) -> bool:
-    if examples.groups is None:
-        return False
-    groups = examples.groups if is_member is None else examples.groups[is_member]
-    fewest = FEWEST_GROUPS if examples.time is None else FEWEST_GROUPS_IN_TIME
-    return bool(np.count_nonzero(np.bincount(groups)) >= fewest)
-
-
 class ClueFinder:
     """Call `visit` with each batch of a table, in order, and then `finish`."""
 
@@ -86,21 +75,18 @@ class ClueFinder:
         self._schema = schema
         self._examples = examples
         self._threads = threads
-        self._dates: dict[int, list[Array]] = {}  # by column, its values in each batch
-        if seeks_date_order:
-            self._dates = {column: [] for column in date_columns(schema)}
+        columns = date_columns(schema) if seeks_date_order else []
+        self._dates: dict[int, list[Array]] = {column: [] for column in columns}  # its values in each batch
         # Statistics will ask which rows are equal, and text is dear to read twice. Other tables may never be asked.
         self.hashes = np.empty(len(examples), np.uint64) if schema.categorical else None
 
     def visit(self, rows: slice, batch: Table) -> None:
-        """`rows` says where the batch lies in the table."""
         if self.hashes is not None:
             self.hashes[rows] = hash_rows(batch, self._threads)
         for column, by_batch in self._dates.items():
             by_batch.append(batch.column(column))
 
     def finish(self, table: Table, parts: list[Binned]) -> Clues:
-        """`parts` are the bins of the whole `table`."""
         examples = self._examples
         date_order = None
         if self._dates:

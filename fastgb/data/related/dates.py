@@ -1,7 +1,6 @@
 """Notice rows that come in the order of a date column, which `clues.py` then takes for their time.
 
-A split by time leaves rows in that order and a random split does not, so the order says that the model is for later
-rows.
+A split by time leaves rows in that order and a random split does not, so the model must be for later rows.
 """
 
 from typing import NamedTuple
@@ -32,9 +31,7 @@ def date_columns(schema: Schema) -> list[int]:
 
     def holds_dates(position: int) -> bool:
         column = schema.column(position)
-        if column.levels is None:
-            return column.kind in ("date", "datetime")
-        return column.levels.dtype.kind == "M"
+        return column.kind in ("date", "datetime") if column.levels is None else column.levels.dtype.kind == "M"
 
     return list(filter(holds_dates, schema.special))
 
@@ -44,7 +41,11 @@ def find_date_order(dates: dict[int, Array], schema: Schema, examples: Examples)
     spread_rows = examples.sample(SPREAD_BITS)
     candidates = {}
     for column, values in dates.items():
-        times = _as_times(values, schema.column(column).levels)
+        levels = schema.column(column).levels
+        if levels is None:
+            times = values.astype(np.float64, copy=False)
+        else:  # the values are codes, and become the ranks of their dates
+            times = np.append(np.nan, levels.argsort().argsort())[values]
         (sampled,) = examples.sampled_values(spread_rows, [times])
         if _is_spread_out(sampled):
             candidates[column] = times
@@ -52,16 +53,10 @@ def find_date_order(dates: dict[int, Array], schema: Schema, examples: Examples)
         return None
     order = _finest_in_order(candidates, spread_rows, examples)
     if order is None and examples.groups is None:  # an order within each group only suggests a split by groups
-        order = _finest_in_order(candidates, _neighbouring_rows(examples), examples)
+        firsts = np.linspace(0, max(examples.count() - ROWS_A_RANGE, 0), N_RANGES).astype(np.int64)
+        neighbours = examples.rows_numbered(np.unique(firsts[:, None] + np.arange(ROWS_A_RANGE)))
+        order = _finest_in_order(candidates, neighbours, examples)
     return order
-
-
-def _as_times(values: Array, levels: Array | None) -> Array:
-    """Floats in the order of the dates, with NaN for a missing one. With `levels`, the values are their codes."""
-    if levels is None:
-        return values.astype(np.float64, copy=False)
-    ranks = levels.argsort().argsort()
-    return np.append(np.nan, ranks)[values]
 
 
 def _is_spread_out(times: Array) -> bool:
@@ -71,13 +66,6 @@ def _is_spread_out(times: Array) -> bool:
         return False
     _, counts = np.unique(times[~is_missing], return_counts=True)
     return bool(counts.max() <= MOST_OF_ONE_DATE * len(times))
-
-
-def _neighbouring_rows(examples: Examples) -> Array:
-    """The local rows of `N_RANGES` ranges that are spread evenly over the table."""
-    last_first = max(examples.count() - ROWS_A_RANGE, 0)
-    firsts = np.linspace(0, last_first, N_RANGES).astype(np.int64)
-    return examples.rows_numbered(np.unique(firsts[:, None] + np.arange(ROWS_A_RANGE)))
 
 
 def _finest_in_order(candidates: dict[int, Array], rows: Array, examples: Examples) -> DateOrder | None:
@@ -95,6 +83,4 @@ def _count_changes_one_way(times: Array) -> int:
     changes = np.diff(times[~np.isnan(times)])
     n_changes = int(np.count_nonzero(changes))
     n_one_way = max(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0))
-    if n_changes >= FEWEST_CHANGES and n_one_way >= LEAST_SHARE * n_changes:
-        return n_changes
-    return 0
+    return n_changes if n_changes >= FEWEST_CHANGES and n_one_way >= LEAST_SHARE * n_changes else 0

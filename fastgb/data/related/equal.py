@@ -1,7 +1,4 @@
-"""Find the rows that share a hash, for `repeats.py`.
-
-The hashes of all rows are gathered and sorted, one range of their values at a time so that memory stays small.
-"""
+"""Find the rows that share a hash, for `repeats.py`. One range of hashes is sorted at a time, to save memory."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -70,10 +67,7 @@ def repeated_rows(hashes: Array, all_rows: AllRows) -> Array:
 
 
 def first_equals(hashes: Array, numbers: Array, most_rows: Array, all_rows: AllRows) -> Array:
-    """For each row, the number of the first row with its hash. After `most_rows` equal rows, a new set starts.
-
-    All the arrays are [row].
-    """
+    """[row]: the number of the first row with its hash. After `most_rows` [row] equal rows, a new set starts."""
     firsts = np.empty(len(hashes), np.int64)
     for rows in _rows_by_range(hashes, _count_ranges(hashes, all_rows)):
         all_hashes = all_rows.concatenate(hashes[rows])

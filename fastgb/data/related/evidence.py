@@ -62,10 +62,9 @@ class Divisors(NamedTuple):
 
 
 class _Sets:
-    """Sampled rows, counted by cell and label."""
+    """Sampled rows, counted by their `cells` [row], which count from 0, and their hashed `labels` [row]."""
 
     def __init__(self, cells: Array, labels: Array) -> None:
-        """`cells` [row] counts from 0, and `labels` [row] are hashes."""
         _, firsts, sizes = np.unique(random_words(cells, 0) + labels, return_index=True, return_counts=True)
         self.sizes = sizes  # [set]
         self.cells = cells[firsts]  # [set]
@@ -75,11 +74,7 @@ class _Sets:
 
 
 class Evidence:
-    """A sample of whole cells of two rows or more, out of all rows.
-
-    `weights` are those of its rows, and `common_labels` the hashes of the labels that many of the table's rows have.
-    `has_key` says that one column all but decides the cell.
-    """
+    """A sample of whole cells of two rows or more, out of all rows. `weights` are those of its rows."""
 
     def __init__(
         self, hashes: Array, repeated: Repeated, chances: Chances, examples: Examples, is_member: Array | None
@@ -89,21 +84,21 @@ class Evidence:
         self._chances = chances
         self._n_all_cells = examples.count(is_member) / repeated.rows_per_hash
 
-        rows = _gather_cells(hashes, repeated.rows, chances, examples)
-        _, firsts, cells, sizes = np.unique(rows.hashes, return_index=True, return_inverse=True, return_counts=True)
-        self.weights = rows.weights
+        hashes, labels, self.weights, row_chances = _gather_cells(hashes, repeated.rows, chances, examples)
+        _, firsts, cells, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
         self._cell_sizes = sizes
-        self._cell_chances = rows.chances[firsts]
-        self._sets = _Sets(cells, rows.labels)
+        self._cell_chances = row_chances[firsts]
+        self._sets = _Sets(cells, labels)
 
         # The same cells with the labels of random rows show what chance alone looks like.
-        any_labels = _sample_labels(examples, is_member)
+        (sampled,) = examples.sampled_values(examples.sample(LABEL_BITS, is_member), [examples.labels])
+        any_labels = hash_values(sampled)
         draws = random_words(np.arange(len(cells)), 0) % np.uint64(len(any_labels))
         self._shuffled = _Sets(cells, any_labels[draws])
         labels, counts = np.unique(any_labels, return_counts=True)
-        self.common_labels = labels[counts >= COMMON_LABEL * len(any_labels)]
+        self.common_labels = labels[counts >= COMMON_LABEL * len(any_labels)]  # as hashes
 
-        self.has_key = repeated.chance > chances.in_finest_column / 2
+        self.has_key = repeated.chance > chances.in_finest_column / 2  # one column all but decides the cell
         least_rows = KEYED_LOOK_UP_ROWS if self.has_key else LOOK_UP_ROWS
         is_filled_alike = len(sizes) >= FEWEST_COPIED_CELLS and np.gcd.reduce(sizes) > 1
         self._is_look_up = repeated.rows_per_hash >= least_rows and not is_filled_alike
@@ -114,22 +109,15 @@ class Evidence:
         n_cells = len(sizes)
         if n_cells < 2 or self._repeated.share < FEWEST_OUTCOMES:
             return False
-        within = self._sets.n_agreeing / (sizes * (sizes - 1))  # [cell]
-        across = self._agreement_across_cells()
+        within = self._sets.n_agreeing / (sizes * (sizes - 1))  # [cell]: the chance that two of its rows agree
+        shares = self._sets.sizes / sizes[self._sets.cells]  # [set], of its cell
+        shares_by_label = np.bincount(_numbered(self._sets.labels), shares)
+        across = float((np.sum(shares_by_label**2) - np.sum(shares**2)) / (n_cells * (n_cells - 1)))
         n_expected = across * n_cells  # the cells that would agree, if each had two rows
         if within.any():
             is_short = across - within.mean() > CLEAR_SHORTFALL * within.std() / np.sqrt(n_cells)
             return n_expected > CLEAR_AGREEMENTS and bool(is_short)
-        if self._repeated.share > MOSTLY_REPEATED:
-            return n_expected > FEW_AGREEMENTS
-        return n_expected > CLEAR_AGREEMENTS
-
-    def _agreement_across_cells(self) -> float:
-        """The chance that a row of one cell and a row of another have the same label."""
-        n_cells = len(self._cell_sizes)
-        shares = self._sets.sizes / self._cell_sizes[self._sets.cells]  # [set], of its cell
-        shares_by_label = np.bincount(_numbered(self._sets.labels), shares)
-        return float((np.sum(shares_by_label**2) - np.sum(shares**2)) / (n_cells * (n_cells - 1)))
+        return n_expected > (FEW_AGREEMENTS if self._repeated.share > MOSTLY_REPEATED else CLEAR_AGREEMENTS)
 
     def _strangers(self, chances: Array) -> Array:
         """How many other rows chance would add to cells. In a table of look-ups it may add any number."""
@@ -168,9 +156,7 @@ class Evidence:
     def _share_with_a_twin(self, sets: _Sets) -> float:
         """Of the rows with a rare label in mixed cells, the share that are not alone in their set."""
         sizes = sets.sizes[sets.is_mixed[sets.cells] & ~np.isin(sets.labels, self.common_labels)]
-        if len(sizes) < FEWEST_SETS:
-            return 0.0
-        return float(sizes[sizes > 1].sum() / sizes.sum())
+        return 0.0 if len(sizes) < FEWEST_SETS else float(sizes[sizes > 1].sum() / sizes.sum())
 
     def divisors(self) -> Divisors:
         """Those of the sets in mixed cells. The other cells could be look-ups, each asked for k times."""
@@ -205,30 +191,15 @@ class Evidence:
         return bool(n_differing * observed < MOST_DIFFERING * n_differing_by_chance * expected)
 
 
-class _SampledRows(NamedTuple):
-    """Each array is [sampled row]."""
-
-    hashes: Array
-    labels: Array  # as hashes
-    weights: Array
-    chances: Array
-
-
-def _gather_cells(hashes: Array, rows: Array, chances: Chances, examples: Examples) -> _SampledRows:
-    """The whole sample whose local part is `rows`, without the few rows that turn out to have no equal."""
+def _gather_cells(hashes: Array, rows: Array, chances: Chances, examples: Examples) -> list[Array]:
+    """The hashes, hashed labels, weights and chances of the whole sample whose local part is `rows`."""
     local = examples.take(rows)
     weights = np.ones(len(local)) if local.weights is None else local.weights
     columns = [hashes[rows], hash_values(local.labels), weights, chances.of(rows)]
-    gathered = _SampledRows(*examples.all_rows.gather_rows(examples.row_numbers(rows), columns))
-    cells = _numbered(gathered.hashes)
-    has_equal = np.bincount(cells)[cells] > 1
-    return _SampledRows(*(column[has_equal] for column in gathered))
-
-
-def _sample_labels(examples: Examples, is_member: Array | None) -> Array:
-    """The hashes of the labels of a sample of all members."""
-    (labels,) = examples.sampled_values(examples.sample(LABEL_BITS, is_member), [examples.labels])
-    return hash_values(labels)
+    columns = examples.all_rows.gather_rows(examples.row_numbers(rows), columns)
+    cells = _numbered(columns[0])
+    has_equal = np.bincount(cells)[cells] > 1  # a few rows turn out to have none
+    return [column[has_equal] for column in columns]
 
 
 def _numbered(hashes: Array) -> Array:

@@ -22,10 +22,7 @@ from fastgb.tables import Columns, Sparse, Table
 _MISSING = 0x7FF8 << 48  # the bits of one NaN, which stands for all
 _MULTIPLIER = 0x2545F4914F6CDD1D  # that of the xorshift* generator, which spreads low bits upwards
 _EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
-# Keys for `random_words`, so that its uses here are unrelated.
-_COLUMN_KEY = 0
-_VALUE_KEY = 1
-_JOINING_KEY = 2
+_COLUMN_KEY, _VALUE_KEY, _JOINING_KEY = range(3)  # for `random_words`, so that its uses here are unrelated
 
 
 class _DenseRows(Struct):
@@ -79,30 +76,21 @@ def _hash_entries(table: _SparseRows) -> None:
 def hash_rows(table: Table, threads: ThreadPool) -> Array:
     """A uint64 for each row of a table that is in memory."""
     if isinstance(table, Sparse):
-        return _hash_sparse_rows(table)
+        entries = _SparseRows(
+            starts=table.matrix.indptr.astype(np.int64),
+            factors=_factors(table.matrix.indices),
+            values=np.ascontiguousarray(table.matrix.data, np.float64),
+            hashes=np.zeros(table.n_rows, np.int64),
+        )
+        _hash_entries(entries)
+        return entries.hashes.view(np.uint64)
     if isinstance(table, Columns):
         table = Columns([_as_floats(column) for column in table.arrays])
     columns = np.arange(table.n_columns)
-    rows = _DenseRows(
-        sources=sources_of(table, columns),
-        factors=_factors(columns),
-        n_rows=table.n_rows,
-        hashes=np.zeros(padded(table.n_rows), np.int64),
-    )
-    n_tiles = len(rows.hashes) // BINNING_TILE
-    threads.run(Program(Stage(n_tiles, (_hash_tile, rows))))
-    return rows.hashes[: table.n_rows].view(np.uint64)
-
-
-def _hash_sparse_rows(table: Sparse) -> Array:
-    rows = _SparseRows(
-        starts=table.matrix.indptr.astype(np.int64),
-        factors=_factors(table.matrix.indices),
-        values=np.ascontiguousarray(table.matrix.data, np.float64),
-        hashes=np.zeros(table.n_rows, np.int64),
-    )
-    _hash_entries(rows)
-    return rows.hashes.view(np.uint64)
+    hashes = np.zeros(padded(table.n_rows), np.int64)
+    rows = _DenseRows(sources=sources_of(table, columns), factors=_factors(columns), n_rows=table.n_rows, hashes=hashes)
+    threads.run(Program(Stage(len(hashes) // BINNING_TILE, (_hash_tile, rows))))
+    return hashes[: table.n_rows].view(np.uint64)
 
 
 def _factors(columns: Array) -> Array:

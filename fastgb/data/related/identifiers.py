@@ -24,7 +24,10 @@ def find_numberings(table: Table, schema: Schema, parts: list[Binned], groups: A
     n_groups = int(groups.max()) + 1
     if not FEWEST_GROUPS <= n_groups < len(groups):
         return {}
-    first_rows, last_rows = _first_and_last_rows(groups, n_groups)
+    rows = np.arange(len(groups))
+    first_rows, last_rows = np.empty((2, n_groups), np.int64)
+    first_rows[groups[::-1]] = rows[::-1]  # where an index repeats, NumPy keeps the last value that is assigned
+    last_rows[groups] = rows
     numberings = {}
     for part in parts:
         if part.codes is None:  # mostly zeros
@@ -40,16 +43,6 @@ def find_numberings(table: Table, schema: Schema, parts: list[Binned], groups: A
             if _is_numbering(numbers) and np.array_equal(numbers[groups], values):
                 numberings[column] = numbers
     return numberings
-
-
-def _first_and_last_rows(groups: Array, n_groups: int) -> tuple[Array, Array]:
-    """Each is [group]. Where an index repeats, NumPy keeps the last value that is assigned."""
-    rows = np.arange(len(groups))
-    first_rows = np.empty(n_groups, np.int64)
-    first_rows[groups[::-1]] = rows[::-1]
-    last_rows = np.empty(n_groups, np.int64)
-    last_rows[groups] = rows
-    return first_rows, last_rows
 
 
 def _is_numbering(numbers: Array) -> bool:

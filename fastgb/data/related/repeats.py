@@ -1,7 +1,6 @@
 """Find the copies among a table's rows, or that it is a table of counts. `clues.py` asks if there is no time or group.
 
-`equal.py` samples the rows that have an equal, `evidence.py` judges the sample, and this module applies the verdict to
-every row.
+`equal.py` samples the rows that have an equal, `evidence.py` judges them, and the verdict is applied to every row here.
 """
 
 import math
@@ -28,10 +27,7 @@ UNLIMITED = 2**62  # rows in a set, so that all equal rows share one
 def find_repeats(
     hashes: Array, parts: list[Binned], levels: list[Array], examples: Examples, is_member: Array | None
 ) -> Turns:
-    """The turns of rows whose `hashes` [row] tell the cells apart. Only the members' labels are read.
-
-    `parts` hold the numeric columns, and `levels` the codes [row] of each categorical one.
-    """
+    """The turns of rows whose `hashes` [row] tell the cells apart. Only the members' labels are read."""
     members = examples.members(is_member)
     repeated = sample_repeated(hashes if is_member is None else hashes[members], examples.all_rows)
     if repeated is None:
@@ -61,7 +57,6 @@ def _needs_whole_cells(evidence: Evidence) -> bool:
 
 
 def _keys_of_cells(hashes: Array, members: Array, examples: Examples) -> Array:
-    """`Turns.keys` by which the members of each cell share a turn."""
     return _keys(members, hashes[members], np.full(len(members), UNLIMITED), examples)
 
 
@@ -81,10 +76,7 @@ def _keys_of_copies(evidence: Evidence, hashes: Array, members: Array, examples:
 
 
 def _keys(rows: Array, hashes: Array, most_rows: Array, examples: Examples) -> Array:
-    """[row]: its own number, or for one of `rows` that of the first row of its set.
-
-    `hashes` and `most_rows` have an entry for each of `rows`, and define the sets as in `first_equals`.
-    """
+    """[row]: its own number, or for one of `rows` what `first_equals` makes of their `hashes` and `most_rows`."""
     keys = examples.row_numbers().astype(np.int64)
     keys[rows] = first_equals(hashes, keys[rows], most_rows, examples.all_rows)
     return keys
@@ -95,34 +87,25 @@ def _count_trials(evidence: Evidence, members: Array, examples: Examples) -> Arr
     if examples.weights is None:
         return None
     weights = examples.weights[members]
-    trial_weight = _trial_weight(evidence, weights, examples)
-    if trial_weight is None:
-        return None
+    for trial_weight in (1.0, _common_unit(evidence.weights)):  # the second is for counts that were normalised
+        counts = weights / trial_weight
+        is_whole = (np.abs(counts - np.rint(counts)) < WHOLE_WITHIN) & (counts > 0.5) & (counts < MOST_TRIALS)
+        if not examples.all_rows.any(not is_whole.all()):
+            break
+    else:  # the weights are shares
+        if evidence.nearly_all_are_rare() and not evidence.has_key:
+            return None  # those of cells that will not come again are best judged by other cells
+        trial_weight = float(evidence.weights.mean()) / ASSUMED_TRIALS
     trials = np.zeros(len(examples), np.int64)
     trials[members] = np.rint(weights / trial_weight).clip(1, MOST_TRIALS)
     return trials
 
 
-def _trial_weight(evidence: Evidence, weights: Array, examples: Examples) -> float | None:
-    """1, or in counts that were normalised, the most that divides all the members' `weights`."""
-    for unit in (1.0, _common_unit(evidence.weights)):
-        trials = weights / unit
-        is_whole = (np.abs(trials - np.rint(trials)) < WHOLE_WITHIN) & (trials > 0.5) & (trials < MOST_TRIALS)
-        if not examples.all_rows.any(not is_whole.all()):
-            return unit
-    if evidence.nearly_all_are_rare() and not evidence.has_key:
-        return None  # shares of cells that will not come again are best judged by other cells
-    return float(evidence.weights.mean()) / ASSUMED_TRIALS
-
-
 def _common_unit(weights: Array) -> float:
     """The greatest common divisor by Euclid's algorithm, with remainders as small as rounding errors taken for none."""
-    largest = float(weights.max())
-    unit = largest
+    unit = largest = float(weights.max())
     for weight in weights[:FEW_WEIGHTS].tolist():
         while weight > FINEST_UNIT * largest:
-            remainder = abs(math.remainder(unit, weight))
-            unit = weight
-            weight = remainder
+            unit, weight = weight, abs(math.remainder(unit, weight))
         unit = largest / round(largest / unit)  # so that errors do not pile up
     return unit

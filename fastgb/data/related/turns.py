@@ -1,8 +1,7 @@
 """The one owner of the question which rows may inform which. Holdouts, folds, statistics and ordered boosting ask it.
 
-Every row has a *turn*. The rows of one time, one group or one set of copies share theirs. A statistic sees only earlier
-turns, and a holdout or a fold never divides one. With both times and groups, a row sees only the earlier times of other
-groups.
+Every row has a *turn*. The rows of one time, group or set of copies share theirs. A statistic sees only earlier turns,
+and a holdout or a fold never divides one. With both times and groups, a row sees only earlier times of other groups.
 """
 
 import math
@@ -13,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.data.related.holdout import is_among_least, sparing_every_class
 from fastgb.kernels.combination_index import CombinationIndex
+from fastgb.runtime.all_rows import AllRows
+from fastgb.runtime.exact_sums import exact_quantiles
 from fastgb.runtime.hashing import Purpose, random_key, random_words
 from fastgb.runtime.structs import Array, Ints, Struct
 
-# Turns that have no order are drawn into so many stages. More let a row see more rows, but `AllRows.accumulate` pays
-# for each.
-N_STAGES = 64
+N_STAGES = 64  # for turns that have no order; more let a row see more rows, but `AllRows.accumulate` pays for each
 HELD_SHARE_OF_GROUPS = 1 / 3  # of those with both early and late rows: each one held costs its early rows
 _DRAW_BITS = 38  # few enough that adding the number of a class to a draw is exact
 
@@ -32,7 +30,7 @@ class Relation(Enum):
     GROUP = auto()
     COPIES = auto()
     CELL = auto()  # all their columns, as the outcomes in a table of counts do
-    TRIALS = auto()  # the same, and one portion of the cell's trials: see trials.py
+    TRIALS = auto()  # the same, and one portion of the cell's trials: see divided_counts.py
 
 
 class Order(Struct):
@@ -148,17 +146,15 @@ class Turns:
     ) -> Holdout | None:
         """About a `fraction` of the members in whole turns: the latest, or else a sample that leaves each class a row.
 
-        `classes` [row] count from 0. Samples that differ in `n_before` hardly overlap.
-        The result is None if nothing can be held.
+        `classes` [row] count from 0. Samples that differ in `n_before` hardly overlap. None if nothing can be held.
         """
         all_rows = self.examples.all_rows
         if self.time is None:
             is_held = self._sample_turns(members, classes, fraction, seed, n_before)
-            training = members[~is_held]
-            held = members[is_held]
+            training, held = members[~is_held], members[is_held]
         else:
             # A class first seen late stays held: training on it would let earlier rows be judged by later ones.
-            is_late = is_among_least(-self.time[members].astype(np.float64), None, fraction, all_rows)
+            is_late = _is_among_least(-self.time[members].astype(np.float64), None, fraction, all_rows)
             training, held = self.apart(members[~is_late], members[is_late], seed)
         if not (all_rows.any(len(training) > 0) and all_rows.any(len(held) > 0)):
             return None
@@ -172,18 +168,25 @@ class Turns:
         draws = self._draws(members, random_key(seed, Purpose.HOLDOUT))
         draws = (draws - n_before * fraction) % 1  # the turns of the samples before go to the back
         if classes is None:
-            return is_among_least(draws, None, fraction, all_rows)
+            return _is_among_least(draws, None, fraction, all_rows)
         classes = classes[members]
         strata = classes if self.keeps_labels_apart else None
-        is_held = is_among_least(draws, strata, fraction, all_rows)
-        return sparing_every_class(is_held, draws, classes, all_rows)
+        is_held = _is_among_least(draws, strata, fraction, all_rows)
+
+        # A class that is held whole gets one turn back: that of its highest draw.
+        n_classes = all_rows.max(int(classes.max(initial=0))) + 1
+        n_left = all_rows.sum(np.bincount(classes[~is_held], minlength=n_classes))
+        is_of_lost_class = (n_left == 0)[classes]
+        highest = np.full(n_classes, -1.0)  # no row has this draw
+        np.maximum.at(highest, classes[is_of_lost_class], draws[is_of_lost_class])
+        highest = all_rows.reduce(highest, np.maximum)
+        return is_held & ~np.isin(draws, highest[highest >= 0])
 
     def apart(self, early: Array, late: Array, seed: int) -> tuple[Array, Array]:
         """Rows to train on and to test on, from those before and after some time. Each group goes to one side."""
         if self.keys is None:
             return early, late
-        early_groups = self.keys[early]
-        late_groups = self.keys[late]
+        early_groups, late_groups = self.keys[early], self.keys[late]
         shared = np.intersect1d(early_groups, late_groups)
         is_of_shared = np.isin(late_groups, shared)
         if np.count_nonzero(is_of_shared) <= len(late) / 2:  # the new groups are enough to test on
@@ -191,3 +194,33 @@ class Turns:
         shuffled = shared[np.argsort(random_words(shared, random_key(seed, Purpose.HOLDOUT)))]
         tested, trained = np.split(shuffled, [math.ceil(HELD_SHARE_OF_GROUPS * len(shared))])
         return early[~np.isin(early_groups, tested)], late[~np.isin(late_groups, trained)]
+
+
+def _is_among_least(values: Array, strata: Array | None, fraction: float, all_rows: AllRows) -> Array:
+    """[row]: whether its value is among the least `fraction` of its stratum. Equal values stay together.
+
+    `strata` [row] count from 0, and need `values` from 0 up to 1. None makes all rows one stratum.
+    """
+    if strata is None:
+        strata = np.zeros(len(values), np.uint8)
+    n_strata = all_rows.max(int(strata.max(initial=0))) + 1
+    sizes = all_rows.sum(np.bincount(strata, minlength=n_strata))
+    n_rows = sizes.sum()
+    ends = np.cumsum(sizes)
+    # Rounding the running total makes the strata's numbers add up.
+    n_wanted_in_all = max(1, round(fraction * n_rows))
+    n_wanted = np.diff(np.rint(ends / n_rows * n_wanted_in_all), prepend=0)
+
+    # With each stratum's values after those of the one before, quantiles of all values give each stratum's limit.
+    values = values + strata
+    alphas = (ends - sizes + n_wanted - 0.5) / n_rows
+    limits = np.array(exact_quantiles(values, alphas, None, all_rows))[strata]
+    is_below = values < limits
+    is_at_limit = values == limits
+
+    # The ties at the limit are taken if that comes nearer to the number wanted, and leaves the stratum a row.
+    n_below = all_rows.sum(np.bincount(strata[is_below], minlength=n_strata))
+    n_with_ties = n_below + all_rows.sum(np.bincount(strata[is_at_limit], minlength=n_strata))
+    is_nearer = (n_with_ties - n_wanted <= n_wanted - n_below) | (n_below == 0)
+    takes_ties = is_nearer & (n_wanted > 0) & (n_with_ties < sizes)
+    return is_below | (is_at_limit & takes_ties[strata])

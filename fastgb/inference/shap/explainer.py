@@ -1,7 +1,4 @@
-"""Explain a table: plan the work for the kernels of `summing.py`, and run them. The predictor holds the explainer.
-
-Trees are taken a `TreeSet` at a time, each in one pass over the rows, which keeps tasks short and tables small.
-"""
+"""Explain a table by the kernels of `summing.py`, a `TreeSet` at a time, which keeps tasks short and tables small."""
 
 import math
 import os
@@ -12,7 +9,7 @@ import numpy as np
 
 from fastgb.inference.coding import code_tile, coding_of
 from fastgb.inference.feature_plan import FeaturePlan
-from fastgb.inference.packing import Packed, node_tests
+from fastgb.inference.packing import Packed
 from fastgb.inference.planes import PREDICTION_TILE
 from fastgb.inference.shap.paths import paths_of
 from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Sums, TreeSet, explain_tile, fill_table
@@ -33,22 +30,8 @@ _MOST_PATTERNS_A_SPLIT = 32  # a tree with more gets no table
 _FEWEST_ROWS_A_PATTERN = 2  # a pattern costs as much to walk as a row, so fewer rows would not repay a table
 
 
-def _players(model: Model) -> tuple[Array, list[tuple[int, ...]]]:
-    """Each feature's player, and each player's columns. Features of the same columns are one player."""
-    forest = model.forest
-    player_of_columns: dict[tuple[int, ...], int] = {}
-    player_of_feature = np.zeros(model.schema.n_columns + len(model.derived.features), np.int64)
-    for feature in np.unique(forest.feature[forest.splits]).tolist():
-        columns = tuple(sorted(set(model.derived.columns_behind(feature))))
-        player_of_feature[feature] = player_of_columns.setdefault(columns, len(player_of_columns))
-    return player_of_feature, list(player_of_columns)
-
-
 def _room_for(n_rows: int, n_outputs: int, n_columns: int) -> Array:
-    """Zeros of this shape, or a ValueError if they cannot fit in memory.
-
-    Unix hands out more memory than it has, and kills the process that uses it. Windows refuses at once.
-    """
+    """Zeros, or a ValueError. Unix hands out more memory than it has, and kills its user; Windows refuses at once."""
     shape = n_rows, n_outputs, n_columns
     n_bytes = 8 * math.prod(shape)
     if sys.platform == "win32" or n_bytes <= os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
@@ -65,10 +48,16 @@ class Explainer:
 
     def __init__(self, model: Model, packed: Packed, plan: FeaturePlan) -> None:
         self._plan = plan
-        player_of_feature, players = _players(model)
+        forest = model.forest
+        players: dict[tuple[int, ...], int] = {}  # by its columns: features of the same columns are one player
+        player_of_feature = np.zeros(model.schema.n_columns + len(model.derived.features), np.int64)
+        for feature in np.unique(forest.feature[forest.splits]).tolist():
+            columns = tuple(sorted(set(model.derived.columns_behind(feature))))
+            player_of_feature[feature] = players.setdefault(columns, len(players))
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
-        self._paths = paths_of(model.forest, node_tests(packed), player_of_feature)
+        tests = packed.nodes & 0xFFFFFFFF  # the low half of each node
+        self._paths = paths_of(forest, tests, player_of_feature)
         trees = self._paths.trees
         self._base_values = model.start + np.bincount(trees["output"], trees["mean"], len(model.start))
 
@@ -79,15 +68,12 @@ class Explainer:
         may_have_table = has_few_patterns & (trees["n_tests"] <= MAX_TESTS)
         self._table_sizes = np.where(may_have_table, self._n_patterns * trees["n_players"], 0)
 
-        self._trees_by_set = self._share_out_trees()
-        self._sets_without_tables = self._tree_sets(np.zeros(len(trees), np.int64))
-
-    def _share_out_trees(self) -> list[Array]:
-        """The trees of each set. They depend on the model alone, so a row's sums do not depend on its batch."""
-        order = np.argsort(self._paths.trees["output"], kind="stable")
+        # The sets depend on the model alone, so a row's sums do not depend on its batch.
+        order = np.argsort(trees["output"], kind="stable")
         costs = np.maximum(self._work, self._table_sizes // _TABLE_VALUES_A_UNIT)
         set_numbers = np.cumsum(costs[order]) // WORK_A_TREE_SET
-        return np.split(order, np.flatnonzero(np.diff(set_numbers)) + 1)
+        self._trees_by_set = np.split(order, np.flatnonzero(np.diff(set_numbers)) + 1)
+        self._sets_without_tables = self._tree_sets(np.zeros(len(trees), np.int64))
 
     def _tree_sets(self, table_sizes: Array) -> list[TreeSet]:
         """The sets, with a table for each tree whose `table_sizes[tree]` is not 0."""
@@ -98,36 +84,10 @@ class Explainer:
             n_tasks = np.where(has_table, ceil_div(self._n_patterns[trees], PREDICTION_TILE), 0)
             places = np.repeat(np.arange(len(trees)), n_tasks)
             task_in_tree = np.arange(len(places)) - np.searchsorted(places, places)
-            tree_set = TreeSet(
-                trees=trees,
-                table_starts=np.where(has_table, np.cumsum(sizes) - sizes, NO_TABLE),
-                table_tasks=np.column_stack([places, PREDICTION_TILE * task_in_tree]),
-            )
-            tree_sets.append(tree_set)
+            starts = np.where(has_table, np.cumsum(sizes) - sizes, NO_TABLE)
+            tasks = np.column_stack([places, PREDICTION_TILE * task_in_tree])
+            tree_sets.append(TreeSet(trees=trees, table_starts=starts, table_tasks=tasks))
         return tree_sets
-
-    def _sets_for(self, n_rows: int) -> tuple[list[TreeSet], int]:
-        """The sets with the tables that so many rows repay, and the most room that one set's tables take."""
-        table_sizes = np.where(n_rows >= _FEWEST_ROWS_A_PATTERN * self._n_patterns, self._table_sizes, 0)
-        if not table_sizes.any():
-            return self._sets_without_tables, 0
-        return self._tree_sets(table_sizes), max(table_sizes[trees].sum() for trees in self._trees_by_set)
-
-    def _new_sums(self, table: Table, n_threads: int, room_for_tables: int, out: Array) -> Sums:
-        n_players = len(self._column_starts) - 1
-        most_players_a_tree = self._paths.trees["n_players"].max(initial=1)
-        return Sums(
-            coding=coding_of(self._plan, table, n_threads),
-            pattern_tests=PATTERN_TESTS,
-            tables=np.empty(room_for_tables),
-            slots=slots_for(self._paths, n_threads),
-            tree_values=aligned((n_threads, most_players_a_tree * WALK_ROWS), np.float64),
-            totals=aligned((n_threads, max(1, n_players) * PREDICTION_TILE), np.float64),
-            has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),  # so that threads share no line
-            column_starts=self._column_starts,
-            columns=self._columns,
-            out=out,
-        )
 
     def explain(self, table: Table, n_jobs: int | None) -> Array:
         """SHAP values as [row][output][column], with the base value after the last column."""
@@ -135,8 +95,26 @@ class Explainer:
         out[:, :, -1] = self._base_values
         n_tiles = ceil_div(table.n_rows, PREDICTION_TILE)
         n_threads = threads_for(min(n_tiles, table.n_rows * self._work.sum() / _WORK_A_THREAD), n_jobs)
-        tree_sets, room_for_tables = self._sets_for(table.n_rows)
-        sums = self._new_sums(table, n_threads, room_for_tables, out)
+
+        repays_table = table.n_rows >= _FEWEST_ROWS_A_PATTERN * self._n_patterns
+        table_sizes = np.where(repays_table, self._table_sizes, 0)
+        tree_sets, room_for_tables = self._sets_without_tables, 0
+        if table_sizes.any():
+            tree_sets = self._tree_sets(table_sizes)
+            room_for_tables = max(table_sizes[trees].sum() for trees in self._trees_by_set)
+        n_players = len(self._column_starts) - 1
+        sums = Sums(
+            coding=coding_of(self._plan, table, n_threads),
+            pattern_tests=PATTERN_TESTS,
+            tables=np.empty(room_for_tables),
+            slots=slots_for(self._paths, n_threads),
+            tree_values=aligned((n_threads, self._paths.trees["n_players"].max(initial=1) * WALK_ROWS), np.float64),
+            totals=aligned((n_threads, max(1, n_players) * PREDICTION_TILE), np.float64),
+            has_total=aligned((n_threads, n_players + CACHE_LINE), np.uint8),  # so that threads share no line
+            column_starts=self._column_starts,
+            columns=self._columns,
+            out=out,
+        )
 
         stages = []
         for tree_set in tree_sets:

@@ -50,8 +50,6 @@ _NODE = np.dtype(
 
 
 class Paths(Struct):
-    """A forest, as the SHAP kernels read it."""
-
     trees: Annotated[Array, _TREE]
     splits: Annotated[Array, _SPLIT]
     tests: Longs  # each tree's distinct ones, as `planes.py` has them
@@ -78,16 +76,12 @@ def _sum_subtrees(nodes: Array, n_nodes: int) -> None:
             left, right = nodes[node.left], nodes[node.left + 1]
             node.mean = right.mean + _share(left.cover, right.cover) * (left.mean - right.mean)
             node.n_splits = 1 + left.n_splits + right.n_splits
-            left.parent = index
-            right.parent = index
+            left.parent = right.parent = index
 
 
 @kernel
 def _order_splits(paths: Paths, forest_nodes: _Nodes) -> None:
-    """From each node's `left`, `test`, `player` and `cover`, and the leaves' `mean`, write `paths.splits`.
-
-    It also writes each tree's `mean`, `depth` and `n_points`.
-    """
+    """Write `paths.splits` and each tree's `mean`, `depth` and `n_points`, from the nodes that `paths_of` fills in."""
     for number in range(len(paths.trees)):
         tree = paths.trees[number]
         nodes = skip(forest_nodes.all, tree.root)
@@ -108,8 +102,7 @@ def _order_splits(paths: Paths, forest_nodes: _Nodes) -> None:
             split = paths.splits[tree.first_split + node.place]
             split.share = _share(first.cover, second.cover)
             split.reach = nodes[gate].reach
-            split.first_value = first.mean
-            split.second_value = second.mean
+            split.first_value, split.second_value = first.mean, second.mean
             split.slot = node.slot
             split.gate = nodes[gate].slot
             split.test = node.test
@@ -121,17 +114,14 @@ def _order_splits(paths: Paths, forest_nodes: _Nodes) -> None:
                 split.n_branches = 1
 
             child_depth = (node.slot >> 1) + 1
-            n_players = node.n_players + 1 if gate == 0 else node.n_players
+            first.n_players = second.n_players = node.n_players + 1 if gate == 0 else node.n_players
+            first.slot, second.slot = 2 * child_depth, 2 * child_depth + 1
             first.place = node.place + 1
-            first.slot = 2 * child_depth
-            first.reach = split.reach * split.share
-            first.n_players = n_players
             second.place = first.place + first.n_splits
-            second.slot = 2 * child_depth + 1
+            first.reach = split.reach * split.share
             second.reach = split.reach * _share(second.cover, first.cover)
-            second.n_players = n_players
             tree.depth = max(tree.depth, child_depth)
-            tree.n_points = max(tree.n_points, (n_players + 1) // 2)  # exact for so many players on a path
+            tree.n_points = max(tree.n_points, (first.n_players + 1) // 2)  # exact for so many players on a path
 
 
 def _number_within_trees(forest: Forest, keys: Array) -> tuple[Array, Array, Array]:
@@ -149,8 +139,7 @@ def _rules(n_points: Array) -> tuple[Array, Array]:
     """`Paths.points` and `Paths.weights`, for the rules that the trees need."""
     most = n_points.max(initial=0)
     shape = most + 1, most + POINT_LANES  # a vector may overrun a rule
-    points = np.ones(shape)
-    weights = np.zeros(shape)
+    points, weights = np.ones(shape), np.zeros(shape)
     for count in np.unique(n_points[n_points > 0]):
         wide_points, wide_weights = gauss_legendre(int(count))  # on [-1, 1]
         points[count, :count] = (wide_points + 1) / 2
@@ -176,10 +165,8 @@ def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
     trees["root"] = forest.root
     trees["n_splits"] = forest.size // 2
     trees["first_split"] = np.cumsum(trees["n_splits"]) - trees["n_splits"]
-    trees["first_test"] = test_starts[:-1]
-    trees["n_tests"] = np.diff(test_starts)
-    trees["first_player"] = player_starts[:-1]
-    trees["n_players"] = np.diff(player_starts)
+    trees["first_test"], trees["n_tests"] = test_starts[:-1], np.diff(test_starts)
+    trees["first_player"], trees["n_players"] = player_starts[:-1], np.diff(player_starts)
 
     paths = Paths(
         trees=trees,

@@ -58,8 +58,7 @@ def _n_patterns(tree: Any) -> int:
 @kernel
 def fill_table(paths: Paths, sums: Sums, tree_set: TreeSet, task: int, thread: int) -> None:
     """Write one tree's values for a tile of its patterns to `sums.tables`."""
-    place = tree_set.table_tasks[task][0]
-    first = tree_set.table_tasks[task][1]
+    place, first = tree_set.table_tasks[task][0], tree_set.table_tasks[task][1]
     tree = paths.trees[tree_set.trees[place]]
     table = skip(sums.tables, tree_set.table_starts[place])
     n_patterns = _n_patterns(tree)
