@@ -16,19 +16,9 @@ if TYPE_CHECKING:
     from fastgb.selection.validation import cross_validate
 
 __version__ = "0.2.0"
-__all__ = [
-    "Booster",
-    "Checkpoint",
-    "Dataset",
-    "FastGBClassifier",
-    "FastGBRanker",
-    "FastGBRegressor",
-    "Metric",
-    "classification_report",
-    "cross_validate",
-    "profile",
-    "random_search",
-]
+__all__ = ["Booster", "Checkpoint", "Dataset", "Metric"]
+__all__ += ["FastGBClassifier", "FastGBRanker", "FastGBRegressor"]
+__all__ += ["classification_report", "cross_validate", "profile", "random_search"]
 
 # These load on first use, since scikit-learn and pandas take longer to import than a small fit takes.
 _MODULE_OF = {

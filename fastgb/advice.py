@@ -14,7 +14,45 @@ def _by_name(meanings: dict[str, str]) -> dict[str, str]:
     return {name: meaning for meaning, names in meanings.items() for name in names.split()}
 
 
-# Rarer spellings than those that `Params` declares.
+# For each of our parameters: the names of the same meaning in each of PEERS. LightGBM's include scikit-learn's.
+PEERS = "LightGBM", "XGBoost", "CatBoost"
+SPELLINGS = {
+    "loss": ("objective application", "objective", "loss_function"),
+    "quantiles": ("alpha", "quantile_alpha", ""),
+    "huber_delta": ("alpha", "huber_slope", ""),
+    "tweedie_power": ("tweedie_variance_power", "tweedie_variance_power", "variance_power"),
+    "grow_policy": ("", "grow_policy", "grow_policy"),
+    "n_estimators": (
+        "num_iterations num_boost_round num_trees num_round n_iter max_iter",
+        "num_boost_round",
+        "iterations",
+    ),
+    "early_stopping_rounds": ("early_stopping_round n_iter_no_change", "early_stopping_rounds", "od_wait"),
+    "eval_metric": ("metric scoring", "eval_metric", "eval_metric"),
+    "validation_fraction": ("", "", "eval_fraction"),
+    "learning_rate": ("shrinkage_rate", "eta", "learning_rate"),
+    "max_depth": ("max_depth", "max_depth", "depth"),
+    "max_leaves": ("num_leaves max_leaf_nodes", "max_leaves", "max_leaves"),
+    "max_bins": ("max_bin", "max_bin", ""),
+    "min_samples_leaf": ("min_data_in_leaf min_child_samples min_data", "", "min_data_in_leaf"),
+    "min_child_weight": ("min_sum_hessian_in_leaf min_hessian", "min_child_weight", ""),
+    "min_split_gain": ("min_gain_to_split", "gamma min_split_loss", ""),
+    "reg_alpha": ("lambda_l1 l1_regularization", "alpha", ""),
+    "reg_lambda": ("lambda_l2 l2_regularization", "lambda", "l2_leaf_reg"),
+    "subsample": ("bagging_fraction sub_row", "subsample", "subsample"),
+    "sampling": ("data_sample_strategy", "sampling_method", "bootstrap_type"),
+    "colsample": ("feature_fraction colsample_bytree", "colsample_bytree", ""),
+    "categorical_features": ("categorical_feature", "", "cat_features"),
+    "one_hot_max_size": ("max_cat_to_onehot", "max_cat_to_onehot", "one_hot_max_size"),
+    "max_combination_size": ("", "", "max_ctr_complexity"),
+    "monotone_constraints": ("monotone_constraints monotonic_cst", "monotone_constraints", "monotone_constraints"),
+    "interaction_constraints": ("interaction_constraints interaction_cst", "interaction_constraints", ""),
+    "class_weight": ("", "", "class_weights"),
+    "n_jobs": ("num_threads", "nthread", "thread_count"),
+    "random_state": ("seed", "seed", "random_seed"),
+    "verbose": ("verbosity", "verbosity", "logging_level"),
+}
+# Rarer spellings, which the parameter page leaves out.
 _PARAMETER_ALIASES = _by_name(
     {
         "loss": "objective_type app",
@@ -78,14 +116,12 @@ _METRIC_NOTE_OF = _by_name(
 
 def _is_typo(given: str, name: str) -> bool:
     """Whether one slip of the keys turns `name` into `given`, apart from case and underscores."""
-    given = given.lower().replace("_", "")
-    name = name.replace("_", "")
+    given, name = given.lower().replace("_", ""), name.replace("_", "")
     if given in (name, name[:-1]):
         return True
     is_long = len(name) >= LEAST_LONG_NAME
     while given and name and given[0] == name[0]:
-        given = given[1:]
-        name = name[1:]
+        given, name = given[1:], name[1:]
     is_swapped = given[:2] == name[:2][::-1] and given[2:] == name[2:]
     is_one_letter_off = given[1:] == name[1:] or given[1:] == name or given == name[1:]
     return is_swapped or (is_long and is_one_letter_off)
@@ -107,10 +143,7 @@ def _advice_on_alpha(loss: str | None) -> str:
 
 
 def advice_on_parameter(name: str, our_name_of: Mapping[str, str], loss: str | None) -> str | None:
-    """A sentence or two, or None if nothing is sure.
-
-    `our_name_of` maps the declared spellings to our names. `loss` is the user's choice, if that is one of ours.
-    """
+    """`our_name_of` maps spellings to our names, and `loss` is one of ours or None. Gives None if nothing is sure."""
     if name == "alpha":
         return _advice_on_alpha(loss)
     if name in _PARAMETER_NOTE_OF:

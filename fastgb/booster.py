@@ -39,16 +39,12 @@ class Booster:
     def __setattr__(self, name: str, value: Any) -> None:
         # An attribute with a parameter's name would be ignored. A subclass may declare one and make use of it.
         if not name.startswith("_") and not hasattr(type(self), name):
-            self._refuse_as_parameter(name)
-        super().__setattr__(name, value)
-
-    def _refuse_as_parameter(self, name: str) -> None:
-        if name in NAMES:
-            raise AttributeError(f"{name} is a parameter, and not an attribute. Call set_params({name}=...).")
-        if type(self) is Booster:  # a subclass's own `alpha` or `seed` is no mistake
-            advice = advice_on_name(name, self._given.loss)
-            if advice:
+            if name in NAMES:
+                raise AttributeError(f"{name} is a parameter, and not an attribute. Call set_params({name}=...).")
+            # A subclass's own `alpha` or `seed` is no mistake.
+            if type(self) is Booster and (advice := advice_on_name(name, self._given.loss)):
                 raise AttributeError(f"Setting {name} would have no effect: parameters go to set_params. {advice}")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         unset = Params().as_dict()
@@ -117,18 +113,14 @@ class Booster:
         return predictor.predict_one(row, offset)
 
     def predict_raw(self, X: Any, *, n_rounds: int | None = None) -> Array:
-        """Scores before the link and the offset, from the first `n_rounds` rounds or from all.
-
-        Only the scores of all the rounds are calibrated.
-        """
+        """Scores before the link and the offset, from the first `n_rounds` rounds (then uncalibrated) or from all."""
         fit, predictor = self._fitted()
         if n_rounds is not None:
             if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds_:
                 raise ValueError(f"n_rounds must be a whole number from 0 to {self.n_rounds_}, but is {n_rounds!r}.")
             model = fit.model if n_rounds == self.n_rounds_ else fit.uncalibrated()
             predictor = Predictor(replace(model, forest=model.forest.first_rounds(n_rounds)))
-        predict = partial(predictor.predict, n_jobs=self._given.n_jobs)
-        return _squeezed(predictor.read(X).map(predict))
+        return _squeezed(predictor.read(X).map(partial(predictor.predict, n_jobs=self._given.n_jobs)))
 
     def _predict(self, predictor: Predictor, X: Any, offset: Any, link: bool) -> Array:
         """[row][output]: the scores with the offset, or with `link` the values or each class's probability."""
@@ -142,13 +134,9 @@ class Booster:
         return table.map(predict, offset=predictor.model.checked_offset(offset))
 
     def shap_values(self, X: Any) -> Array:
-        """Each column's part in the raw score, then the base value: `(rows, columns + 1)`.
-
-        With several outputs it is `(rows, outputs, columns + 1)`.
-        """
+        """Each column's part in the raw score, then the base value: `(rows, outputs if several, columns + 1)`."""
         _, predictor = self._fitted()
-        explain = partial(predictor.explain, n_jobs=self._given.n_jobs)
-        return _squeezed(predictor.read(X).map(explain))
+        return _squeezed(predictor.read(X).map(partial(predictor.explain, n_jobs=self._given.n_jobs)))
 
     def evaluate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -241,14 +229,11 @@ class Booster:
 
 def fit_of(booster: Booster) -> Fit:
     """Its model and the record of its fit, or a NotFittedError."""
-    fit, _ = booster._fitted()
-    return fit
+    return booster._fitted()[0]
 
 
 def predictor_of(booster: Booster) -> Predictor:
-    """What predicts for its model, or a NotFittedError."""
-    _, predictor = booster._fitted()
-    return predictor
+    return booster._fitted()[1]
 
 
 def set_fit(booster: Booster, fit: Fit) -> None:

@@ -4,8 +4,6 @@ import time
 
 from fastgb.booster import Booster
 
-N_COLUMNS_SHOWN = 5
-
 
 def run() -> None:
     """Train with early stopping, evaluate and report on a real table."""
@@ -29,5 +27,5 @@ def run() -> None:
 
     print("Columns with the largest share of the gain:")
     ranking = sorted(zip(model.feature_importances_, model.feature_names_in_, strict=True), reverse=True)
-    for share, name in ranking[:N_COLUMNS_SHOWN]:
+    for share, name in ranking[:5]:
         print(f"  {share:6.1%}  {name}")

@@ -61,8 +61,7 @@ class Estimator(BaseEstimator):
     def make_booster(self) -> Booster:
         """An unfitted `Booster` with these settings."""
         loss = self._default_loss if self.loss is None else self.loss
-        params = {name: getattr(self, name) for name in NAMES}
-        booster = Booster(**params | {"loss": loss})
+        booster = Booster(**{name: getattr(self, name) for name in NAMES} | {"loss": loss})
         if isinstance(loss, str) and (loss == "log_loss") != isinstance(self, ClassifierMixin):
             other = "FastGBClassifier" if loss == "log_loss" else "FastGBRegressor or FastGBRanker"
             raise ValueError(f"{type(self).__name__} cannot fit loss={loss!r}. Use {other}.")
@@ -84,16 +83,9 @@ class Estimator(BaseEstimator):
         """As `Booster.fit`. `init_model` may also be a fitted estimator."""
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
+        rows = {"sample_weight": sample_weight, "offset": offset, "groups": self._groups(X, groups), "time": time}
         self.booster_ = self.make_booster().fit(
-            X,
-            y,
-            sample_weight=sample_weight,
-            offset=offset,
-            groups=self._groups(X, groups),
-            time=time,
-            eval_set=eval_set,
-            callbacks=callbacks,
-            init_model=booster_of(init_model),
+            X, y, **rows, eval_set=eval_set, callbacks=callbacks, init_model=booster_of(init_model)
         )
         self.n_features_in_ = len(self.booster_.feature_importances_)
         return self

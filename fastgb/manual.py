@@ -1,9 +1,7 @@
 """`python -m fastgb parameters`: writes docs/parameters.md from the declarations in `params.py`."""
 
-from collections.abc import Iterable
-
-from fastgb.advice import PARAMETER_NOTES
-from fastgb.params import DECLARATIONS, PEERS
+from fastgb.advice import PARAMETER_NOTES, PEERS, SPELLINGS
+from fastgb.params import DECLARATIONS
 
 _INTRODUCTION = """\
 # Parameters
@@ -24,7 +22,6 @@ These names are not accepted, but each raises an error that gives ours. In CatBo
 `bootstrap_type="MVS"` is `sampling="gradient"`. LightGBM's `num_leaves` alone is `max_leaves` alone, and its default
 `min_data_in_leaf` is 20 where ours is 1.
 """
-_OTHERS = "These need more than a new name.\n"
 
 
 def _table(head: list[str], body: list[list[str]]) -> str:
@@ -32,27 +29,18 @@ def _table(head: list[str], body: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
 
 
-def _as_code(names: Iterable[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+def _as_code(names: str) -> str:
+    return ", ".join(f"`{name}`" for name in names.split())
 
 
 def parameter_page() -> str:
     """The whole page, as Markdown."""
-    ours = []
-    theirs = []
-    for name, declared in DECLARATIONS.items():
-        ours.append([f"`{name}`", declared.meaning, declared.domain.words, declared.if_unset])
-        if any(declared.spellings):
-            theirs.append([f"`{name}`", *map(_as_code, declared.spellings)])
-    notes = [[_as_code(names.split()), note] for note, names in PARAMETER_NOTES.items()]
-    sections = [
-        _INTRODUCTION,
-        _table(["parameter", "meaning", "values", "if unset"], ours),
-        _PEERS,
-        _table(["fastgb", *PEERS], theirs),
-        _OTHERS,
-        _table(["their name", "in fastgb"], notes),
-    ]
+    ours = [[f"`{name}`", meaning, domain.words, unset] for name, (domain, meaning, unset) in DECLARATIONS.items()]
+    theirs = [[f"`{name}`", *map(_as_code, spellings)] for name, spellings in SPELLINGS.items()]
+    notes = [[_as_code(names), note] for note, names in PARAMETER_NOTES.items()]
+    sections = [_INTRODUCTION, _table(["parameter", "meaning", "values", "if unset"], ours)]
+    sections += [_PEERS, _table(["fastgb", *PEERS], theirs)]
+    sections += ["These need more than a new name.\n", _table(["their name", "in fastgb"], notes)]
     return "\n".join(sections)
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _LARGEST_WHOLE = 2**63 - 1
-_MAX_CLASS_WEIGHT = 1e30
 
 
 class Domain(NamedTuple):
@@ -154,19 +153,14 @@ METRICS = Domain(
 )
 
 
-def _with_factor(entry: Sequence[Any]) -> Sequence[Any]:
-    return (*entry, 1) if len(entry) == 3 else entry
-
-
 def _is_pair(entry: Sequence[Any]) -> bool:
     if len(entry) not in (3, 4):
         return False
-    kind, _, _, factor = _with_factor(entry)
+    kind, _, _, factor = entry if len(entry) == 4 else (*entry, 1)
     return kind in ("sum", "product", "ratio") and isinstance(factor, Real) and math.isfinite(factor)
 
 
-def _plain_pair(entry: Sequence[Any]) -> tuple[str, Any, Any, float]:
-    kind, first, second, factor = _with_factor(entry)
+def _plain_pair(kind: str, first: Any, second: Any, factor: float = 1) -> tuple[str, Any, Any, float]:
     return str(kind), _plain_value(first), _plain_value(second), float(factor)
 
 
@@ -174,7 +168,7 @@ PAIRS = Domain(
     "a list of (kind, column, column) or (kind, column, column, factor), of kind 'sum', 'product' or 'ratio'",
     has_type=lambda value: _is_list_of(value, list | tuple),
     contains=lambda value: all(map(_is_pair, value)),
-    plain=lambda value: [_plain_pair(entry) for entry in value],
+    plain=lambda value: [_plain_pair(*entry) for entry in value],
 )
 
 
@@ -194,7 +188,7 @@ SIGNS = Domain(
 def _are_class_weights(value: str | dict[Any, Any]) -> bool:
     if isinstance(value, str):
         return value == "balanced"
-    return all(isinstance(weight, Real) and 0 < float(weight) < _MAX_CLASS_WEIGHT for weight in value.values())
+    return all(isinstance(weight, Real) and 0 < float(weight) < 1e30 for weight in value.values())
 
 
 CLASS_WEIGHTS = Domain(

@@ -1,13 +1,13 @@
 """Every parameter, declared once: for validation, the `Booster` signature and the parameter page.
 
-`param_domains.py` has the checks of their values, and `training/settings.py` gives the unset ones their values.
+`param_domains.py` checks their values, `advice.py` has the peers' names, and `training/settings.py` fills unset ones.
 """
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import fastgb.param_domains as domains
-from fastgb.advice import advice_on_parameter
+from fastgb.advice import SPELLINGS, advice_on_parameter
 
 # `losses/choice.py` builds each of these, and `losses/base.py` says how to add one.
 LOSSES = "log_loss", "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", "lambdarank"
@@ -23,29 +23,16 @@ MAX_ONE_HOT_SIZE = 254
 MAX_COMBINATION_SIZE = 8
 # What averaged runs may differ in. The rest would change their categorical features, their loss or their rounds.
 VARIABLE = "grow_policy", "learning_rate", "max_depth", "max_leaves", "reg_lambda", "colsample", "pair_features"
-PEERS = "LightGBM", "XGBoost", "CatBoost"
 
 
 class Declaration(NamedTuple):
     domain: domains.Domain
     meaning: str
     if_unset: str
-    spellings: list[list[str]]  # for each of PEERS, its names for a parameter of the same meaning
 
 
-def _declare(
-    domain: domains.Domain,
-    meaning: str,
-    *,
-    if_unset: str,
-    lightgbm: str = "",
-    xgboost: str = "",
-    catboost: str = "",
-    default: Any = None,
-) -> Any:
-    """A field of `Params`. Spaces separate a peer's spellings, and LightGBM's include scikit-learn's."""
-    spellings = [lightgbm.split(), xgboost.split(), catboost.split()]
-    return field(default=default, metadata={"declaration": Declaration(domain, meaning, if_unset, spellings)})
+def _declare(domain: domains.Domain, meaning: str, *, if_unset: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(domain, meaning, if_unset)})
 
 
 def _plain_variant(changes: dict[str, Any]) -> dict[str, Any]:
@@ -61,46 +48,27 @@ class Params:
         domains.loss(LOSSES),
         "What the trees minimise.",
         if_unset="`log_loss` for text, boolean, categorical or two-valued labels, `squared_error` for fractional ones",
-        lightgbm="objective application",
-        xgboost="objective",
-        catboost="loss_function",
     )
     quantiles: Any = _declare(
         domains.quantiles(MAX_QUANTILES),
         "The levels of the `quantile` loss. Several give a column each, and never cross.",
         if_unset="0.5",
-        lightgbm="alpha",
-        xgboost="quantile_alpha",
     )
     huber_delta: Any = _declare(
         domains.POSITIVE,
         "The error at which the `huber` loss turns from squared to absolute.",
         if_unset="the labels' median distance from their median",
-        lightgbm="alpha",
-        xgboost="huber_slope",
     )
-    tweedie_power: Any = _declare(
-        domains.between(1, 2),
-        "The variance power of the `tweedie` loss.",
-        if_unset="1.5",
-        lightgbm="tweedie_variance_power",
-        xgboost="tweedie_variance_power",
-        catboost="variance_power",
-    )
+    tweedie_power: Any = _declare(domains.between(1, 2), "The variance power of the `tweedie` loss.", if_unset="1.5")
     grow_policy: Any = _declare(
         domains.one_of("depthwise", "symmetric", "leafwise"),
         "Level by level (CART), one split for each whole level (oblivious), or best leaf first.",
         if_unset="`leafwise` if only `max_leaves` is given, else `depthwise`",
-        xgboost="grow_policy",
-        catboost="grow_policy",
     )
     n_estimators: Any = _declare(
         domains.whole(1),
         "The number of rounds. A round grows one tree for each output.",
         if_unset="early stopping picks it",
-        lightgbm="num_iterations num_boost_round num_trees num_round n_iter max_iter",
-        xgboost="num_boost_round",
-        catboost="iterations",
     )
     n_models: Any = _declare(
         domains.whole(1, MAX_MODELS),
@@ -116,33 +84,19 @@ class Params:
         domains.whole(1),
         "Stop after this many rounds without a better validation score, and keep the best round.",
         if_unset="no early stopping",
-        lightgbm="early_stopping_round n_iter_no_change",
-        xgboost="early_stopping_rounds",
-        catboost="od_wait",
     )
     eval_metric: Any = _declare(
         domains.METRICS,
         "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg`, "
         "`ndcg@k` or `coverage`. The first decides when to stop, unless it is `coverage`.",
         if_unset="the loss",
-        lightgbm="metric scoring",
-        xgboost="eval_metric",
-        catboost="eval_metric",
     )
     validation_fraction: Any = _declare(
         domains.between(0, 1),
         "The share of rows held out for early stopping when there is no `eval_set`.",
         if_unset="0.1",
-        catboost="eval_fraction",
     )
-    learning_rate: Any = _declare(
-        domains.POSITIVE,
-        "The factor on each leaf's Newton step.",
-        if_unset="0.1",
-        lightgbm="shrinkage_rate",
-        xgboost="eta",
-        catboost="learning_rate",
-    )
+    learning_rate: Any = _declare(domains.POSITIVE, "The factor on each leaf's Newton step.", if_unset="0.1")
     leaf_scale: Any = _declare(
         domains.SHARE,
         "A factor on the finished trees, which tempers overconfident scores. Validation does not see it.",
@@ -158,104 +112,57 @@ class Params:
         domains.whole(1, MAX_DEPTH),
         f"The most splits from the root to a leaf; at most {MAX_SYMMETRIC_DEPTH} in symmetric trees.",
         if_unset="6, or no limit for leafwise trees",
-        lightgbm="max_depth",
-        xgboost="max_depth",
-        catboost="depth",
     )
     max_leaves: Any = _declare(
         domains.whole(2, MAX_LEAVES),
         "The most leaves in a depthwise or leafwise tree.",
         if_unset="31 for leafwise trees, else what `max_depth` allows",
-        lightgbm="num_leaves max_leaf_nodes",
-        xgboost="max_leaves",
-        catboost="max_leaves",
     )
     max_bins: Any = _declare(
         domains.whole(2, MAX_BINS),
         "The most bins for a column's values. Missing values have one more.",
         if_unset="255, or that of a `Dataset`",
-        lightgbm="max_bin",
-        xgboost="max_bin",
     )
     min_samples_leaf: Any = _declare(
-        domains.whole(1, 2**30),
-        "The fewest training rows in a leaf: an exact count.",
-        if_unset="1",
-        lightgbm="min_data_in_leaf min_child_samples min_data",
-        catboost="min_data_in_leaf",
+        domains.whole(1, 2**30), "The fewest training rows in a leaf: an exact count.", if_unset="1"
     )
     min_child_weight: Any = _declare(
         domains.NOT_NEGATIVE,
         "The least sum of hessians in a leaf.",
         if_unset="0.001, times the mean weight if that is under 1",
-        lightgbm="min_sum_hessian_in_leaf min_hessian",
-        xgboost="min_child_weight",
     )
     min_split_gain: Any = _declare(
         domains.NOT_NEGATIVE,
         "A split's gain must exceed this. Gain is the rise in the sum of G^2 / (H + L2) over the leaves.",
         if_unset="0",
-        lightgbm="min_gain_to_split",
-        xgboost="gamma min_split_loss",
     )
-    reg_alpha: Any = _declare(
-        domains.NOT_NEGATIVE,
-        "L1 on leaf values.",
-        if_unset="0",
-        lightgbm="lambda_l1 l1_regularization",
-        xgboost="alpha",
-    )
+    reg_alpha: Any = _declare(domains.NOT_NEGATIVE, "L1 on leaf values.", if_unset="0")
     reg_lambda: Any = _declare(
         domains.NOT_NEGATIVE,
         "L2 on leaf values.",
         if_unset="1, or the mean weight if that is under 1; less under a log link if all labels are under 0.5",
-        lightgbm="lambda_l2 l2_regularization",
-        xgboost="lambda",
-        catboost="l2_leaf_reg",
     )
-    subsample: Any = _declare(
-        domains.SHARE,
-        "The expected share of rows that shape each tree.",
-        if_unset="1",
-        lightgbm="bagging_fraction sub_row",
-        xgboost="subsample",
-        catboost="subsample",
-    )
+    subsample: Any = _declare(domains.SHARE, "The expected share of rows that shape each tree.", if_unset="1")
     sampling: Any = _declare(
         domains.one_of("uniform", "gradient"),
         "How those rows are drawn: all alike, or by the size of their gradient and then weighted to stay unbiased.",
         if_unset="`uniform`",
-        lightgbm="data_sample_strategy",
-        xgboost="sampling_method",
-        catboost="bootstrap_type",
     )
-    colsample: Any = _declare(
-        domains.SHARE,
-        "The share of columns that each tree may use.",
-        if_unset="1",
-        lightgbm="feature_fraction colsample_bytree",
-        xgboost="colsample_bytree",
-    )
+    colsample: Any = _declare(domains.SHARE, "The share of columns that each tree may use.", if_unset="1")
     categorical_features: Any = _declare(
         domains.COLUMNS,
         "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
         if_unset="none",
-        lightgbm="categorical_feature",
-        catboost="cat_features",
     )
     one_hot_max_size: Any = _declare(
         domains.whole(0, MAX_ONE_HOT_SIZE),
         "A column of up to this many levels is split one level against the rest. Others become target statistics.",
         if_unset="12",
-        lightgbm="max_cat_to_onehot",
-        xgboost="max_cat_to_onehot",
-        catboost="one_hot_max_size",
     )
     max_combination_size: Any = _declare(
         domains.whole(1, MAX_COMBINATION_SIZE),
         "The most categorical columns that one target statistic combines.",
         if_unset="3",
-        catboost="max_ctr_complexity",
     )
     pair_features: Any = _declare(
         domains.PAIRS,
@@ -271,55 +178,39 @@ class Params:
         domains.SIGNS,
         "Scores never fall as a column marked 1 rises, and never rise as one marked -1 does.",
         if_unset="none",
-        lightgbm="monotone_constraints monotonic_cst",
-        xgboost="monotone_constraints",
-        catboost="monotone_constraints",
     )
     interaction_constraints: Any = _declare(
         domains.COLUMN_SETS,
         "A path through a tree uses the columns of one list only. The columns in no list form one more.",
         if_unset="none",
-        lightgbm="interaction_constraints interaction_cst",
-        xgboost="interaction_constraints",
     )
     class_weight: Any = _declare(
         domains.CLASS_WEIGHTS,
         "A factor on the weight of each class's rows, in training and validation alike.",
         if_unset="1 for every class",
-        catboost="class_weights",
     )
     time_limit: Any = _declare(domains.POSITIVE, "Seconds after which no new round starts.", if_unset="no limit")
     n_jobs: Any = _declare(
         domains.threads(MAX_THREADS),
         "Threads. The model does not depend on it.",
         if_unset="the cores that the process may use, up to `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`",
-        lightgbm="num_threads",
-        xgboost="nthread",
-        catboost="thread_count",
     )
     random_state: Any = _declare(
         domains.SEED,
         "The seed of every draw. Each fit takes a new one from a `RandomState` or `Generator`; `params_` holds it.",
         if_unset="0",
-        lightgbm="seed",
-        xgboost="seed",
-        catboost="random_seed",
         default=0,
     )
     verbose: Any = _declare(
         domains.VERBOSITY,
         "True prints the settings and shows progress; False shows nothing.",
         if_unset="a progress bar on long fits in a terminal or notebook",
-        lightgbm="verbosity",
-        xgboost="verbosity",
-        catboost="logging_level",
     )
 
     def __post_init__(self) -> None:
-        for declared in fields(self):
-            name = declared.name
+        for name, default in _DEFAULTS.items():
             value = getattr(self, name)
-            checked = declared.default if value is None else DECLARATIONS[name].domain.read(name, value)
+            checked = default if value is None else DECLARATIONS[name].domain.read(name, value)
             object.__setattr__(self, name, checked)  # the class is frozen
         if self.grow_policy == "symmetric" and (self.max_depth or 0) > MAX_SYMMETRIC_DEPTH:
             raise ValueError(f"max_depth of symmetric trees is at most {MAX_SYMMETRIC_DEPTH}, but is {self.max_depth}.")
@@ -336,12 +227,8 @@ class Params:
 
 DECLARATIONS: dict[str, Declaration] = {declared.name: declared.metadata["declaration"] for declared in fields(Params)}
 NAMES = tuple(DECLARATIONS)
-_OUR_NAME_OF = {
-    spelling: name
-    for name, declaration in DECLARATIONS.items()
-    for spellings in ([name], *declaration.spellings)
-    for spelling in spellings
-}
+_DEFAULTS = {declared.name: declared.default for declared in fields(Params)}
+_OUR_NAME_OF = {spelling: name for name in NAMES for spelling in [name, *" ".join(SPELLINGS.get(name, ())).split()]}
 
 
 def advice_on_name(name: str, loss: Any) -> str | None:

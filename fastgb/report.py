@@ -31,11 +31,8 @@ class ClassificationReport:
         return f"Accuracy {_DIGITS(self.accuracy)} on {self.per_class['support'].sum():,} rows"
 
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {
-            "Confusion matrix": self.confusion,
-            f"Per class (beta = {self.beta:g})": self.per_class,
-            "Averages": self.averages,
-        }
+        per_class = f"Per class (beta = {self.beta:g})"
+        return {"Confusion matrix": self.confusion, per_class: self.per_class, "Averages": self.averages}
 
     def __repr__(self) -> str:
         tables = (f"{title}\n{table.to_string(float_format=_DIGITS)}" for title, table in self._tables().items())
@@ -80,9 +77,8 @@ def _predicted_labels(y_pred: Any, classes: Array, threshold: float) -> Array:
             return _at_threshold(values, classes, threshold)
     are_both_numbers = values.dtype.kind in "biuf" and classes.dtype.kind in "biuf"
     if values.dtype.kind != classes.dtype.kind and not are_both_numbers:
-        raise TypeError(
-            f"y_true holds {classes[:3].tolist()}, but y_pred holds {values[:3].tolist()}. Use one kind of label."
-        )
+        found = f"y_true holds {classes[:3].tolist()}, but y_pred holds {values[:3].tolist()}"
+        raise TypeError(f"{found}. Use one kind of label.")
     return values
 
 
@@ -103,20 +99,12 @@ def classification_report(y_true: Any, y_pred: Any, beta: float = 1, *, threshol
     both = np.concatenate([labels, _predicted_labels(y_pred, distinct(labels), threshold)])
     numbers, classes = pd.factorize(both, sort=True)
     true, predicted = np.split(numbers, 2)
-    return _report(true, predicted, classes, beta)
-
-
-def _report(true: Array, predicted: Array, classes: Array, beta: float) -> ClassificationReport:
-    """`true` and `predicted` hold each row's position among the classes."""
 
     def scores(average: str | None) -> Any:
         return precision_recall_fscore_support(true, predicted, beta=beta, average=average, zero_division=0)
 
     confusion = confusion_matrix(true, predicted).T
-    averages = {}
-    for average in "macro", "weighted":
-        precision, recall, f_score, _ = scores(average)
-        averages[average] = [precision, recall, f_score, len(true)]
+    averages = {average: [*scores(average)[:3], len(true)] for average in ("macro", "weighted")}
     per_class = pd.DataFrame(dict(zip(_COLUMNS, scores(None), strict=True)), pd.Index(classes, name="class"))
     return ClassificationReport(
         confusion=pd.DataFrame(confusion, pd.Index(classes, name="predicted"), pd.Index(classes, name="true")),

@@ -23,7 +23,7 @@ N_COLUMNS = 8
 
 @dataclass(frozen=True)
 class Case:
-    """One fit. `labels` and `table` are keys of what `_labels` and `_tables` return."""
+    """One fit. `labels` and `table` name those that `run` makes."""
 
     params: dict[str, Any] = field(default_factory=dict)
     labels: str = "two classes"
@@ -31,20 +31,16 @@ class Case:
     table: str = "numbers"
 
 
-def _growth_cases() -> list[Case]:
-    """Each variant of the kernels that grow a tree. An exact count of rows beside unequal hessians needs wide sums."""
-    choices: dict[str, tuple[Any, ...]] = {
-        "grow_policy": ("depthwise", "symmetric", "leafwise"),
-        "min_samples_leaf": (1, 2),
-        "reg_alpha": (0.0, 0.1),
-        "monotone_constraints": (None, {0: 1}),
-    }
-    return [Case(dict(zip(choices, values, strict=True))) for values in product(*choices.values())]
-
-
+# Each variant of the kernels that grow a tree. An exact count of rows beside unequal hessians needs wide sums.
+_GROWTH: dict[str, tuple[Any, ...]] = {
+    "grow_policy": ("depthwise", "symmetric", "leafwise"),
+    "min_samples_leaf": (1, 2),
+    "reg_alpha": (0.0, 0.1),
+    "monotone_constraints": (None, {0: 1}),
+}
 _LOSSES_ON_AMOUNTS = [loss for loss in LOSSES if loss not in ("log_loss", "quantile", "lambdarank")]
 CASES = (
-    *_growth_cases(),
+    *(Case(dict(zip(_GROWTH, values, strict=True))) for values in product(*_GROWTH.values())),
     *(Case({"loss": loss}, "amounts", ("eval_set",)) for loss in _LOSSES_ON_AMOUNTS),
     Case({"loss": "quantile", "quantiles": [0.1, 0.9]}, "amounts", ("eval_set",)),
     Case({"loss": "lambdarank"}, "three classes", ("groups",)),
@@ -62,33 +58,37 @@ CASES = (
 )
 
 
-def _tables(numbers: Array) -> dict[str, Any]:
+def run() -> None:
+    """Fill the compile cache, so that no later job on this kind of processor waits for the compiler."""
+    started = time.perf_counter()
+    generator = np.random.default_rng(0)
+    numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
     mostly_zeros = np.where(numbers > 2, numbers, 0)
-    return {
+    tables: dict[str, Any] = {
         "numbers": numbers,
         "levels": np.rint(2 * numbers),
         "sparse": csr_array(mostly_zeros),
         "mostly zeros": np.tile(mostly_zeros, (FEWEST_ROWS_FOR_PANELS // N_ROWS + 1, 8)),  # in sparse panels
         "long": np.tile(np.sign(numbers), (CACHED_ROWS // N_ROWS + 1, 1)),  # swept, and in bundles
     }
-
-
-def _labels(numbers: Array, generator: np.random.Generator) -> dict[str, Array]:
     signal = numbers[:, 0] * numbers[:, 1]  # an interaction, so that levels are worth combining
-    return {
+    labels = {
         "amounts": np.exp(signal),
         "two classes": signal > 0,
         "three classes": np.digitize(signal, (-1, 1)),
         "noise": generator.normal(size=N_ROWS),
     }
+    for case in CASES:
+        X = tables[case.table]
+        _fit_and_predict(case, X, np.resize(labels[case.labels], X.shape[0]))
+    for width in (1, 2):
+        _ = collect(width).address  # only a fit on Dask reaches it
+    print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")
 
 
 def _fit_and_predict(case: Case, X: Any, y: Array) -> None:
-    inputs: dict[str, Any] = {
-        "sample_weight": np.linspace(1, 2, N_ROWS),
-        "groups": np.arange(N_ROWS) // 16,
-        "eval_set": (X, y),
-    }
+    groups = np.arange(N_ROWS) // 16
+    inputs: dict[str, Any] = {"sample_weight": np.linspace(1, 2, N_ROWS), "groups": groups, "eval_set": (X, y)}
     model = Booster(**{"n_estimators": 2, "n_jobs": 1} | case.params)
     model.fit(X, y, **{name: inputs[name] for name in case.inputs})
     model.predict(X)
@@ -96,18 +96,3 @@ def _fit_and_predict(case: Case, X: Any, y: Array) -> None:
     model.shap_values(X[:N_ROWS])
     if hasattr(model, "classes_"):
         model.predict_proba(X)
-
-
-def run() -> None:
-    """Fill the compile cache, so that no later job on this kind of processor waits for the compiler."""
-    started = time.perf_counter()
-    generator = np.random.default_rng(0)
-    numbers = generator.normal(size=(N_ROWS, N_COLUMNS))
-    tables = _tables(numbers)
-    labels = _labels(numbers, generator)
-    for case in CASES:
-        X = tables[case.table]
-        _fit_and_predict(case, X, np.resize(labels[case.labels], X.shape[0]))
-    for width in (1, 2):
-        _ = collect(width).address  # only a fit on Dask reaches it
-    print(f"The kernels are ready, after {time.perf_counter() - started:.1f} s.")

@@ -45,10 +45,8 @@ def _read_body(path: str | os.PathLike[str]) -> tuple[memoryview, int]:
             raise ModelFileError(f"{os.fspath(path)!r} is not a fastgb model file.")
         _, version, header_size = _PREFIX.unpack(prefix)
         if version > VERSION:
-            raise ModelFileError(
-                f"{os.fspath(path)!r} has the newer format {version}, and this fastgb reads up to {VERSION}. "
-                "Upgrade it."
-            )
+            fault = f"has the newer format {version}, and this fastgb reads up to {VERSION}"
+            raise ModelFileError(f"{os.fspath(path)!r} {fault}. Upgrade it.")
         content = memoryview(file.read())
     body = content[:-_DIGEST_SIZE]
     digest = hashlib.sha256(prefix)

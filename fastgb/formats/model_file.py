@@ -19,19 +19,14 @@ from fastgb.params import Params, read_params
 from fastgb.tables import Schema, plain_name, values_from_parts, values_to_parts
 
 
-def _named_metrics(eval_metric: Any) -> str | list[str] | None:
-    if isinstance(eval_metric, str):
-        return eval_metric
-    if isinstance(eval_metric, list):
-        return [metric for metric in eval_metric if isinstance(metric, str)] or None
-    return None
-
-
 def _storable(params: Params) -> dict[str, Any]:
     """The parameters for JSON. A user's functions stay out of the file, and the threads belong to the machine."""
     stored = params.as_dict()
     stored["n_jobs"] = None
-    stored["eval_metric"] = _named_metrics(params.eval_metric)
+    if isinstance(params.eval_metric, list):
+        stored["eval_metric"] = [metric for metric in params.eval_metric if isinstance(metric, str)] or None
+    elif not isinstance(params.eval_metric, str):
+        stored["eval_metric"] = None
     if not isinstance(params.loss, str):
         stored["loss"] = None
     for name, value in stored.items():
@@ -41,12 +36,10 @@ def _storable(params: Params) -> dict[str, Any]:
 
 
 def _restored(stored: dict[str, Any]) -> Params:
-    def restore(value: Any) -> Any:
+    for name, value in stored.items():
         if isinstance(value, dict):
-            return {plain_name(key): entry for key, entry in value["pairs"]}
-        return value
-
-    return read_params({name: restore(value) for name, value in stored.items()})
+            stored[name] = {plain_name(key): entry for key, entry in value["pairs"]}
+    return read_params(stored)
 
 
 def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -62,14 +55,10 @@ def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays |= schema_arrays
     if fit.plain_start is not None:
         arrays["plain_start"] = fit.plain_start
-    for number, combination in enumerate(derived.combinations):
-        arrays[f"combination_{number}"] = combination.keys
-    for number, feature in enumerate(derived.features):
-        arrays[f"feature_{number}"] = feature.values
-    for name, array in model.forest.arrays().items():
-        arrays[f"forest_{name}"] = array
-    for number, scores in enumerate(fit.history.values()):
-        arrays[f"history_{number}"] = np.array(scores, np.float64)
+    arrays |= {f"combination_{number}": combination.keys for number, combination in enumerate(derived.combinations)}
+    arrays |= {f"feature_{number}": feature.values for number, feature in enumerate(derived.features)}
+    arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
+    arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
     header = {
         "schema": schema,
         "combinations": [[combination.first, combination.second] for combination in derived.combinations],
@@ -89,9 +78,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     container.write(path, *to_parts(fit))
 
 
-def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: int) -> Derived:
-    # `index` refuses anything but a whole number.
-    combinations = tuple(
+def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    schema = Schema.from_parts(header["schema"], arrays)
+    combinations = tuple(  # `index` refuses anything but a whole number
         Combination(index(first), index(second), arrays[f"combination_{number}"])
         for number, (first, second) in enumerate(header["combinations"])
     )
@@ -99,14 +88,9 @@ def _read_derived(header: dict[str, Any], arrays: dict[str, Array], n_columns: i
         Feature(kind, index(source), index(detail), arrays[f"feature_{number}"])
         for number, (kind, source, detail) in enumerate(header["features"])
     )
-    return Derived(n_columns, combinations, features)
-
-
-def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
-    schema = Schema.from_parts(header["schema"], arrays)
     model = Model(
         schema=schema,
-        derived=_read_derived(header, arrays, schema.n_columns),
+        derived=Derived(schema.n_columns, combinations, features),
         forest=Forest(**{declared.name: arrays[f"forest_{declared.name}"] for declared in fields(Forest)}),
         start=arrays["start"],
         link=header["link"],
@@ -117,35 +101,24 @@ def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     return model
 
 
-def _read_history(header: dict[str, Any], arrays: dict[str, Array]) -> dict[str, list[float]]:
+def _read_fit(header: dict[str, Any], arrays: dict[str, Array]) -> Fit:
+    model = _read_model(header, arrays)
     history = {str(name): arrays[f"history_{number}"].tolist() for number, name in enumerate(header["history"])}
     if len({len(scores) for scores in history.values()}) > 1:
         raise ValueError("its histories differ in length")
-    return history
-
-
-def _read_plain_start(arrays: dict[str, Array], start: Array) -> Array | None:
-    plain = arrays.get("plain_start")
-    if plain is None:  # not calibrated, or of format 1
-        return None
-    if plain.dtype != start.dtype or plain.shape != start.shape or not np.isfinite(plain).all():
+    plain = arrays.get("plain_start")  # None if not calibrated, or of format 1
+    if plain is not None and (
+        plain.dtype != np.float64 or plain.shape != model.start.shape or not np.isfinite(plain).all()
+    ):
         raise ValueError("its start values before calibration do not match those after")
-    return plain
+    related_rows = str(header.get("related_rows", ""))  # format 1 lacks it
+    return Fit(model, _restored(header["params"]), history, str(header["stop_reason"]), related_rows, plain)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """The fit in a file, or a ModelFileError that says what is wrong with it."""
     try:
-        header, arrays = container.read(path)
-        model = _read_model(header, arrays)
-        return Fit(
-            model=model,
-            history=_read_history(header, arrays),
-            params=_restored(header["params"]),
-            stop_reason=str(header["stop_reason"]),
-            related_rows=str(header.get("related_rows", "")),  # format 1 lacks it
-            plain_start=_read_plain_start(arrays, model.start),
-        )
+        return _read_fit(*container.read(path))
     except ModelFileError:
         raise
     except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:

@@ -1,7 +1,4 @@
-"""An ONNX graph's inputs, and the nodes that turn them into the features that the trees test.
-
-They do in ONNX what `model/derived.py` does in NumPy, and give the same bits.
-"""
+"""An ONNX graph's inputs, and the nodes that derive features from them, with the same bits as `model/derived.py`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,22 +20,15 @@ _PAIR_OPERATORS = {"sum": "Add", "product": "Mul", "ratio": "Div"}
 def _is_text(column: Column) -> bool:
     """Integer levels that a float64 would round are fed as their digits."""
     levels = column.levels
-    if levels is None:
-        return False
-    if levels.dtype.kind in "iu":
+    if levels is not None and levels.dtype.kind in "iu":
         return bool((np.abs(levels.astype(np.float64)) >= LARGEST_EXACT).any())
-    return levels.dtype == object
-
-
-def _allowed_name(name: Any, position: int) -> str:
-    """ONNX wants a name in UTF-8 that is not empty and has no null character."""
-    text = str(name).encode(errors="replace").decode().replace("\0", "?")
-    return text or f"column_{position}"
+    return levels is not None and levels.dtype == object
 
 
 def _input_names(graph: Graph, schema: Schema) -> list[str]:
-    """A column keeps its name wherever ONNX allows it, so those that must change theirs choose last."""
-    names = [_allowed_name(name, position) for position, name in enumerate(schema.names)]
+    """ONNX wants UTF-8 that is not empty and has no null character. Columns that must change their name choose last."""
+    names = [str(name).encode(errors="replace").decode().replace("\0", "?") for name in schema.names]
+    names = [name or f"column_{position}" for position, name in enumerate(names)]
     unchanged_first = sorted(range(len(names)), key=lambda position: names[position] != schema.names[position])
     for position in unchanged_first:
         names[position] = graph.claim(names[position])
@@ -46,10 +36,7 @@ def _input_names(graph: Graph, schema: Schema) -> list[str]:
 
 
 class Features:
-    """Declares the inputs: one for each column if they have names or text, or else one matrix.
-
-    Methods return tensors' names. Every tensor here has a row for each row of the table.
-    """
+    """Declares an input for each column if they have names or text, or else one matrix. Methods give tensors' names."""
 
     def __init__(self, graph: Graph, model: Model) -> None:
         self._graph = graph
@@ -93,9 +80,7 @@ class Features:
         if not parts:  # a constant model still needs the number of rows
             shape = graph.apply("Shape", self._column(0))
             return graph.apply("ConstantOfShape", shape, value=np.zeros(1)), [0]
-        if len(parts) == 1:
-            return parts[0], order
-        return graph.apply("Concat", *parts, axis=1), order
+        return (parts[0] if len(parts) == 1 else graph.apply("Concat", *parts, axis=1)), order
 
     def _column(self, position: int) -> str:
         if self._matrix and position not in self._columns:

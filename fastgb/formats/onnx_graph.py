@@ -1,11 +1,13 @@
-"""Build an ONNX graph from NumPy arrays, for `onnx_file.py`. This is the only code that imports the onnx package."""
+"""Build an ONNX graph from NumPy arrays, for `onnx_file.py`. This is the only code that imports the onnx package.
+
+Protobuf cannot write a message of 2 GB, nor even measure one, so the parts are counted before it is given them.
+Each count is exact for the values, and a little generous for what surrounds them.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-from fastgb.formats.onnx_size import PART_BYTES, bytes_of_integers, bytes_of_texts, refuse_too_large
 
 try:
     from onnx import helper, numpy_helper
@@ -18,6 +20,8 @@ except ModuleNotFoundError as error:
 ML = "ai.onnx.ml"  # the domain of the operators for trees and look-ups
 _OPSETS = {"": 21, ML: 5}
 _IR_VERSION = 10  # the oldest that has those opsets; onnx's own default is often too new for runtimes
+MOST_BYTES = 2**31 - 1
+PART_BYTES = 64  # more than the tags, lengths, type, shape and short name of any node, attribute, tensor or input
 
 
 class Integers:
@@ -69,11 +73,20 @@ class Graph:
         """Add a node, and return the name of its first output."""
         outputs = [self.claim(f"{operator}_{len(self._nodes)}") for _ in range(n_outputs)]
         self._count(bytes_of_texts([*inputs, *outputs]))
-        for value in attributes.values():
-            self._count(_bytes_of_attribute(value))
-        converted = {name: _for_onnx(value) for name, value in attributes.items()}
+        converted = {name: self._attribute(value) for name, value in attributes.items()}
         self._nodes.append(helper.make_node(operator, inputs, outputs, domain=domain, **converted))
         return outputs[0]
+
+    def _attribute(self, value: Attribute) -> Any:
+        """Count it, and give it in the form that onnx takes."""
+        if isinstance(value, Integers):
+            self._count(bytes_of_integers(value.values))
+            return value.values.tolist()
+        if isinstance(value, np.ndarray):
+            self._count(value.nbytes)
+            return numpy_helper.from_array(value)
+        self._count(bytes_of_texts(value) if isinstance(value, list) else 0)  # PART_BYTES covers one integer
+        return value
 
     def serialised(self, result: str, name: str, widths: tuple[int, ...], metadata: dict[str, str]) -> bytes:
         """The file's bytes. Its one output is `result`, called `name` and of the shape `(rows, *widths)`."""
@@ -92,25 +105,27 @@ class Graph:
         return model.SerializeToString()
 
 
-def _bytes_of_attribute(value: Attribute) -> int:
-    match value:
-        case Integers():
-            return bytes_of_integers(value.values)
-        case np.ndarray():
-            return value.nbytes
-        case list():
-            return bytes_of_texts(value)
-    return 0  # PART_BYTES covers one integer
-
-
-def _for_onnx(value: Attribute) -> Any:
-    match value:
-        case Integers():
-            return value.values.tolist()
-        case np.ndarray():
-            return numpy_helper.from_array(value)
-    return value
-
-
 def _declared(name: str, dtype: type, *widths: int) -> Any:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), ["rows", *widths])
+
+
+def refuse_too_large(n_bytes: int) -> None:
+    if n_bytes > MOST_BYTES:
+        raise ValueError(
+            "The ONNX graph of this model would be over 2 GB, the most that the format allows, so nothing was written. "
+            "Keep the model with save and serve it with Booster.load, or fit a smaller one: lower n_estimators, "
+            "n_models, max_depth or max_leaves, or max_combination_size if columns have millions of levels."
+        )
+
+
+def bytes_of_integers(values: np.ndarray) -> int:
+    """In a list, each int64 has a tag and then a byte for every seven bits. A negative one has all 64."""
+    unsigned = values.view(np.uint64)
+    further_bytes = sum(np.count_nonzero(unsigned >= 2**bits) for bits in range(7, 64, 7))
+    return 2 * len(values) + int(further_bytes)
+
+
+def bytes_of_texts(texts: list[Any]) -> int:
+    """Each has a tag, its length and its UTF-8."""
+    lengths = np.array([len(text.encode() if isinstance(text, str) else text) for text in texts], np.int64)
+    return bytes_of_integers(lengths) + int(lengths.sum())

@@ -122,8 +122,7 @@ class Loss:
 
     def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:
         """A function that gives the weighted mean loss of whatever `targets.scores` then holds."""
-        n_blocks = ceil_div(len(examples), targets.block_size)
-        program = Program(Stage(n_blocks, (self.losses, targets)))
+        program = Program(Stage(ceil_div(len(examples), targets.block_size), (self.losses, targets)))
 
         def evaluate() -> float:
             threads.run(program)

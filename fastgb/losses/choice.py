@@ -1,8 +1,4 @@
-"""From the parameters and the labels to a `Loss`, and to examples as it wants them. Training and selection call it.
-
-Every name in `params.LOSSES` has an entry in `BUILDERS`, apart from `log_loss`, which is built from the classes.
-`base.py` lists the steps that add a loss.
-"""
+"""From the parameters and the labels to a `Loss`, and to examples as it wants them. Training and selection call it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,7 +15,7 @@ from fastgb.losses.tweedie import Tweedie
 from fastgb.params import Params
 from fastgb.runtime.structs import Array
 
-# Each receives the parameters, where an unset one is None, and the rows to train on, with the user's own labels.
+# One for each of `params.LOSSES` but `log_loss`. It receives unset parameters as None, and the user's own labels.
 BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
     "squared_error": lambda params, examples: SquaredError(examples),
     "absolute_error": lambda params, examples: AbsoluteError(),
@@ -34,8 +30,7 @@ BUILDERS: dict[str, Callable[[Params, Examples], Loss]] = {
 
 def _infer_name(examples: Examples) -> str:
     """The loss for a user who named none. Labels of more than two whole numbers are an error, as they suit either."""
-    labels = examples.labels
-    all_rows = examples.all_rows
+    labels, all_rows = examples.labels, examples.all_rows
     if examples.has_categorical_labels or labels.dtype.kind in "bO":
         return "log_loss"
     if labels.dtype.kind in "iuf":
@@ -43,16 +38,12 @@ def _infer_name(examples: Examples) -> str:
         least, most = extremes.min(), extremes.max()
         if least == most:
             return "squared_error"
-        has_third_value = all_rows.any(((labels != least) & (labels != most)).any())
-        if not has_third_value:
+        if not all_rows.any(((labels != least) & (labels != most)).any()):  # two values
             return "log_loss"
-        has_fractions = all_rows.any((labels != np.round(labels)).any())
-        if has_fractions:
+        if all_rows.any((labels != np.round(labels)).any()):
             return "squared_error"
-    raise ValueError(
-        f"Labels such as {labels[:3].tolist()} could be classes or amounts. "
-        "Set loss='log_loss' or loss='squared_error'."
-    )
+    fault = f"Labels such as {labels[:3].tolist()} could be classes or amounts."
+    raise ValueError(f"{fault} Set loss='log_loss' or loss='squared_error'.")
 
 
 def make_loss(params: Params, examples: Examples, is_member: Array | None = None, classes: Array | None = None) -> Loss:
@@ -64,9 +55,7 @@ def make_loss(params: Params, examples: Examples, is_member: Array | None = None
     wanted = params.loss or _infer_name(examples)
 
     def all_classes() -> Array:
-        if classes is not None:
-            return classes
-        return distinct(examples.all_rows.concatenate(distinct(examples.labels)))
+        return distinct(examples.all_rows.concatenate(distinct(examples.labels))) if classes is None else classes
 
     if not isinstance(wanted, str):
         return CustomLoss(wanted, examples.take(is_member), all_classes)
@@ -80,8 +69,7 @@ def weights_of_classes(class_weight: str | dict, loss: Loss, examples: Examples)
     assert loss.classes is not None
     classes = loss.classes.tolist()
     if isinstance(class_weight, dict):
-        unknown = [label for label in class_weight if label not in classes]
-        if unknown:
+        if unknown := [label for label in class_weight if label not in classes]:
             raise ValueError(f"class_weight names {unknown}, but the classes are {classes[:10]}.")
         return {label: class_weight.get(label, 1.0) for label in classes}
     totals = examples.weight_by(loss.encode(examples.labels), len(classes))

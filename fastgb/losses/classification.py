@@ -115,24 +115,19 @@ class LogLoss(Loss):
 
     def __init__(self, classes: Array) -> None:
         if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES:,}. "
-                "For numbers, use loss='squared_error'."
-            )
+            fault = f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES:,}."
+            raise ValueError(f"{fault} For numbers, use loss='squared_error'.")
         if classes.dtype.kind == "f" and len(classes) > 2 and (classes != np.round(classes)).any():
-            raise ValueError(
-                "Unknown label type: y is continuous, but log_loss needs classes. Use loss='squared_error'."
-            )
+            fault = "Unknown label type: y is continuous, but log_loss needs classes."
+            raise ValueError(f"{fault} Use loss='squared_error'.")
         self.classes = classes
         if len(classes) <= 2:
             self.link = "logit"
-            self.gradients = gradient_kernel(_logistic_derivatives)
-            self.losses = loss_kernel(_logistic)
+            self.gradients, self.losses = gradient_kernel(_logistic_derivatives), loss_kernel(_logistic)
         else:
             self.link = "softmax"
             self.settings = [0.0] * len(classes)
-            self.gradients = softmax_gradients
-            self.losses = softmax_losses
+            self.gradients, self.losses = softmax_gradients, softmax_losses
 
     def encode(self, labels: Array) -> Array:
         numbers = class_numbers(labels, self.classes)
@@ -156,8 +151,13 @@ class LogLoss(Loss):
     def start(self, examples: Examples) -> list[float]:
         if len(self.classes) == 1:
             return [ONE_CLASS_START]
-        if examples.offset is not None:
-            return [_start_above_offset(examples, examples.offset)]
+        if (offset := examples.offset) is not None:  # the best constant log odds then have no closed form
+
+            def derivatives(score: float) -> tuple[Array, Array]:
+                no, yes = apply_link("logit", offset[None] + score)
+                return yes - examples.labels, no * yes
+
+            return [newton_start(derivatives, examples.weights)]
         totals = examples.weight_by(examples.labels, len(self.classes))
         log_of_absent = exact_log(max(totals)) - ABSENT_CLASS_GAP
         logs = [exact_log(total) if total else log_of_absent for total in totals]
@@ -165,13 +165,3 @@ class LogLoss(Loss):
             return [logs[1] - logs[0]]
         log_of_all = exact_log(sum(totals))
         return [log - log_of_all for log in logs]
-
-
-def _start_above_offset(examples: Examples, offset: Array) -> float:
-    """With an offset, the best constant log odds have no closed form."""
-
-    def derivatives(score: float) -> tuple[Array, Array]:
-        no, yes = apply_link("logit", offset[None] + score)
-        return yes - examples.labels, no * yes
-
-    return newton_start(derivatives, examples.weights)

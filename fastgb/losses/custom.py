@@ -28,10 +28,7 @@ def _per_row(values: Any, n_rows: int, what: str) -> Array:
 
 
 class CustomLoss(Loss):
-    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A bare function is `gradients`.
-
-    `find_classes` is called only for the logit link.
-    """
+    """`definition` has `gradients(y, raw)`, and may have `loss(y, raw)` and `link`. A bare function is `gradients`."""
 
     name = "loss"
 
@@ -61,8 +58,7 @@ class CustomLoss(Loss):
             largest_gradient = max(largest_gradient, float(gradients.max()))
             largest_hessian = max(largest_hessian, float(hessians.max()))
             self.fingerprint += (f"{gradients.mean():.6g}", f"{hessians.mean():.6g}")
-        self.gradient_unit = unit_of(largest_gradient)
-        self.hessian_unit = unit_of(largest_hessian)
+        self.gradient_unit, self.hessian_unit = unit_of(largest_gradient), unit_of(largest_hessian)
 
     def _derivatives(self, labels: Array, raw: Array) -> tuple[Array, Array]:
         """The gradients and the hessians, [row]. The user's function gets copies, which it may change."""
@@ -102,9 +98,8 @@ class CustomLoss(Loss):
         def differentiate() -> None:
             gradients, hessians = self._derivatives(targets.labels[:n_rows], targets.scores[0, :n_rows])
             if not hessians.any() and gradients.any():
-                raise ValueError(
-                    "The loss gave hessians that are all 0, so no tree could split. Return 1 in their place."
-                )
+                fault = "The loss gave hessians that are all 0, so no tree could split."
+                raise ValueError(f"{fault} Return 1 in their place.")
             targets.derivatives[0, : 2 * n_rows : 2] = hessians * targets.hessian_factor
             targets.derivatives[0, 1 : 2 * n_rows : 2] = gradients * targets.gradient_factor
 

@@ -1,8 +1,6 @@
-"""Links: how a row's scores become its prediction. `LINKS` holds all that is known of each.
+"""Links: how a row's scores become its prediction. `LINKS` holds all that prediction, `formats/` and `plot/` know.
 
-A loss and a model name their link by its key there. Prediction and validation run its kernel, `formats/` exports it and
-checks files by it, and `plot/` names its scores. The kernels use `exp64`, since NumPy's `exp` gives other bits on other
-processors.
+The kernels use `exp64`, since NumPy's `exp` gives other bits on other processors.
 """
 
 from collections.abc import Callable
@@ -88,8 +86,7 @@ def sorted_link(tiles: Tiles, _: int, thread: int) -> None:
 
 def _logistic_in_onnx(graph: Any, scores: str, width: int) -> str:
     """A softmax beside a score of zero, since 1 - sigmoid would lose the digits of a small probability."""
-    beside_zero = graph.apply("Pad", scores, graph.constant([0, 1, 0, 0]))
-    both = graph.apply("Softmax", beside_zero)
+    both = graph.apply("Softmax", graph.apply("Pad", scores, graph.constant([0, 1, 0, 0])))
     return graph.apply("Gather", both, graph.constant(np.arange(width)), axis=1)  # a model may have seen one class
 
 
@@ -101,13 +98,13 @@ def _suits_values(n_outputs: int, n_classes: int | None) -> bool:
     return n_classes is None and 0 < n_outputs <= MAX_QUANTILES
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Link:
     kernel: Kernel | None  # (Tiles, task, thread); None if the scores are the predictions
     # The same as ONNX nodes: (a `formats.onnx_graph.Graph`, the scores, the predictions a row) gives the predictions.
     in_onnx: Callable[[Any, str, int], str]
-    suits: Callable[[int, int | None], bool]  # whether a model can have this many outputs and classes
-    score_name: str  # what a score is, where {} is "prediction", a class or a quantile
+    suits: Callable[[int, int | None], bool] = _suits_values  # whether a model can have this many outputs and classes
+    score_name: str = "{}"  # what a score is, where {} is "prediction", a class or a quantile
     has_one_score_for_two_classes: bool = False  # it is the second's, and the first's is its negative
 
     @property
@@ -117,37 +114,22 @@ class Link:
 
 
 LINKS = {
-    "identity": Link(
-        kernel=None,
-        in_onnx=lambda graph, scores, width: scores,
-        suits=_suits_values,
-        score_name="{}",
-    ),
-    "log": Link(
-        kernel=log_link,
-        in_onnx=lambda graph, scores, width: graph.apply("Exp", scores),
-        suits=_suits_values,
-        score_name="log of the {}",
-    ),
+    "identity": Link(None, lambda graph, scores, width: scores),
+    "log": Link(log_link, lambda graph, scores, width: graph.apply("Exp", scores), score_name="log of the {}"),
     "logit": Link(
-        kernel=logistic_link,
-        in_onnx=_logistic_in_onnx,
+        logistic_link,
+        _logistic_in_onnx,
         suits=lambda n_outputs, n_classes: n_outputs == 1 and n_classes in (1, 2),
         score_name="log odds of {}",
         has_one_score_for_two_classes=True,
     ),
     "softmax": Link(
-        kernel=softmax_link,
-        in_onnx=lambda graph, scores, width: graph.apply("Softmax", scores),
+        softmax_link,
+        lambda graph, scores, width: graph.apply("Softmax", scores),
         suits=lambda n_outputs, n_classes: n_outputs > 2 and n_classes == n_outputs,
         score_name="score of {}",
     ),
-    "sorted": Link(
-        kernel=sorted_link,
-        in_onnx=_sorted_in_onnx,
-        suits=_suits_values,
-        score_name="{}",
-    ),
+    "sorted": Link(sorted_link, _sorted_in_onnx),
 }
 
 
@@ -161,8 +143,7 @@ def apply_link(link: str, raw: Array) -> Array:
     n_outputs, n_rows = raw.shape
     tiles = Tiles(scores=np.zeros((1, n_linked(link, n_outputs), round_up(n_rows, ROWS))))
     tiles.scores[0, :n_outputs, :n_rows] = raw
-    link_kernel = LINKS[link].kernel
-    if link_kernel is not None:
+    if (link_kernel := LINKS[link].kernel) is not None:
         link_kernel(tiles, 0, 0)
     return tiles.scores[0, :, :n_rows]
 

@@ -1,7 +1,6 @@
 """LambdaRank: each two rows of a group pull apart by what swapping them would do to the group's NDCG.
 
-A row's derivatives depend on the rest of its group, so a task here is a group, and not a block of rows. The groups and
-their gains come from `metrics/ranking.py`.
+A row's derivatives depend on the rest of its group, so a task here is a group, and not a block of rows.
 """
 
 import math
@@ -66,10 +65,8 @@ def _add_row_pairs(scratch: Array, discount: Floats, size: int) -> float:
 
     `scratch` holds one group of `size` rows, by rank. Each top row meets the rows below it, a vector at a time.
     """
-    scores = scratch[SCORE]
-    gains = scratch[GAIN]
-    gradients = scratch[GRADIENT]
-    hessians = scratch[HESSIAN]
+    scores, gains = scratch[SCORE], scratch[GAIN]
+    gradients, hessians = scratch[GRADIENT], scratch[HESSIAN]
     are_all_tied = scores[0] == scores[size - 1]
     total_pull = 0.0
     for rank in range(min(TOP, size)):
@@ -159,8 +156,7 @@ class LambdaRank(Loss):
             discounts=discounts(largest + LANES).astype(np.float32),
             scratch=aligned((threads.n_threads, HESSIAN + 1, largest + 4 * LANES), np.float32),
         )
-        n_groups = len(ranking.starts) - 1
-        program = Program(Stage(n_groups, (rank_gradients, targets, queries)))
+        program = Program(Stage(len(ranking.starts) - 1, (rank_gradients, targets, queries)))
         return lambda: threads.run(program)
 
     def evaluator(self, targets: Targets, examples: Examples, threads: ThreadPool) -> Callable[[], float]:

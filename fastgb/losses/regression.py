@@ -1,7 +1,4 @@
-"""Losses on the difference between a score and a label: squared, Huber, quantile and absolute.
-
-Each is a formula for its derivatives, a formula for its value (see `rowwise.py`) and a small class.
-"""
+"""Losses on the difference between a score and a label: squared, Huber, quantile and absolute. See `rowwise.py`."""
 
 from collections.abc import Callable, Sequence
 
@@ -60,9 +57,7 @@ class SquaredError(Loss):
 def _huber_derivatives(score: Vector, label: Vector, delta: float) -> tuple[Vector, Vector]:
     """The curvature is that of the parabola which touches the loss from above, so a step never overshoots."""
     error = score - label
-    gradient = minimum(maximum(error, -delta), delta)
-    hessian = like(score, delta) / maximum(abs(error), delta)
-    return gradient, hessian
+    return minimum(maximum(error, -delta), delta), like(score, delta) / maximum(abs(error), delta)
 
 
 @inline

@@ -44,8 +44,7 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
     """
 
     def gradients(targets: Targets, block: int) -> int:
-        gradient_factor = targets.gradient_factor
-        hessian_factor = targets.hessian_factor
+        gradient_factor, hessian_factor = targets.gradient_factor, targets.hessian_factor
         first, end = block_range(targets.block_size, block, len(targets.labels))
         for output in range(len(targets.scores)):
             scores = targets.scores[output]
@@ -53,11 +52,8 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
             setting = targets.settings[output]
             for row in range(first, end, ROWS):
                 gradient, hessian = derivatives(load(scores, row, ROWS), load(targets.labels, row, ROWS), setting)
-                store(
-                    out,
-                    2 * row,
-                    interleave(to_float32(hessian * hessian_factor), to_float32(gradient * gradient_factor)),
-                )
+                both = interleave(to_float32(hessian * hessian_factor), to_float32(gradient * gradient_factor))
+                store(out, 2 * row, both)
         return end - first
 
     return Kernel(gradients)

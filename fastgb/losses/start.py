@@ -41,12 +41,8 @@ class Probe(NamedTuple):
 
 def _probe(derivatives: Derivatives, weights: Array | None, score: float) -> Probe:
     gradients, hessians = derivatives(score)
-    return Probe(
-        score=score,
-        gradient=exact_mean(gradients, weights),
-        hessian=exact_mean(hessians, weights),
-        size=exact_mean(np.abs(gradients), weights),
-    )
+    size = exact_mean(np.abs(gradients), weights)
+    return Probe(score, exact_mean(gradients, weights), exact_mean(hessians, weights), size)
 
 
 def _try_probe(derivatives: Derivatives, weights: Array | None, score: float) -> Probe:

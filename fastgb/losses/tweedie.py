@@ -52,20 +52,14 @@ class Tweedie(Loss):
         self.settings = (power,)
         _, largest_label = examples.bounds(self.encode(examples.labels))
         self.gradient_unit = self.hessian_unit = unit_of(largest_label ** (2 - power))
-        if examples.offset is not None:
-            size = np.abs(examples.offset).max()
-            if size > MAX_OFFSET:
-                raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
+        if examples.offset is not None and (size := np.abs(examples.offset).max()) > MAX_OFFSET:
+            raise ValueError(f"offset reaches a size of {size:g}. Under a log link, pass the log of the exposure.")
 
     def encode(self, labels: Array) -> Array:
         labels = super().encode(labels)
-        if self.name == "gamma":
-            fault = "zero or negative"
-            count = np.count_nonzero(labels <= 0)
-        else:
-            fault = "negative"
-            count = np.count_nonzero(labels < 0)
-        if count:
+        is_gamma = self.name == "gamma"
+        if count := np.count_nonzero(labels <= 0 if is_gamma else labels < 0):
+            fault = "zero or negative" if is_gamma else "negative"
             raise ValueError(f"y is {fault} in {count} row(s), which the loss {self.name} does not allow.")
         return labels
 
@@ -76,9 +70,7 @@ class Tweedie(Loss):
         if examples.offset is not None:
             observed *= exp(examples.offset * (1 - power))
             expected = examples.mean(exp(examples.offset * (2 - power)))
-        ratio = examples.mean(observed) / expected
-        return [exact_log(ratio or MEAN_OF_ZEROS)]
+        return [exact_log((examples.mean(observed) / expected) or MEAN_OF_ZEROS)]
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
-        exposures = None if examples.offset is None else exp(examples.offset)
-        yield Target(examples.labels, exposures)
+        yield Target(examples.labels, None if examples.offset is None else exp(examples.offset))

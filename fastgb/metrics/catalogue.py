@@ -1,8 +1,4 @@
-"""The metrics that `eval_metric` may name, and a user's own.
-
-Training reads the parameter with `listed`, and gets a function for each metric from `scorer`. The exception is the loss
-itself, named "loss" or by its own name, which `Loss.evaluator` works out.
-"""
+"""The metrics that `eval_metric` may name, and a user's own. `Loss.evaluator` works out the loss itself."""
 
 import math
 import re
@@ -84,9 +80,7 @@ def is_higher_better(eval_metric: Any) -> bool:
 
 
 def name_of(metric: str | Metric) -> str:
-    if isinstance(metric, str):
-        return metric
-    return metric.name or getattr(metric.function, "__name__", "metric")
+    return metric if isinstance(metric, str) else (metric.name or getattr(metric.function, "__name__", "metric"))
 
 
 def worth_of_a_row(metric: str | Metric, examples: Examples) -> float:
@@ -97,8 +91,7 @@ def worth_of_a_row(metric: str | Metric, examples: Examples) -> float:
         return 1 / examples.count()
     n_classes = examples.all_rows.max(int(examples.labels.max(initial=0))) + 1
     sizes = examples.all_rows.sum(np.bincount(examples.labels, minlength=n_classes))
-    smallest_class = int(sizes[sizes > 0].min())
-    return 1 / (smallest_class * len(classification.judged_classes(n_classes)))
+    return 1 / (int(sizes[sizes > 0].min()) * len(classification.judged_classes(n_classes)))  # by the smallest class
 
 
 def _coverage(predicted: Array, examples: Examples) -> float:

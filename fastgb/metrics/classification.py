@@ -4,6 +4,7 @@ All are weighted, and with more than two classes all but accuracy are plain mean
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -49,12 +50,8 @@ def _area_under_precision(hits: Array, misses: Array) -> float:
     return exact_sum(np.diff(hits) * hits[1:] / (hits + misses)[1:])
 
 
-def auc(probabilities: Array, examples: Examples) -> float:
-    return _mean_area(probabilities, examples, _area_under_roc)
-
-
-def average_precision(probabilities: Array, examples: Examples) -> float:
-    return _mean_area(probabilities, examples, _area_under_precision)
+auc = partial(_mean_area, area_under=_area_under_roc)
+average_precision = partial(_mean_area, area_under=_area_under_precision)
 
 
 def accuracy(probabilities: Array, examples: Examples) -> float:
@@ -70,6 +67,4 @@ def f_score(probabilities: Array, examples: Examples) -> float:
     guessed = np.array(examples.weight_by(guesses, n_classes))
     right = np.array(examples.weight_by(np.where(labels == guesses, labels, -1), n_classes))
     judged = [number for number in judged_classes(n_classes) if actual[number] + guessed[number]]
-    if not judged:
-        return 0.0
-    return float(np.mean(2 * right[judged] / (actual + guessed)[judged]))
+    return float(np.mean(2 * right[judged] / (actual + guessed)[judged])) if judged else 0.0

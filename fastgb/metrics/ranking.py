@@ -14,8 +14,7 @@ MAX_RELEVANCE = 31
 def gains_of(labels: Array) -> Array:
     """Each row's gain, or an error if a label is no grade of relevance."""
     labels = labels.astype(np.float64)
-    count = np.count_nonzero((labels < 0) | (labels > MAX_RELEVANCE) | (labels != np.round(labels)))
-    if count:
+    if count := np.count_nonzero((labels < 0) | (labels > MAX_RELEVANCE) | (labels != np.round(labels))):
         raise ValueError(f"Relevance must be a whole number from 0 to {MAX_RELEVANCE}, and is not in {count} row(s).")
     return np.ldexp(1.0, labels.astype(np.int32)) - 1
 
@@ -35,8 +34,7 @@ class Ranking:
     def __init__(self, examples: Examples, top: int | None) -> None:
         if examples.groups is None:
             raise ValueError("Ranking needs groups: give one value a row, to fit() and to each Dataset in eval_set.")
-        tie_breakers = random_words(np.arange(len(examples)), 0)
-        self.rows = np.lexsort((tie_breakers, examples.groups))
+        self.rows = np.lexsort((random_words(np.arange(len(examples)), 0), examples.groups))
         _, self._group, sizes = np.unique(examples.groups[self.rows], return_inverse=True, return_counts=True)
         self.starts = np.append(0, np.cumsum(sizes))
 

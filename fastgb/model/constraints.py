@@ -28,23 +28,13 @@ def _by_depth(forest: Forest) -> Iterator[tuple[Array, Array]]:
         yield forest.splits[is_at_depth], forest.lefts[is_at_depth]
 
 
-def _leaf_ranges(forest: Forest) -> tuple[Array, Array]:
-    """[node]: the lowest and the highest value among the leaves under it."""
-    lowest = forest.value.copy()
-    highest = forest.value.copy()
+def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
+    """The columns of `Rules.signs` for which some split has a leaf on one side out of order with one on the other."""
+    forest = model.forest
+    lowest, highest = forest.value.copy(), forest.value.copy()  # [node]: among the leaves under it
     for splits, lefts in reversed(list(_by_depth(forest))):
         lowest[splits] = np.minimum(lowest[lefts], lowest[lefts + 1])
         highest[splits] = np.maximum(highest[lefts], highest[lefts + 1])
-    return lowest, highest
-
-
-def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
-    """The columns for which some split has a leaf on one side that is out of order with a leaf on the other.
-
-    `signs` maps a column to 1 if scores must rise with it, or to -1.
-    """
-    forest = model.forest
-    lowest, highest = _leaf_ranges(forest)
     lefts = forest.lefts
     keeps_sign = {1: highest[lefts] <= lowest[lefts + 1], -1: lowest[lefts] >= highest[lefts + 1]}  # [split]
     features = forest.feature[forest.splits]

@@ -39,6 +39,14 @@ class Combination:
     def __reduce__(self) -> tuple[Any, ...]:  # leaves the index behind
         return Combination, (self.first, self.second, self.keys)
 
+    def recoded(self, recodings: dict[int, Recoding]) -> Combination:
+        first, second = split_keys(self.keys)
+        if self.first in recodings:
+            first = recodings[self.first].new_codes[first]
+        if self.second in recodings:
+            second = recodings[self.second].new_codes[second]
+        return replace(self, keys=first.astype(np.int64) << 32 | second.astype(np.int64))
+
 
 @dataclass(frozen=True, eq=False)
 class Feature:
@@ -76,6 +84,15 @@ class Feature:
             if self.kind == "ratio":
                 second[second == 0] = np.nan
             return PAIR_KINDS[self.kind](table.column(self.source), second, out=second)
+
+    def recoded(self, recodings: dict[int, Recoding]) -> Feature:
+        if self.source not in recodings:
+            return self
+        new_codes, n_codes = recodings[self.source]
+        values = np.full(n_codes + 1, self.values[-1])  # a new level counts as unseen
+        values[new_codes] = self.values[:-1]
+        detail = int(new_codes[self.detail]) if self.kind == "other_than" else self.detail
+        return replace(self, values=values, detail=detail)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +163,8 @@ class Derived:
 
     def recoded(self, recodings: dict[int, Recoding]) -> Derived:
         """The same features after columns have gained levels. `recodings` has an entry for each such column."""
-        combinations = (_recoded_combination(combination, recodings) for combination in self.combinations)
-        features = (_recoded_feature(feature, recodings) for feature in self.features)
+        combinations = (combination.recoded(recodings) for combination in self.combinations)
+        features = (feature.recoded(recodings) for feature in self.features)
         return Derived(self.n_columns, tuple(combinations), tuple(features))
 
     def check(self, schema: Schema) -> None:
@@ -170,25 +187,6 @@ class Recoding(NamedTuple):
 
     new_codes: Array  # [old code]
     n_codes: int
-
-
-def _recoded_combination(combination: Combination, recodings: dict[int, Recoding]) -> Combination:
-    first, second = split_keys(combination.keys)
-    if combination.first in recodings:
-        first = recodings[combination.first].new_codes[first]
-    if combination.second in recodings:
-        second = recodings[combination.second].new_codes[second]
-    return replace(combination, keys=first.astype(np.int64) << 32 | second.astype(np.int64))
-
-
-def _recoded_feature(feature: Feature, recodings: dict[int, Recoding]) -> Feature:
-    if feature.source not in recodings:
-        return feature
-    new_codes, n_codes = recodings[feature.source]
-    values = np.full(n_codes + 1, feature.values[-1])  # a new level counts as unseen
-    values[new_codes] = feature.values[:-1]
-    detail = int(new_codes[feature.detail]) if feature.kind == "other_than" else feature.detail
-    return replace(feature, values=values, detail=detail)
 
 
 def _check_combination(combination: Combination, n_levels: dict[int, int], schema: Schema) -> None:
@@ -218,6 +216,5 @@ def check_pair(pair: Feature, schema: Schema) -> None:
     are_numeric = all(0 <= column < schema.n_columns and column not in schema.categorical for column in columns)
     if len(columns) < 2 or not are_numeric:
         raise ValueError("a pair is not made of two numeric columns")
-    factor = pair.values
-    if factor.dtype != np.float64 or factor.shape != (1,) or not np.isfinite(factor[0]):
+    if pair.values.dtype != np.float64 or pair.values.shape != (1,) or not np.isfinite(pair.values[0]):
         raise ValueError("a pair has no finite factor")

@@ -1,7 +1,4 @@
-"""Trees as parallel arrays. A tree stands alone: its thresholds are real values, and it names its own output.
-
-`growers/to_forest.py` makes them. `inference/` packs them for prediction, and `formats/` stores them as they are.
-"""
+"""Trees as parallel arrays. A tree stands alone: its thresholds are real values, and it names its own output."""
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -87,22 +84,11 @@ class Forest:
         """The trees of the first `n_rounds` rounds, uncopied."""
         n_trees = int(np.searchsorted(self.round, n_rounds))
         lengths = {"tree": n_trees, "node": self.size[:n_trees].sum()}
-        arrays = self.arrays()
-        for declared in fields(self):
-            length = lengths[declared.metadata["per"]]
-            arrays[declared.name] = arrays[declared.name][:length]
-        return Forest(**arrays)
+        cut = {declared.name: lengths[declared.metadata["per"]] for declared in fields(self)}
+        return Forest(**{name: array[: cut[name]] for name, array in self.arrays().items()})
 
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise a ValueError unless these are trees that the kernels can trust. Each step relies on those before it."""
-        self._check_arrays()
-        _require(((self.output >= 0) & (self.output < n_outputs)).all(), "an output is out of range")
-        _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
-        _require(((self.feature >= LEAF) & (self.feature < n_features)).all(), "a feature is out of range")
-        self._check_children()
-        self._check_values()
-
-    def _check_arrays(self) -> None:
         lengths = {"tree": self.size.size, "node": self.feature.size}
         for declared in fields(self):
             array = getattr(self, declared.name)
@@ -110,12 +96,19 @@ class Forest:
             has_length = array.shape == (lengths[declared.metadata["per"]],)
             _require(has_type and has_length, f"{declared.name} has the wrong type or length")
         _require((self.size > 0).all() and self.size.sum(dtype=np.int64) == lengths["node"], "the sizes do not add up")
+        _require(((self.output >= 0) & (self.output < n_outputs)).all(), "an output is out of range")
+        _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
+        _require(((self.feature >= LEAF) & (self.feature < n_features)).all(), "a feature is out of range")
+        self._check_children()
+        _require(not np.isnan(self.threshold).any() and np.isfinite(self.value).all(), "a value is not finite")
+        _require((self.missing_left.view(np.uint8) <= 1).all(), "a flag is neither true nor false")
+        has_cover = np.isfinite(self.cover) & (self.cover > 0)
+        _require(has_cover.all() and (self.gain >= 0).all(), "a cover or gain is impossible")
 
     def _check_children(self) -> None:
         _require(not self.left[self.feature == LEAF].any(), "a leaf has a child")
         splits = self.splits
-        lefts = self.lefts
-        rights = lefts + 1
+        lefts, rights = self.lefts, self.lefts + 1
         tree_ends = (self.root + self.size)[self.tree[splits]]
         _require(((lefts > splits) & (rights < tree_ends)).all(), "a child lies outside its tree or before its parent")
         n_parents = np.bincount(np.concatenate([lefts, rights, self.root]), minlength=len(self.feature))
@@ -123,12 +116,6 @@ class Forest:
         are_children_deeper = np.minimum(self.depth[lefts], self.depth[rights]) > self.depth[splits]
         is_in_range = (self.depth >= 0) & (self.depth < DEPTH_LIMIT)
         _require(are_children_deeper.all() and is_in_range.all(), "the depths are inconsistent")
-
-    def _check_values(self) -> None:
-        _require(not np.isnan(self.threshold).any() and np.isfinite(self.value).all(), "a value is not finite")
-        _require((self.missing_left.view(np.uint8) <= 1).all(), "a flag is neither true nor false")
-        has_cover = np.isfinite(self.cover) & (self.cover > 0)
-        _require(has_cover.all() and (self.gain >= 0).all(), "a cover or gain is impossible")
 
 
 def _require(condition: Any, fault: str) -> None:

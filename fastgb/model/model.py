@@ -1,7 +1,4 @@
-"""A `Model` is everything that a prediction needs. A `Fit` adds the record of how it was fitted.
-
-Training returns a `Fit`, a `Booster` holds one, and a model file stores one. Neither is ever changed in place.
-"""
+"""A `Model` is all that a prediction needs, and a `Fit` adds the record of its fitting. Neither changes in place."""
 
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,7 @@
 """A model's trees in terms of the user's columns and levels, for `feature_importances_` and `trees_to_frame`."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,36 +22,20 @@ def importances(model: Model) -> Array:
     return gains[:n_columns] / (gains[:n_columns].sum() or 1.0)
 
 
-class _Description(NamedTuple):
-    """What the frame of trees says of a feature. A leaf has none of it."""
-
-    name: Any = None  # its column's, or a tuple of its columns'
-    kind: str | None = None
-    level: Any = None  # the one that it tests for, or a pair's factor
-
-
-def _describe(model: Model, feature: int) -> _Description:
+def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
+    """A feature's column's name (or a tuple of names), its kind, and the level that it tests for or a pair's factor."""
     if feature == LEAF:
-        return _Description()
+        return None, None, None
     columns = [model.schema.column(position) for position in model.derived.columns_behind(feature)]
     name = columns[0].name if len(columns) == 1 else tuple(column.name for column in columns)
     derived = model.derived.numbered(feature)
     if derived is None:
-        return _Description(name, "value")
+        return name, "value", None
     if derived.is_pair:
-        return _Description(name, derived.kind, float(derived.values[0]))
+        return name, derived.kind, float(derived.values[0])
     if derived.kind == "other_than":
-        level = columns[0].levels[derived.detail - 1] if derived.detail else None  # code 0 is null
-        return _Description(name, "level", level)
-    return _Description(name, derived.kind)
-
-
-def _last_level_left(model: Model, node: int) -> Any:
-    """For a split on the ranks of an ordered column: the last level that goes left, or None if none does."""
-    column = model.derived.columns_behind(model.forest.feature[node])[0]
-    levels = model.schema.column(column).levels
-    n_left = int(np.clip(model.forest.threshold[node], 0, len(levels)))
-    return levels[n_left - 1] if n_left else None
+        return name, "level", columns[0].levels[derived.detail - 1] if derived.detail else None  # code 0 is null
+    return name, derived.kind, None
 
 
 def tree_frame(model: Model) -> Any:
@@ -69,11 +53,13 @@ def tree_frame(model: Model) -> Any:
     def of_splits(values: Array, dtype: str) -> Any:
         return pandas.Series(values, dtype=dtype).mask(is_leaf)
 
-    name = by_node(description.name for description in descriptions)
-    kind = by_node(description.kind for description in descriptions)
-    level = by_node(description.level for description in descriptions)
-    for node in np.flatnonzero(kind == "rank"):
-        level[node] = _last_level_left(model, int(node))
+    name = by_node(name for name, _, _ in descriptions)
+    kind = by_node(kind for _, kind, _ in descriptions)
+    level = by_node(level for _, _, level in descriptions)
+    for node in np.flatnonzero(kind == "rank"):  # the last level of an ordered column that goes left, if any does
+        levels = model.schema.column(model.derived.columns_behind(forest.feature[node])[0]).levels
+        n_left = int(np.clip(forest.threshold[node], 0, len(levels)))
+        level[node] = levels[n_left - 1] if n_left else None
     return pandas.DataFrame(
         {
             "tree": forest.tree,

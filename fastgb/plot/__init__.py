@@ -10,18 +10,8 @@ except ModuleNotFoundError as error:
 
 from fastgb.plot.contributions import explanation, importances, shap_summary
 from fastgb.plot.dependence import partial_dependence
-from fastgb.plot.kernels import kernel_profile
-from fastgb.plot.results import confusion, learning_curves, search_trials
+from fastgb.plot.results import confusion, kernel_profile, learning_curves, search_trials
 from fastgb.plot.trees import tree
 
-__all__ = [
-    "confusion",
-    "explanation",
-    "importances",
-    "kernel_profile",
-    "learning_curves",
-    "partial_dependence",
-    "search_trials",
-    "shap_summary",
-    "tree",
-]
+__all__ = ["confusion", "explanation", "importances", "kernel_profile", "learning_curves"]
+__all__ += ["partial_dependence", "search_trials", "shap_summary", "tree"]

@@ -15,15 +15,7 @@ GREY = "#8a8a8a"
 BAR_THICKNESS = 0.7  # as a share of a row
 MOST_MARKED_POINTS = 20  # a line through more has no dots
 
-# In inches.
-WIDTH = 7.0
-HEIGHT = 3.6
-LARGEST = 100.0
-ROW_HEIGHT = 0.27
-MARGINS_HEIGHT = 1.2
-LETTER_WIDTH = 0.06
-
-USUAL_LABEL = 20  # the letters of a row's label that WIDTH has room for
+WIDTH, HEIGHT, LARGEST = 7.0, 3.6, 100.0  # of a figure, in inches
 
 
 def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
@@ -38,18 +30,19 @@ def axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> Axes:
 
 def axes_with_rows(ax: Axes | None, labels: Sequence[str]) -> Axes:
     """Axes with a row for each label. Row i lies at y = i, from the top down."""
-    n_extra_letters = max(max(map(len, labels)) - USUAL_LABEL, 0)
-    ax = axes(ax, WIDTH + LETTER_WIDTH * n_extra_letters, MARGINS_HEIGHT + ROW_HEIGHT * len(labels))
+    n_extra_letters = max(max(map(len, labels)) - 20, 0)  # beyond those that WIDTH has room for
+    ax = axes(ax, width=WIDTH + 0.06 * n_extra_letters, height=1.2 + 0.27 * len(labels))
     ax.set_yticks(range(len(labels)), labels, **plain(*labels))
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     return ax
 
 
-def caption(ax: Axes, **texts: str) -> None:
-    """Set `xlabel`, `ylabel` or `title`."""
+def caption(ax: Axes, **texts: str) -> Axes:
+    """Set `xlabel`, `ylabel` or `title`, and return `ax`."""
     for name, text in texts.items():
         getattr(ax, f"set_{name}")(text, **plain(text))
+    return ax
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Any, str]], is_beside: bool = False) -> None:

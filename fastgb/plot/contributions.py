@@ -52,16 +52,13 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
     subject = Subject(model)
     ax = _ranking(subject, subject.booster.feature_importances_, top, "{:.1%}", ax)
     ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
-    caption(ax, xlabel="share of the gain")
-    return ax
+    return caption(ax, xlabel="share of the gain")
 
 
 def _shap(subject: Subject, table: Table) -> Array:
     """[row][class or quantile][column, then the base value]"""
     values = table.map(partial(subject.predictor.explain, n_jobs=subject.n_jobs))
-    if subject.link.has_one_score_for_two_classes:
-        return np.concatenate([-values, values], axis=1)
-    return values
+    return np.concatenate([-values, values], axis=1) if subject.link.has_one_score_for_two_classes else values
 
 
 def _shades(column: Column, cells: Array) -> Array:
@@ -69,8 +66,7 @@ def _shades(column: Column, cells: Array) -> Array:
     if column.levels is not None:
         cells = np.where(column.ordered & (cells > NULL), cells, np.nan)
     ranks = pd.Series(cells).rank()
-    rank_range = ranks.max() - ranks.min()
-    return ((ranks - ranks.min()) / (rank_range or 1)).to_numpy()
+    return ((ranks - ranks.min()) / ((ranks.max() - ranks.min()) or 1)).to_numpy()
 
 
 def _swarm(values: Array, plot_range: float) -> Array:
@@ -109,11 +105,9 @@ def shap_summary(model: Any, X: Any, *, output: Any = None, top: int = 15, ax: A
     values = _shap(subject, table)[:, :, :-1]
     if output is None and subject.has_several_scores:
         ax = _ranking(subject, np.abs(values).mean(axis=(0, 1)), top, "{:.3g}", ax)
-        caption(ax, xlabel=f"mean |SHAP value|, over all {subject.kind_of_outputs}")
-    else:
-        ax = _swarms(subject, table, values[:, chosen], top, ax)
-        caption(ax, xlabel=f"SHAP value: change in the {subject.score_name(chosen)}")
-    return ax
+        return caption(ax, xlabel=f"mean |SHAP value|, over all {subject.kind_of_outputs}")
+    ax = _swarms(subject, table, values[:, chosen], top, ax)
+    return caption(ax, xlabel=f"SHAP value: change in the {subject.score_name(chosen)}")
 
 
 def _waterfall(labels: list[str], base: float, changes: Array, ax: Axes | None) -> Axes:
@@ -158,8 +152,4 @@ def explanation(model: Any, X: Any, row: int = 0, *, output: Any = None, top: in
         labels.append(f"{subject.column_name(position, 32)} = {cell}")
     labels, changes = _and_the_rest(labels, parts, shown)
     ax = _waterfall(labels, values[chosen, -1], changes, ax)
-    xlabel = subject.score_name(chosen)
-    if subject.model.has_offset:
-        xlabel += ", before the offset"
-    caption(ax, xlabel=xlabel)
-    return ax
+    return caption(ax, xlabel=subject.score_name(chosen) + (", before the offset" if subject.model.has_offset else ""))

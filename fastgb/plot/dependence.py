@@ -14,16 +14,14 @@ from fastgb.tables import Column, Columns, Table
 
 MOST_POINTS = 60  # each costs a prediction of the whole sample
 MOST_LINES = 10  # as many as matplotlib has colours
-DECILES = np.arange(1, 10) / 10
 
 
 def _mean_predictions(subject: Subject, table: Table, position: int, grid: Array) -> Array:
     """[point][class or quantile], with the column at `position` set to each point of the grid."""
-    model = subject.model
     table = some_rows(table)
-    needed = set(model.schema.categorical)
-    for feature in model.forest.used_features():
-        needed.update(model.derived.columns_behind(feature))
+    needed = set(subject.schema.categorical)
+    for feature in subject.model.forest.used_features():
+        needed.update(subject.model.derived.columns_behind(feature))
     zeros = np.zeros(table.n_rows)  # a sparse table may have far too many columns to spell out
     columns = [table.column(other) if other in needed else zeros for other in range(table.n_columns)]
     means = []
@@ -39,26 +37,21 @@ def _drawn_outputs(subject: Subject, means: Array, chosen: int | None) -> list[i
         return [chosen]
     if subject.link.has_one_score_for_two_classes:
         return [len(subject.outputs) - 1]
-    most_moved = np.argsort(-np.ptp(means, axis=0), kind="stable")[:MOST_LINES]
-    return sorted(most_moved.tolist())
+    return sorted(np.argsort(-np.ptp(means, axis=0), kind="stable")[:MOST_LINES].tolist())
 
 
 def _mean_name(subject: Subject, outputs: list[int]) -> str:
     name = "mean prediction" if subject.classes is None else "mean probability"
     if len(outputs) == 1 and not subject.predicts_one_value:
         name += f" of {subject.output_name(outputs[0])}"
-    if subject.model.has_offset:
-        name += " at offset 0"
-    return name
+    return f"{name} at offset 0" if subject.model.has_offset else name
 
 
 def _on_axis(column: Column, values: Array, time_unit: str) -> Array:
     """A column's values as they are drawn: as numbers, as durations in `time_unit`, or as dates."""
-    if column.kind == "number":
-        return values
     if column.kind == "duration":
         return values / SECONDS_IN[time_unit]
-    return as_instants(values)
+    return values if column.kind == "number" else as_instants(values)
 
 
 def _grid(values: Array) -> Array:
@@ -104,15 +97,12 @@ def _over_numbers(subject: Subject, table: Table, position: int, chosen: int | N
     time_unit = unit_for(np.abs(grid).max())
     places = _on_axis(column, grid, time_unit)
     _draw_lines(ax, subject, places, means, outputs, has_missing)
-    deciles = _on_axis(column, np.quantile(finite, DECILES), time_unit)
+    deciles = _on_axis(column, np.quantile(finite, np.arange(1, 10) / 10), time_unit)
     ax.plot(deciles, np.full(len(deciles), 0.015), "|", color=GREY, transform=ax.get_xaxis_transform())  # at the foot
     if places.dtype.kind == "M":
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
-    xlabel = subject.column_name(position)
-    if column.kind == "duration":
-        xlabel += f" ({time_unit})"
-    caption(ax, xlabel=xlabel, ylabel=_mean_name(subject, outputs))
-    return ax
+    xlabel = subject.column_name(position) + (f" ({time_unit})" if column.kind == "duration" else "")
+    return caption(ax, xlabel=xlabel, ylabel=_mean_name(subject, outputs))
 
 
 def _over_levels(subject: Subject, table: Table, position: int, chosen: int | None, top: int, ax: Axes | None) -> Axes:
@@ -124,22 +114,17 @@ def _over_levels(subject: Subject, table: Table, position: int, chosen: int | No
     if column.levels is not None and not column.ordered:
         most_moved = max(outputs, key=lambda output: np.ptp(means[:, output]))
         order = np.argsort(-means[:, most_moved], kind="stable")
-        grid = grid[order]
-        means = means[order]
+        grid, means = grid[order], means[order]
 
     ax = axes_with_rows(ax, [cell_text(column, cell) for cell in grid])
     ax.grid(axis="y", alpha=0.3)
-    entries = []
-    for output in outputs:
-        (dots,) = ax.plot(means[:, output], range(len(grid)), "o")
-        entries.append((dots, subject.output_name(output)))
-    if len(entries) > 1:
-        legend(ax, entries, is_beside=True)
+    dots = ax.plot(means[:, outputs], range(len(grid)), "o")
+    if len(outputs) > 1:
+        legend(ax, list(zip(dots, map(subject.output_name, outputs), strict=True)), is_beside=True)
     title = subject.column_name(position)
     if len(grid) < len(levels):
         title += f": the {len(grid)} commonest of {len(levels):,} levels"
-    caption(ax, xlabel=_mean_name(subject, outputs), title=title)
-    return ax
+    return caption(ax, xlabel=_mean_name(subject, outputs), title=title)
 
 
 def partial_dependence(

@@ -13,18 +13,15 @@ def plain(*texts: str) -> dict[str, Any]:
     usual_font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     code_points = {ord(letter) for letter in "".join(texts) if letter != "\n"}
     lacking = {point for point in code_points if not usual_font.get_char_index(point)}
-    families = list(rcParams["font.family"])
-    if lacking:
-        families += _families_with(lacking)
-    return {"parse_math": False, "usetex": False, "fontfamily": families}
+    fallbacks = _families_with(lacking) if lacking else []
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *fallbacks]}
 
 
 def _families_with(lacking: set[int]) -> list[str]:
     """Installed families that together have these code points, as far as any do."""
     families = []
     for family, path in _installed_fonts():
-        found = lacking & _letters_in(path)
-        if found:
+        if found := lacking & _letters_in(path):
             families.append(family)
             lacking = lacking - found
         if not lacking:

@@ -1,19 +1,30 @@
-"""How a fit, a classification and a search turned out."""
+"""How a fit, a classification and a search turned out, and where a fit's time went."""
 
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fastgb.plot.canvas import BLUE, GREY, MOST_MARKED_POINTS, RED, axes, caption, legend
+from fastgb.plot.canvas import (
+    BAR_THICKNESS,
+    BLUE,
+    GREY,
+    MOST_MARKED_POINTS,
+    RED,
+    axes,
+    axes_with_rows,
+    caption,
+    check_whole,
+    legend,
+)
 from fastgb.plot.lettering import plain
 from fastgb.plot.subject import Subject
 from fastgb.plot.wording import number, words
 from fastgb.report import ClassificationReport
 from fastgb.runtime.integers import ceil_div
-from fastgb.runtime.structs import Array
 from fastgb.selection.search import Search
 
 MOST_COUNTED = 20  # classes, for a confusion matrix to show its counts
@@ -29,9 +40,8 @@ def _require(value: Any, kind: type, maker: str) -> None:
 
 def learning_curves(model: Any, *, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """A metric, by default the one that stops the fit, on each validation set by round, and the rounds kept."""
-    subject = Subject(model)
-    history = subject.booster.history_
-    kept = subject.booster.n_rounds_
+    booster = Subject(model).booster
+    history, kept = booster.history_, booster.n_rounds_
     curves: dict[str, dict[str, Any]] = {}  # [metric][validation set]
     for key in history:
         set_name, _, metric_name = key.partition("_")
@@ -41,53 +51,15 @@ def learning_curves(model: Any, *, metric: str | None = None, ax: Axes | None = 
     if metric is None:
         metric = next(iter(curves))
     if metric not in curves:
-        raise ValueError(
-            f"metric must be one of {list(curves)}, but is {metric!r}. Others need listing in eval_metric."
-        )
+        fault = f"metric must be one of {list(curves)}, but is {metric!r}."
+        raise ValueError(f"{fault} Others need listing in eval_metric.")
     ax = axes(ax)
     marker = "o" if len(history) <= MOST_MARKED_POINTS else ""
-    entries = []
-    for set_name, scores in curves[metric].items():
-        (line,) = ax.plot(scores, marker=marker, markersize=4)
-        entries.append((line, set_name))
+    entries = [(ax.plot(scores, marker=marker, markersize=4)[0], name) for name, scores in curves[metric].items()]
     entries.append((ax.axvline(kept, color=GREY, linestyle="--"), f"rounds kept: {kept:,}"))
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     legend(ax, entries)
-    caption(ax, xlabel="rounds", ylabel=words(metric, 40))
-    return ax
-
-
-def _confusion_axes(ax: Axes | None, names: list[str], largest_count: int, are_names_turned: bool) -> Axes:
-    """Axes with room for the cells, the names and the colour bar. The sizes are in inches."""
-    cell = 0.16
-    if len(names) <= MOST_COUNTED:
-        cell = 0.15 + 0.085 * len(f"{largest_count:,}")
-    side = max(cell * min(len(names), MOST_NAMED), 2.4)
-    longest = max(map(len, names))
-    width = side + 1.8 + 0.09 * longest
-    height = side + 0.9
-    if are_names_turned:
-        height += 0.08 * longest
-    return axes(ax, width, height)
-
-
-def _name_classes(ax: Axes, names: list[str], are_names_turned: bool) -> None:
-    ticks = range(0, len(names), ceil_div(len(names), MOST_NAMED))
-    labels = [names[tick] for tick in ticks]
-    style = {"fontsize": "medium" if len(names) <= MOST_COUNTED else "x-small", **plain(*labels)}
-    ax.set_xticks(ticks, labels, rotation=90 if are_names_turned else 0, **style)
-    ax.set_yticks(ticks, labels, **style)
-
-
-def _write_counts(ax: Axes, counts: Array, shares: Array) -> None:
-    for (row, column), count in np.ndenumerate(counts):
-        if shares[row, column] > DARK_SHARE:
-            colour = "white"
-        elif count:
-            colour = "black"
-        else:
-            colour = "lightgrey"
-        ax.text(column, row, f"{count:,}", color=colour, ha="center", va="center", fontsize="small")
+    return caption(ax, xlabel="rounds", ylabel=words(metric, 40))
 
 
 def confusion(report: ClassificationReport, *, ax: Axes | None = None) -> Axes:
@@ -96,16 +68,28 @@ def confusion(report: ClassificationReport, *, ax: Axes | None = None) -> Axes:
     counts = report.confusion.to_numpy()
     shares = counts / np.maximum(counts.sum(axis=0), 1)
     names = [words(label) for label in report.confusion.index.to_numpy()]
-    n_letters_across = max(map(len, names)) * len(names)
-    are_names_turned = n_letters_across > max(24, 2 * len(names))
-    ax = _confusion_axes(ax, names, counts.max(), are_names_turned)
+    are_counted = len(names) <= MOST_COUNTED
+    longest = max(map(len, names))
+    are_names_turned = longest * len(names) > max(24, 2 * len(names))
+
+    cell = 0.15 + 0.085 * len(f"{counts.max():,}") if are_counted else 0.16  # sizes are in inches
+    side = max(cell * min(len(names), MOST_NAMED), 2.4)
+    names_height = 0.08 * longest if are_names_turned else 0
+    ax = axes(ax, width=side + 1.8 + 0.09 * longest, height=side + 0.9 + names_height)
     picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest", aspect="auto")
-    _name_classes(ax, names, are_names_turned)
-    if len(names) <= MOST_COUNTED:
-        _write_counts(ax, counts, shares)
+
+    ticks = range(0, len(names), ceil_div(len(names), MOST_NAMED))
+    labels = [names[tick] for tick in ticks]
+    style = {"fontsize": "medium" if are_counted else "x-small", **plain(*labels)}
+    ax.set_xticks(ticks, labels, rotation=90 if are_names_turned else 0, **style)
+    ax.set_yticks(ticks, labels, **style)
+    if are_counted:
+        for (row, column), count in np.ndenumerate(counts):
+            ink = "black" if count else "lightgrey"
+            colour = "white" if shares[row, column] > DARK_SHARE else ink
+            ax.text(column, row, f"{count:,}", color=colour, ha="center", va="center", fontsize="small")
     ax.figure.colorbar(picture, ax=ax, aspect=30, pad=0.03, format=PercentFormatter(1), label="share of the true class")
-    caption(ax, xlabel="true", ylabel="predicted", title=f"accuracy {report.accuracy:.1%}")
-    return ax
+    return caption(ax, xlabel="true", ylabel="predicted", title=f"accuracy {report.accuracy:.1%}")
 
 
 def _is_unset(value: Any) -> bool:
@@ -120,9 +104,7 @@ def _order_and_text(value: Any) -> tuple[float, str]:
     """Of a setting. Numbers sort before the rest. Beside an unset value, a frame holds whole numbers as floats."""
     if _is_number(value):
         return float(value), number(float(value))
-    if _is_unset(value):
-        return np.inf, "unset"
-    return np.inf, str(value)
+    return np.inf, "unset" if _is_unset(value) else str(value)
 
 
 def _places(ax: Axes, settings: Any) -> Any:
@@ -167,5 +149,26 @@ def search_trials(search: Search, parameter: str | None = None, *, ax: Axes | No
         entries.append((marks, "dropped"))
     ax.margins(y=0.15)
     legend(ax, entries, is_beside=True)
-    caption(ax, xlabel=parameter or "trial", ylabel="mean score over the folds")
-    return ax
+    return caption(ax, xlabel=parameter or "trial", ylabel="mean score over the folds")
+
+
+def kernel_profile(profile: pd.DataFrame, *, top: int = 12, ax: Axes | None = None) -> Axes:
+    """The `top` rows of `fastgb.profile` by time, each with its share and how near it came to the machine's limit."""
+    if not isinstance(profile, pd.DataFrame) or not {"calls", "seconds", "share", "share_of_limit"} <= set(profile):
+        given = type(profile).__name__
+        raise TypeError(f"This plot takes the result of fastgb.profile, but was given another {given}.")
+    check_whole("top", top, 1)
+    rows = profile.sort_values("seconds", ascending=False)
+    if len(rows) > top + 1:
+        totals = rows[top:][["calls", "seconds", "share"]].sum()
+        rows = pd.concat([rows[:top], totals.to_frame(f"{len(rows) - top} others").T])
+    ax = axes_with_rows(ax, list(rows.index))
+    colours = [GREY if is_aside else BLUE for is_aside in rows["calls"].isna()]  # Python and waiting are no kernels
+    bars = ax.barh(range(len(rows)), rows["seconds"].astype(float), BAR_THICKNESS, color=colours)
+    notes = [
+        f"{share:.1%}" if pd.isna(of_limit) else f"{share:.1%}, at {of_limit:.0%} of its limit"
+        for share, of_limit in zip(rows["share"], rows["share_of_limit"], strict=True)
+    ]
+    ax.bar_label(bars, notes, padding=3, fontsize="small")
+    ax.set_xlim(0, 1.45 * rows["seconds"].max())  # with room for the notes
+    return caption(ax, xlabel=f"seconds, of {profile['seconds'].sum():.3g} in all")

@@ -38,14 +38,8 @@ class Subject:
             self.outputs = list(self.classes)
         elif self.has_several_scores:
             self.outputs = list(fit.params.quantiles)
-
-    @property
-    def predicts_one_value(self) -> bool:
-        return self.classes is None and not self.has_several_scores
-
-    @property
-    def kind_of_outputs(self) -> str:
-        return "quantiles" if self.classes is None else "classes"
+        self.predicts_one_value = self.classes is None and not self.has_several_scores
+        self.kind_of_outputs = "quantiles" if self.classes is None else "classes"
 
     def column_name(self, position: int, length: int = 40) -> str:
         return words(self.schema.names[position], length) if self.schema.has_names else f"column {position}"
@@ -65,9 +59,8 @@ class Subject:
         if self.predicts_one_value:
             raise ValueError(f"output is {output!r}, but the model has no classes or quantiles to choose from.")
         if output not in self.outputs:
-            raise ValueError(
-                f"output must be one of the model's {self.kind_of_outputs} ({show(self.outputs)}), but is {output!r}."
-            )
+            choices = f"{self.kind_of_outputs} ({show(self.outputs)})"
+            raise ValueError(f"output must be one of the model's {choices}, but is {output!r}.")
         return self.outputs.index(output)
 
     def read(self, X: Any) -> Table:

@@ -63,15 +63,6 @@ def _question(subject: Subject, feature: int, node: Any) -> str:
     return f"{tested} ≤ {cell_text(column, node.threshold)}"
 
 
-def _n_leaves(nodes: list[Any]) -> list[int]:
-    """[node]: the number of leaves under it."""
-    counts = [1] * len(nodes)
-    for node in reversed(nodes):
-        if not node.is_leaf:
-            counts[node.node] = counts[node.left] + counts[node.right]
-    return counts
-
-
 class _Layout:
     """Where the nodes from `top` down to `max_depth` splits below it are drawn. The dicts are by node."""
 
@@ -98,7 +89,10 @@ class _Layout:
 def _box_texts(subject: Subject, nodes: list[Any], root: int, layout: _Layout) -> dict[int, str]:
     """For each drawn node. `root` is the tree's first node in the forest."""
     forest = subject.model.forest
-    n_leaves = _n_leaves(nodes)
+    n_leaves = [1] * len(nodes)  # under each node
+    for node in reversed(nodes):
+        if not node.is_leaf:
+            n_leaves[node.node] = n_leaves[node.left] + n_leaves[node.right]
     texts = {}
     for drawn in layout.depths:
         if nodes[drawn].is_leaf:
@@ -111,16 +105,13 @@ def _box_texts(subject: Subject, nodes: list[Any], root: int, layout: _Layout) -
     return texts
 
 
-def _line_width(line: str) -> float:
-    return sum(1.0 if letter >= FIRST_SQUARE_LETTER else LETTER_WIDTH for letter in line)
-
-
 def _box_edges(layout: _Layout, texts: dict[int, str]) -> tuple[Array, Array]:
     """[depth]: the x at which its boxes begin, and that at which the widest ends."""
     widths = np.zeros(max(layout.depths.values()) + 1)
     for drawn, depth in layout.depths.items():
-        width = 1 + max(map(_line_width, texts[drawn].splitlines()))  # a little more than it needs
-        widths[depth] = max(widths[depth], width)
+        lines = texts[drawn].splitlines()
+        width = max(sum(1.0 if letter >= FIRST_SQUARE_LETTER else LETTER_WIDTH for letter in line) for line in lines)
+        widths[depth] = max(widths[depth], width + 1)  # a little more than it needs
     lefts = np.cumsum(widths + GAP) - widths - GAP
     return lefts, lefts + widths
 
@@ -175,10 +166,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, node: int = 0, ax: A
     lefts, rights = _box_edges(layout, texts)
 
     ax, font_size = _axes_and_font_size(ax, max(rights[-1], LEAST_WIDTH), max(layout.rows.values()))
-    title = f"tree {nodes[0].tree}"
-    if subject.has_several_scores:
-        title += f", for {subject.output_name(forest.output[index])}"
-    caption(ax, title=title)
+    for_output = f", for {subject.output_name(forest.output[index])}" if subject.has_several_scores else ""
+    caption(ax, title=f"tree {nodes[0].tree}{for_output}")
 
     largest_value = max(abs(leaf.value) for leaf in nodes if leaf.is_leaf) or 1
     style = {"fontsize": font_size, "va": "center", "color": "black", **plain(*texts.values())}

@@ -13,13 +13,10 @@ SECONDS_IN = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 def number(value: float, digits: int = 5) -> str:
     """To so many significant digits, but a large number is written out unless it is huge."""
-    if 10**digits <= abs(value) < 1e15:
-        return f"{value:,.0f}"
-    return f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 row" and "2,000 rows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
@@ -30,10 +27,7 @@ def as_instants(seconds: Any) -> Any:
 
 def unit_for(seconds: float) -> str:
     """The largest unit of time that the duration holds at least two of."""
-    for unit, size in SECONDS_IN.items():
-        if abs(seconds) >= 2 * size:
-            return unit
-    return "seconds"
+    return next((unit for unit, size in SECONDS_IN.items() if abs(seconds) >= 2 * size), "seconds")
 
 
 def _duration(seconds: float) -> str:
@@ -55,15 +49,11 @@ def cell_text(column: Column, cell: Any) -> str:
     if column.levels is not None:
         if cell == NULL:
             return "(missing)"
-        if cell == UNSEEN:
-            return "(unseen)"
-        return words(column.levels[cell - 1])
+        return "(unseen)" if cell == UNSEEN else words(column.levels[cell - 1])
     if np.isnan(cell):
         return "(missing)"
     if column.kind == "boolean" and cell in (0, 1):
         return str(bool(cell))
     if column.kind in ("number", "boolean") or np.isinf(cell):
         return number(cell)
-    if column.kind == "duration":
-        return _duration(cell)
-    return words(as_instants(cell))
+    return _duration(cell) if column.kind == "duration" else words(as_instants(cell))

@@ -59,20 +59,14 @@ def profile(
     return _frame(totals, (end - start) / 1e9, overheads)
 
 
-def _kernel_rows(totals: KernelTotals) -> pd.DataFrame:
-    """Each kernel's totals, and its rate against the limit for its unit of work."""
+def _frame(totals: KernelTotals, wall: float, overheads: dict[str, float]) -> pd.DataFrame:
+    """Each kernel's totals and its rate against its unit's limit, and rows for the rest of the `wall` seconds."""
     kernels = totals.to_frame()
     kernels["work"] = kernels["work"].where(kernels["work"] > 0)  # the others count none
     kernels["unit"] = pd.Series({name: UNITS.get(name, DEFAULT_UNIT) for name in kernels["work"].dropna().index})
     kernels["limit"] = kernels["unit"].map(measure_limits())
     kernels["rate"] = kernels["work"] / kernels["busy"]
     kernels["share_of_limit"] = kernels["rate"] / kernels["limit"]
-    return kernels
-
-
-def _frame(totals: KernelTotals, wall: float, overheads: dict[str, float]) -> pd.DataFrame:
-    """The kernels' rows, and rows for the rest of the `wall` seconds."""
-    kernels = _kernel_rows(totals)
     python = wall - totals.program_seconds - sum(overheads.values())
     idle = totals.program_seconds - kernels["seconds"].sum()
     others = {"Python": python, "idle": idle, **overheads}

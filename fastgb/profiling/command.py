@@ -9,7 +9,6 @@ import pandas as pd
 from fastgb.booster import Booster
 from fastgb.profiling import profile
 
-DEFAULT_SETTINGS = {"n_estimators": 100, "verbose": False}
 FORMATS = {
     "calls": ",.0f", "seconds": ".4f", "share": ".1%", "work": ",.0f", "unit": "",
     "rate": ".2e", "limit": ".2e", "share_of_limit": ".0%", "idle": ".4f",
@@ -38,33 +37,26 @@ def _synthetic(n_rows: int, n_columns: int, n_classes: int) -> tuple[Any, Any]:
     return X, y
 
 
-def _parquet(path: str, target: str) -> tuple[Any, Any]:
-    table = pd.read_parquet(path)
-    if target not in table:
-        raise ValueError(f"{path} has no column {target!r}. Name the labels' column with --target.")
-    y = table.pop(target)
-    return table, y
-
-
 def run(
     settings: list[str], rows: int, columns: int, classes: int, parquet: str | None, target: str, trace: str | None
 ) -> None:
     """`settings` are parameters, each as NAME=VALUE. The other arguments are the command's options."""
-    params: dict[str, Any] = dict(DEFAULT_SETTINGS)
+    params: dict[str, Any] = {"n_estimators": 100, "verbose": False}
     if classes and not parquet:
         params["loss"] = "log_loss"
-    params |= dict(map(_read_setting, settings))
-    model = Booster(**params)
-    X, y = _parquet(parquet, target) if parquet else _synthetic(rows, columns, classes)
+    model = Booster(**params | dict(map(_read_setting, settings)))
+    if parquet:
+        X = pd.read_parquet(parquet)
+        if target not in X:
+            raise ValueError(f"{parquet} has no column {target!r}. Name the labels' column with --target.")
+        y = X.pop(target)
+    else:
+        X, y = _synthetic(rows, columns, classes)
     frame = profile(model, X, y, trace=trace)
     if "compiling" in frame.index:  # a first fit also imports, and meets cold caches
         frame = profile(model, X, y, trace=trace)
     print(f"{X.shape[0]:,} x {X.shape[1]:,}, {model.n_rounds_:,} rounds, {frame['seconds'].sum():.3f} s\n")
-    print(_as_text(frame))
-
-
-def _as_text(frame: pd.DataFrame) -> str:
-    columns = {}
+    texts = {}
     for name, spec in FORMATS.items():
-        columns[name] = ["" if pd.isna(value) else format(value, spec) for value in frame[name]]
-    return pd.DataFrame(columns, frame.index.tolist()).to_string()
+        texts[name] = ["" if pd.isna(value) else format(value, spec) for value in frame[name]]
+    print(pd.DataFrame(texts, frame.index.tolist()).to_string())

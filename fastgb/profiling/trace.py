@@ -28,11 +28,9 @@ class Trace:
             times = {"ts": (start - origin) / 1e3, "dur": (end - start) / 1e3}  # in microseconds
             return {"name": name, "ph": "X", "pid": 1, "tid": thread + 1, **times, "args": details}
 
-        title = "fit"
-        if self._n_events > MAX_EVENTS:
-            title += f" (the first {MAX_EVENTS:,} of {self._n_events:,} events)"
+        cut_note = f" (the first {MAX_EVENTS:,} of {self._n_events:,} events)" if self._n_events > MAX_EVENTS else ""
         yield {"name": "process_name", "ph": "M", "pid": 1, "args": {"name": "fastgb"}}
-        yield interval(title, origin, finish, 0)
+        yield interval(f"fit{cut_note}", origin, finish, 0)
         for events in self._kept:
             columns = events[:, [KERNEL, START, END, THREAD, WORK, STAGE, TASK]]
             for kernel, start, end, thread, work, stage, task in columns.tolist():

@@ -1,4 +1,1 @@
-"""Cross-validation and random search, over a table that is binned once.
-
-`validation.py` and `search.py` are the two public functions. Both take their folds from `folds.py`.
-"""
+"""Cross-validation (`validation.py`) and random search (`search.py`), over a table that is binned once (`folds.py`)."""

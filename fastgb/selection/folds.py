@@ -46,8 +46,7 @@ class Folds:
             self.n_rows = count_rows(X)
             self.kept = dataset.source_rows
 
-        is_splitter_or_list = not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
-        if is_splitter_or_list:
+        if not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):  # a splitter or a list
             self._split_as_given(dataset, cv)
         else:
             self._split_into(dataset, cv, params)
@@ -80,10 +79,8 @@ class Folds:
     def _binned_for(self, params: Params) -> Dataset:
         binning = {"categorical_features": params.categorical_features, "max_bins": params.max_bins}
         last = self._binned  # read once, since trials on other threads may replace it
-        if last is not None:
-            last_binning, dataset = last
-            if last_binning == binning:
-                return dataset
+        if last is not None and last[0] == binning:
+            return last[1]
         dataset = Dataset(self._X, **self._rows, **binning, n_jobs=params.n_jobs)
         self._binned = binning, dataset
         return dataset

@@ -46,9 +46,8 @@ def _waves(n_trials: int) -> Iterator[range]:
     first = 0
     while first < n_trials:
         size = min(max(first, SMALLEST_WAVE), LARGEST_WAVE)
-        end = min(first + size, n_trials)
-        yield range(first, end)
-        first = end
+        yield range(first, min(first + size, n_trials))
+        first += size
 
 
 def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline: float) -> tuple[dict[int, Trial], str]:
@@ -85,8 +84,7 @@ def _run_trials(candidates: list[Params], folds: Folds, given: Params, deadline:
             if not any(trial.is_finished for trial in list(trials.values())):
                 raise
             return trials, "interrupt"
-    stop_reason = "n_trials" if len(trials) == len(candidates) else "time_limit"
-    return trials, stop_reason
+    return trials, "n_trials" if len(trials) == len(candidates) else "time_limit"
 
 
 def _trial_frame(draws: list[dict[str, Any]], by_number: dict[int, Trial], sign: int) -> pd.DataFrame:
@@ -99,13 +97,6 @@ def _trial_frame(draws: list[dict[str, Any]], by_number: dict[int, Trial], sign:
         seconds=[trial.seconds for trial in trials],
     )
     return frame.join(scores).rename_axis("trial")
-
-
-def _refit(model: AnyModel, draw: dict[str, Any], candidate: Params, folds: Folds) -> AnyModel:
-    """Fit all the rows with the settings that the trial of `draw` ran with."""
-    whole = folds.whole(candidate)
-    changes = draw | as_tried(candidate, whole) | {"random_state": candidate.random_state}
-    return remake(model, changes).fit(whole)
 
 
 def random_search(
@@ -142,7 +133,9 @@ def random_search(
     frame = _trial_frame(draws, trials, cost_sign(given))
     best = int((cost_sign(given) * frame["score"]).idxmin())
     try:
-        best_model = _refit(model, draws[best], candidates[best], folds)
+        whole = folds.whole(candidates[best])
+        tried = as_tried(candidates[best], whole) | {"random_state": candidates[best].random_state}
+        best_model = remake(model, draws[best] | tried).fit(whole)
     except KeyboardInterrupt:
         warnings.warn("The refit was interrupted, so best_model is None. best_params and trials stand.", stacklevel=2)
         best_model = None

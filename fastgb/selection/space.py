@@ -36,8 +36,7 @@ def default_space(given: Params, weights: Array | None) -> dict[str, Any]:
 
 
 def _draws(parts: Any, n_draws: int, seed: int) -> Iterable[dict[str, Any]]:
-    has_distributions = any(hasattr(values, "rvs") for part in parts for values in part.values())
-    if has_distributions:
+    if any(hasattr(values, "rvs") for part in parts for values in part.values()):  # a distribution
         return ParameterSampler(parts, n_draws, random_state=seed)
     grid = ParameterGrid(parts)  # ParameterSampler would give a small one in its own order
     numbers = random.Random(seed).sample(range(len(grid)), min(n_draws, len(grid)))

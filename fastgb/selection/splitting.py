@@ -18,9 +18,7 @@ FEWEST_TIMES = 3  # for two folds forward in time
 
 
 class Split(NamedTuple):
-    """Sorted row numbers."""
-
-    train: Array
+    train: Array  # sorted row numbers
     test: Array
 
 
@@ -57,10 +55,7 @@ def _shuffled(turns: Turns, members: Array, n_folds: int, has_classes: bool, see
 
 
 def own_splits(turns: Turns, members: Array, n_folds: Any, has_classes: bool, seed: int) -> list[Split]:
-    """Of whole turns: forward in time, or else groups, or else shuffled with the classes spread evenly.
-
-    The splits index `members`.
-    """
+    """Splits of `members` in whole turns: forward in time, or else by group, or else shuffled and stratified."""
     if not isinstance(n_folds, Integral) or int(n_folds) < 2:
         raise ValueError(f"cv must be 2 or more folds, a splitter or a list of (train, test), but is {n_folds!r}.")
     if turns.time is not None:

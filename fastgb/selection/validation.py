@@ -49,9 +49,7 @@ def cross_validate(
     """
     params = params_of(model).seeded()
     folds = Folds(params, X, cv, y=y, sample_weight=sample_weight, offset=offset, groups=groups, time=time)
-    models = []
-    scores = []
-    predictions = []
+    models, scores, predictions = [], [], []  # each by fold
     for train, test in folds.views(params):
         fitted = remake(model, {"random_state": params.random_state}).fit(train)
         models.append(fitted)

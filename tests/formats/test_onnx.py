@@ -14,7 +14,7 @@ from scipy import sparse
 
 from fastgb import Booster, FastGBClassifier
 from fastgb.booster import fit_of
-from fastgb.formats import onnx_size
+from fastgb.formats import onnx_graph
 from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame
 from tests.paired import fit_with_pairs, with_model
 
@@ -286,17 +286,17 @@ def test_a_graph_over_the_limit_is_refused_and_one_just_under_it_is_written(tmp_
     path = tmp_path / "model.onnx"
     model.to_onnx(path)
     content = path.read_bytes()
-    monkeypatch.setattr(onnx_size, "MOST_BYTES", len(content) - 1)
+    monkeypatch.setattr(onnx_graph, "MOST_BYTES", len(content) - 1)
     with pytest.raises(ValueError, match=r"over 2 GB.*nothing was written.*Booster\.load"):
         model.to_onnx(path)
     assert list(tmp_path.iterdir()) == [path]
     assert path.read_bytes() == content
-    monkeypatch.setattr(onnx_size, "MOST_BYTES", len(content) + 10_000)  # what surrounds the values is overcounted
+    monkeypatch.setattr(onnx_graph, "MOST_BYTES", len(content) + 10_000)  # what surrounds the values is overcounted
     model.to_onnx(path)
 
 
 def test_trees_far_over_the_limit_are_refused_before_a_graph_is_built(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_size, "MOST_BYTES", 1000)
+    monkeypatch.setattr(onnx_graph, "MOST_BYTES", 1000)
     monkeypatch.setattr("fastgb.formats.onnx_file.Graph", pytest.fail)
     with pytest.raises(ValueError, match="over 2 GB"):
         Booster(n_estimators=5).fit(X, Y).to_onnx(tmp_path / "model.onnx")
@@ -304,7 +304,7 @@ def test_trees_far_over_the_limit_are_refused_before_a_graph_is_built(tmp_path, 
 
 @pytest.mark.parametrize("value", [0, 127, 128, 2**14 - 1, 2**14, 2**32, 2**63 - 1, -1])
 def test_integers_are_counted_as_protobuf_writes_them(value):
-    assert onnx_size.bytes_of_integers(np.int64([value] * 3)) == onnx.AttributeProto(ints=[value] * 3).ByteSize()
+    assert onnx_graph.bytes_of_integers(np.int64([value] * 3)) == onnx.AttributeProto(ints=[value] * 3).ByteSize()
 
 
 def test_untidy_spellings_from_training_are_their_levels(serve):

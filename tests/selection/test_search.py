@@ -10,7 +10,7 @@ from sklearn.model_selection import ShuffleSplit
 from fastgb import Booster, FastGBClassifier, FastGBRegressor, cross_validate, random_search
 from fastgb.data import dataset
 from fastgb.selection import search
-from fastgb.selection.dropping import ceiling, hoped_loss
+from fastgb.selection.trial import ceiling, hoped_loss
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(600, 4))
