@@ -91,6 +91,12 @@ PARAMETER_NOTES = {
     "there is no `dart` or `rf`.": "boosting_type boost",
 }
 _PARAMETER_NOTE_OF = _by_name(PARAMETER_NOTES)
+# By loss. LightGBM and scikit-learn give `alpha` to the loss, and XGBoost to L1.
+_ADVICE_ON_ALPHA = {
+    "quantile": "Did you mean 'quantiles'?",
+    "huber": "Did you mean 'huber_delta'? That is an error's size, as in LightGBM, and not scikit-learn's quantile.",
+    None: "It is 'quantiles' for the quantile loss, 'huber_delta' for the huber loss, or 'reg_alpha' for L1.",
+}
 
 _METRIC_ALIASES = _by_name(
     {
@@ -131,21 +137,10 @@ def _meant(given: str, names: Iterable[str]) -> str | None:
     return next((name for name in names if _is_typo(given, name)), None)
 
 
-def _advice_on_alpha(loss: str | None) -> str:
-    """LightGBM and scikit-learn give it to the loss, and XGBoost to L1."""
-    if loss == "quantile":
-        return "Did you mean 'quantiles'?"
-    if loss == "huber":
-        return "Did you mean 'huber_delta'? That is an error's size, as in LightGBM, and not scikit-learn's quantile."
-    if loss is not None:
-        return "Did you mean 'reg_alpha'?"
-    return "It is 'quantiles' for the quantile loss, 'huber_delta' for the huber loss, or 'reg_alpha' for L1."
-
-
 def advice_on_parameter(name: str, our_name_of: Mapping[str, str], loss: str | None) -> str | None:
     """`our_name_of` maps spellings to our names, and `loss` is one of ours or None. Gives None if nothing is sure."""
     if name == "alpha":
-        return _advice_on_alpha(loss)
+        return _ADVICE_ON_ALPHA.get(loss, "Did you mean 'reg_alpha'?")
     if name in _PARAMETER_NOTE_OF:
         return _PARAMETER_NOTE_OF[name]
     meant = our_name_of.get(name) or _PARAMETER_ALIASES.get(name) or _meant(name, our_name_of.values())

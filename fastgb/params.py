@@ -28,11 +28,11 @@ VARIABLE = "grow_policy", "learning_rate", "max_depth", "max_leaves", "reg_lambd
 class Declaration(NamedTuple):
     domain: domains.Domain
     meaning: str
-    if_unset: str
+    unset: str  # what None means
 
 
-def _declare(domain: domains.Domain, meaning: str, *, if_unset: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"declaration": Declaration(domain, meaning, if_unset)})
+def _declare(domain: domains.Domain, meaning: str, *, unset: str, default: Any = None) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(domain, meaning, unset)})
 
 
 def _plain_variant(changes: dict[str, Any]) -> dict[str, Any]:
@@ -47,164 +47,162 @@ class Params:
     loss: Any = _declare(
         domains.loss(LOSSES),
         "What the trees minimise.",
-        if_unset="`log_loss` for text, boolean, categorical or two-valued labels, `squared_error` for fractional ones",
+        unset="`log_loss` for text, boolean, categorical or two-valued labels, `squared_error` for fractional ones",
     )
     quantiles: Any = _declare(
         domains.quantiles(MAX_QUANTILES),
         "The levels of the `quantile` loss. Several give a column each, and never cross.",
-        if_unset="0.5",
+        unset="0.5",
     )
     huber_delta: Any = _declare(
         domains.POSITIVE,
         "The error at which the `huber` loss turns from squared to absolute.",
-        if_unset="the labels' median distance from their median",
+        unset="the labels' median distance from their median",
     )
-    tweedie_power: Any = _declare(domains.between(1, 2), "The variance power of the `tweedie` loss.", if_unset="1.5")
+    tweedie_power: Any = _declare(domains.between(1, 2), "The variance power of the `tweedie` loss.", unset="1.5")
     grow_policy: Any = _declare(
         domains.one_of("depthwise", "symmetric", "leafwise"),
         "Level by level (CART), one split for each whole level (oblivious), or best leaf first.",
-        if_unset="`leafwise` if only `max_leaves` is given, else `depthwise`",
+        unset="`leafwise` if only `max_leaves` is given, else `depthwise`",
     )
     n_estimators: Any = _declare(
         domains.whole(1),
         "The number of rounds. A round grows one tree for each output.",
-        if_unset="early stopping picks it",
+        unset="early stopping picks it",
     )
     n_models: Any = _declare(
         domains.whole(1, MAX_MODELS),
         "The number of runs, each with its own seed, that are averaged. The first is the one that validation sees.",
-        if_unset="1, and one more for each of `variants`",
+        unset="1, and one more for each of `variants`",
     )
     variants: Any = _declare(
         domains.variants(VARIABLE, MAX_MODELS - 1, _plain_variant),
         "What the second, third and later of those runs set differently from the first.",
-        if_unset="only their seeds differ",
+        unset="only their seeds differ",
     )
     early_stopping_rounds: Any = _declare(
         domains.whole(1),
         "Stop after this many rounds without a better validation score, and keep the best round.",
-        if_unset="no early stopping",
+        unset="no early stopping",
     )
     eval_metric: Any = _declare(
         domains.METRICS,
         "What validation scores: `loss`, `auc`, `average_precision`, `accuracy`, `f_score`, `rmse`, `mae`, `ndcg`, "
         "`ndcg@k` or `coverage`. The first decides when to stop, unless it is `coverage`.",
-        if_unset="the loss",
+        unset="the loss",
     )
     validation_fraction: Any = _declare(
-        domains.between(0, 1),
-        "The share of rows held out for early stopping when there is no `eval_set`.",
-        if_unset="0.1",
+        domains.between(0, 1), "The share of rows held out for early stopping when there is no `eval_set`.", unset="0.1"
     )
-    learning_rate: Any = _declare(domains.POSITIVE, "The factor on each leaf's Newton step.", if_unset="0.1")
+    learning_rate: Any = _declare(domains.POSITIVE, "The factor on each leaf's Newton step.", unset="0.1")
     leaf_scale: Any = _declare(
         domains.SHARE,
         "A factor on the finished trees, which tempers overconfident scores. Validation does not see it.",
-        if_unset="1",
+        unset="1",
     )
     calibrate: Any = _declare(
         domains.BOOLEAN,
         "Shift the finished scores, so that quantiles cover their share of new rows and a log link keeps the total. "
         "Early stopping does not see it.",
-        if_unset="True for `gamma` and `tweedie`, and for `quantile` without `n_estimators`",
+        unset="True for `gamma` and `tweedie`, and for `quantile` without `n_estimators`",
     )
     max_depth: Any = _declare(
         domains.whole(1, MAX_DEPTH),
         f"The most splits from the root to a leaf; at most {MAX_SYMMETRIC_DEPTH} in symmetric trees.",
-        if_unset="6, or no limit for leafwise trees",
+        unset="6, or no limit for leafwise trees",
     )
     max_leaves: Any = _declare(
         domains.whole(2, MAX_LEAVES),
         "The most leaves in a depthwise or leafwise tree.",
-        if_unset="31 for leafwise trees, else what `max_depth` allows",
+        unset="31 for leafwise trees, else what `max_depth` allows",
     )
     max_bins: Any = _declare(
         domains.whole(2, MAX_BINS),
         "The most bins for a column's values. Missing values have one more.",
-        if_unset="255, or that of a `Dataset`",
+        unset="255, or that of a `Dataset`",
     )
     min_samples_leaf: Any = _declare(
-        domains.whole(1, 2**30), "The fewest training rows in a leaf: an exact count.", if_unset="1"
+        domains.whole(1, 2**30), "The fewest training rows in a leaf: an exact count.", unset="1"
     )
     min_child_weight: Any = _declare(
         domains.NOT_NEGATIVE,
         "The least sum of hessians in a leaf.",
-        if_unset="0.001, times the mean weight if that is under 1",
+        unset="0.001, times the mean weight if that is under 1",
     )
     min_split_gain: Any = _declare(
         domains.NOT_NEGATIVE,
         "A split's gain must exceed this. Gain is the rise in the sum of G^2 / (H + L2) over the leaves.",
-        if_unset="0",
+        unset="0",
     )
-    reg_alpha: Any = _declare(domains.NOT_NEGATIVE, "L1 on leaf values.", if_unset="0")
+    reg_alpha: Any = _declare(domains.NOT_NEGATIVE, "L1 on leaf values.", unset="0")
     reg_lambda: Any = _declare(
         domains.NOT_NEGATIVE,
         "L2 on leaf values.",
-        if_unset="1, or the mean weight if that is under 1; less under a log link if all labels are under 0.5",
+        unset="1, or the mean weight if that is under 1; less under a log link if all labels are under 0.5",
     )
-    subsample: Any = _declare(domains.SHARE, "The expected share of rows that shape each tree.", if_unset="1")
+    subsample: Any = _declare(domains.SHARE, "The expected share of rows that shape each tree.", unset="1")
     sampling: Any = _declare(
         domains.one_of("uniform", "gradient"),
         "How those rows are drawn: all alike, or by the size of their gradient and then weighted to stay unbiased.",
-        if_unset="`uniform`",
+        unset="`uniform`",
     )
-    colsample: Any = _declare(domains.SHARE, "The share of columns that each tree may use.", if_unset="1")
+    colsample: Any = _declare(domains.SHARE, "The share of columns that each tree may use.", unset="1")
     categorical_features: Any = _declare(
         domains.COLUMNS,
         "Columns whose values are levels though they look like numbers. Text and categorical columns need no listing.",
-        if_unset="none",
+        unset="none",
     )
     one_hot_max_size: Any = _declare(
         domains.whole(0, MAX_ONE_HOT_SIZE),
         "A column of up to this many levels is split one level against the rest. Others become target statistics.",
-        if_unset="12",
+        unset="12",
     )
     max_combination_size: Any = _declare(
         domains.whole(1, MAX_COMBINATION_SIZE),
         "The most categorical columns that one target statistic combines.",
-        if_unset="3",
+        unset="3",
     )
     pair_features: Any = _declare(
         domains.PAIRS,
         "More features, each from two numeric columns. The factor multiplies the second: -1 makes a sum a difference.",
-        if_unset="none",
+        unset="none",
     )
     boosting: Any = _declare(
         domains.one_of("plain", "ordered"),
         "With `ordered`, splits are chosen on scores that each row owes only to the rows before it.",
-        if_unset="`plain`",
+        unset="`plain`",
     )
     monotone_constraints: Any = _declare(
         domains.SIGNS,
         "Scores never fall as a column marked 1 rises, and never rise as one marked -1 does.",
-        if_unset="none",
+        unset="none",
     )
     interaction_constraints: Any = _declare(
         domains.COLUMN_SETS,
         "A path through a tree uses the columns of one list only. The columns in no list form one more.",
-        if_unset="none",
+        unset="none",
     )
     class_weight: Any = _declare(
         domains.CLASS_WEIGHTS,
         "A factor on the weight of each class's rows, in training and validation alike.",
-        if_unset="1 for every class",
+        unset="1 for every class",
     )
-    time_limit: Any = _declare(domains.POSITIVE, "Seconds after which no new round starts.", if_unset="no limit")
+    time_limit: Any = _declare(domains.POSITIVE, "Seconds after which no new round starts.", unset="no limit")
     n_jobs: Any = _declare(
         domains.threads(MAX_THREADS),
         "Threads. The model does not depend on it.",
-        if_unset="the cores that the process may use, up to `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`",
+        unset="the cores that the process may use, up to `OMP_NUM_THREADS` and `NUMBA_NUM_THREADS`",
     )
     random_state: Any = _declare(
         domains.SEED,
         "The seed of every draw. Each fit takes a new one from a `RandomState` or `Generator`; `params_` holds it.",
-        if_unset="0",
+        unset="0",
         default=0,
     )
     verbose: Any = _declare(
         domains.VERBOSITY,
         "True prints the settings and shows progress; False shows nothing.",
-        if_unset="a progress bar on long fits in a terminal or notebook",
+        unset="a progress bar on long fits in a terminal or notebook",
     )
 
     def __post_init__(self) -> None:

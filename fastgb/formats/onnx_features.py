@@ -36,7 +36,10 @@ def _input_names(graph: Graph, schema: Schema) -> list[str]:
 
 
 class Features:
-    """Declares an input for each column if they have names or text, or else one matrix. Methods give tensors' names."""
+    """Declares an input for each column if they have names or text, or else one matrix.
+
+    Methods return tensors' names. Every tensor here has a row for each row of the table.
+    """
 
     def __init__(self, graph: Graph, model: Model) -> None:
         self._graph = graph

@@ -133,9 +133,8 @@ class LogLoss(Loss):
         numbers = class_numbers(labels, self.classes)
         if numbers.min(initial=0) < 0:
             unknown = distinct(labels[numbers < 0])[:5].tolist()
-            raise ValueError(
-                f"The classes {unknown} are not among the training labels. Drop those rows or train on some."
-            )
+            fault = f"The classes {unknown} are not among the training labels."
+            raise ValueError(f"{fault} Drop those rows or train on some.")
         return numbers
 
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:

@@ -86,9 +86,7 @@ class CustomLoss(Loss):
     def statistic_targets(self, examples: Examples) -> Iterator[Target]:
         if self.link == "log" and examples.offset is not None:
             return iter([Target(examples.labels, exp(examples.offset))])
-        if self._logistic:
-            return self._logistic.statistic_targets(examples)
-        return super().statistic_targets(examples)
+        return self._logistic.statistic_targets(examples) if self._logistic else super().statistic_targets(examples)
 
     def differentiator(
         self, targets: Targets, examples: Examples, is_member: Array | None, threads: ThreadPool

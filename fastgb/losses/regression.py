@@ -115,8 +115,7 @@ class Quantile(Loss):
 
     def __init__(self, alphas: Sequence[float]) -> None:
         self.settings = alphas
-        if len(alphas) > 1:
-            self.link = "sorted"
+        self.link = "sorted" if len(alphas) > 1 else "identity"
 
     def start(self, examples: Examples) -> list[float]:
         return quantiles_of(examples.residuals(), self.settings, examples)

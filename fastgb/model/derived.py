@@ -178,8 +178,13 @@ class Derived:
         for feature in self.features:
             if feature.is_pair:
                 check_pair(feature, schema)
-            else:
-                _check_level_feature(feature, n_levels, schema)
+                continue
+            has_every_value = feature.source in n_levels and len(feature.values) == n_levels[feature.source] + 1
+            if feature.kind not in KINDS or feature.values.dtype != np.float64 or not has_every_value:
+                raise ValueError("a derived feature does not fit its column")
+            names_a_level = feature.source < schema.n_columns and 0 <= feature.detail < n_levels[feature.source]
+            if feature.kind == "other_than" and not names_a_level:
+                raise ValueError("a one-hot test names no level")
 
 
 class Recoding(NamedTuple):
@@ -199,15 +204,6 @@ def _check_combination(combination: Combination, n_levels: dict[int, int], schem
     has_second = (second >= 0) & (second < n_levels[combination.second])
     if not (has_first & has_second).all() or len(np.unique(keys)) < len(keys):
         raise ValueError("a combination has impossible levels")
-
-
-def _check_level_feature(feature: Feature, n_levels: dict[int, int], schema: Schema) -> None:
-    has_every_value = feature.source in n_levels and len(feature.values) == n_levels[feature.source] + 1
-    if feature.kind not in KINDS or feature.values.dtype != np.float64 or not has_every_value:
-        raise ValueError("a derived feature does not fit its column")
-    names_a_level = feature.source < schema.n_columns and 0 <= feature.detail < n_levels[feature.source]
-    if feature.kind == "other_than" and not names_a_level:
-        raise ValueError("a one-hot test names no level")
 
 
 def check_pair(pair: Feature, schema: Schema) -> None:

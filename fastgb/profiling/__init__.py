@@ -1,8 +1,4 @@
-"""Where the time of a fit goes.
-
-`profile` fits with the thread pools' event log on (`runtime/events.py`). `totals.py` adds the events up by kernel,
-`limits.py` measures what the machine could do, and `trace.py` writes a timeline. `command.py` is the command line.
-"""
+"""Where the time of a fit goes: `profile` fits with the thread pools' event log on (`runtime/events.py`)."""
 
 import os
 import time

@@ -14,9 +14,8 @@ type AnyModel = Booster | Estimator
 def params_of(model: AnyModel) -> Params:
     """The settings that the user gave, and an estimator's own loss."""
     if not isinstance(model, Booster | Estimator):
-        raise TypeError(
-            f"model must be a Booster or a fastgb estimator, but is {model!r}. For others, use sklearn.model_selection."
-        )
+        fault = f"model must be a Booster or a fastgb estimator, but is {model!r}."
+        raise TypeError(f"{fault} For others, use sklearn.model_selection.")
     booster = model if isinstance(model, Booster) else model.make_booster()
     return Params(**booster.get_params())
 

@@ -14,7 +14,6 @@ from fastgb.selection.splitting import SEED_LIMIT
 from fastgb.training.settings import LOSS_OF_SETTING
 
 _DRAWS_PER_TRIAL = 10  # spares, since a distribution over whole numbers repeats itself
-_LOSS_SETTINGS = {"loss", *LOSS_OF_SETTING}
 
 
 def default_space(given: Params, weights: Array | None) -> dict[str, Any]:
@@ -51,7 +50,7 @@ def _read_space(space: Any, given: Params) -> Sequence[Mapping[str, Any]]:
     for name in sorted(set().union(*parts)):
         if name in ("eval_metric", "class_weight"):
             raise ValueError(f"space cannot hold {name}, which changes how trials are scored. Set it on the model.")
-        if name in _LOSS_SETTINGS and given.eval_metric is None:
+        if name in ("loss", *LOSS_OF_SETTING) and given.eval_metric is None:
             raise ValueError(f"Trials that differ in {name} need one measure. Set eval_metric on the model.")
     return parts
 

@@ -55,7 +55,7 @@ def _shuffled(turns: Turns, members: Array, n_folds: int, has_classes: bool, see
 
 
 def own_splits(turns: Turns, members: Array, n_folds: Any, has_classes: bool, seed: int) -> list[Split]:
-    """Splits of `members` in whole turns: forward in time, or else by group, or else shuffled and stratified."""
+    """Splits of whole turns that index `members`: forward in time, else by group, else shuffled and stratified."""
     if not isinstance(n_folds, Integral) or int(n_folds) < 2:
         raise ValueError(f"cv must be 2 or more folds, a splitter or a list of (train, test), but is {n_folds!r}.")
     if turns.time is not None:

@@ -20,17 +20,6 @@ class CrossValidation:
     out_of_fold: Array = field(repr=False)  # values or probabilities; NaN for a row that no fold tests
 
 
-def _out_of_fold(folds: Folds, predictions: list[Array]) -> Array:
-    """Each row's mean over the folds that test it."""
-    sums = np.zeros((folds.n_rows, *predictions[0].shape[1:]))
-    counts = np.zeros(folds.n_rows)
-    for split, predicted in zip(folds.splits, predictions, strict=True):
-        np.add.at(sums, folds.kept[split.test], predicted)
-        np.add.at(counts, folds.kept[split.test], 1)
-    counts[counts == 0] = np.nan
-    return (sums.T / counts).T
-
-
 def cross_validate(
     model: AnyModel,
     X: Any,
@@ -55,4 +44,11 @@ def cross_validate(
         models.append(fitted)
         scores.append(fitted.evaluate(test))
         predictions.append(fitted.predict_proba(test) if hasattr(fitted, "classes_") else fitted.predict(test))
-    return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, _out_of_fold(folds, predictions))
+
+    # A row's prediction is the mean over the folds that test it.
+    tested = folds.kept[np.concatenate([split.test for split in folds.splits])]
+    sums = np.zeros((folds.n_rows, *predictions[0].shape[1:]))
+    np.add.at(sums, tested, np.concatenate(predictions))
+    counts = np.bincount(tested, minlength=folds.n_rows)
+    out_of_fold = (sums.T / np.where(counts > 0, counts, np.nan)).T
+    return CrossValidation(pd.DataFrame(scores).rename_axis("fold"), models, out_of_fold)
