@@ -1,13 +1,9 @@
-"""Allocate a run's workspace, and decide how its work is shared among threads. That never changes the model.
-
-Most of the memory is never touched, and then costs nothing.
-"""
+"""Allocate a run's workspace, most of it never touched, and share its work among threads. No model depends on that."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.growers.exchange import room_to_combine
 from fastgb.growers.panels import Panels
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.bins import LANES, MAX_CODES
@@ -44,8 +40,7 @@ def _mean_codes(panels: Panels) -> int:
 
 def _plan_sweeps(rows: TrainingRows, panels: Panels, width: int) -> _Sweeping:
     n_threads = rows.threads.n_threads
-    layout = panels.layout
-    n_drawn_panels = max(1, len(panels.largest) * layout.n_drawn // max(len(layout.usable_columns), 1))
+    n_drawn_panels = max(1, len(panels.largest) * panels.layout.n_drawn // max(len(panels.layout.usable_columns), 1))
     # Threads share out the rows while those are many, and then the panels too.
     most_adders = min(MOST_ADDERS, max(1, rows.n_rows // LEAST_ROWS_PER_ADDER))
     n_panel_shares = min(n_drawn_panels, ceil_div(n_threads, most_adders))
@@ -67,13 +62,12 @@ def _plan_sweeps(rows: TrainingRows, panels: Panels, width: int) -> _Sweeping:
 
 
 def _make_histograms(rows: TrainingRows, panels: Panels, sweeping: _Sweeping, width: int) -> Histograms:
-    tree = rows.tree
     n_threads = rows.threads.n_threads
     n_words = int(panels.largest["size"].sum()) * width
     n_partial_words = int(panels.largest["partial_size"].sum()) * width
-    n_slots = min(len(tree.splits), KEPT_BYTES // (8 * n_words))
-    combined = room_to_combine(rows.all_rows, tree.max_leaves * n_words)
-    keeps_all = tree.is_symmetric or len(combined) > 0  # the plan for distributed rows cannot go by local counts
+    n_slots = min(len(rows.tree.splits), KEPT_BYTES // (8 * n_words))
+    combined = aligned(rows.tree.max_leaves * n_words if rows.all_rows.is_distributed else 0, np.int64)
+    keeps_all = rows.tree.is_symmetric or len(combined) > 0  # the plan for distributed rows cannot go by local counts
     return Histograms(
         kept=scratch((n_slots, n_words), np.int64),
         partials=scratch((n_threads, sweeping.most_nodes, n_partial_words), np.int64),

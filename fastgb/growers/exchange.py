@@ -12,7 +12,7 @@ from fastgb.kernels.tree import Tree
 from fastgb.kernels.workspace import Workspace
 from fastgb.runtime.all_rows import AllRows
 from fastgb.runtime.program import Pause, Stage
-from fastgb.runtime.structs import Array, aligned
+from fastgb.runtime.structs import Array
 
 MOST_EXCHANGED_BYTES = 2**30  # in an expansion
 
@@ -45,11 +45,6 @@ def combine_histograms(all_rows: AllRows, bins: Bins, tree: Tree, work: Workspac
         work.is_combined = True
 
     return [Stage((work, "n_collect_tasks"), (collect(width), bins, work)), Pause(combine)]
-
-
-def room_to_combine(all_rows: AllRows, n_words: int) -> Array:
-    """For `Histograms.combined`."""
-    return aligned(n_words if all_rows.is_distributed else 0, np.int64)
 
 
 def refuse_large_exchange(all_rows: AllRows, tree: Tree, most_codes: Array) -> None:

@@ -21,8 +21,6 @@ from fastgb.runtime.structs import Bytes, Doubles, Ints, Struct
 
 
 class Ordering(NamedTuple):
-    """What a run needs for ordered boosting."""
-
     order: Order
     leaf_rows: TrainingRows  # the same rows, with the second scores
 

@@ -41,8 +41,7 @@ def _bundle_codes(bins: Bins, bundling: _Bundling, block: int) -> int:
         member = bundling.members[number]
         codes = codes_at(bins, bins.addresses[bundling.columns[number]])
         out = bundling.codes[member.bundle]
-        lowest = member.lowest
-        digit_value = member.digit_value
+        lowest, digit_value = member.lowest, member.digit_value
         for row in range(first, end, 32):
             store(out, row, load(out, row, 32) + (load(codes, row, 32) - lowest) * digit_value)
     return (end - first) * len(bundling.members)
@@ -129,8 +128,7 @@ class Panels:
         layout = self.layout
         first_group = layout.panels["end_group"].max()
         panel = layout.panels[layout.n_fixed_panels]
-        panel["first_group"] = first_group
-        panel["end_group"] = first_group + ceil_div(len(columns), LANES)
+        panel["first_group"], panel["end_group"] = first_group, first_group + ceil_div(len(columns), LANES)
         places = slice(first_group * LANES, first_group * LANES + len(columns))
         layout.columns[places] = columns
         layout.n_fixed_panels += 1
@@ -175,7 +173,8 @@ class Panels:
         members["bundle"] = np.repeat(np.arange(len(bundles)), list(map(len, bundles)))
         members["lowest"] = self._lowest[columns]
         members["base"] = self._bases[columns]
-        members["digit_value"] = np.concatenate([_digit_values(self._bases[each]) for each in bundles])
+        bases = [self._bases[each] for each in bundles]  # a digit counts for the product of the bases after it
+        members["digit_value"] = np.concatenate([each.prod() // np.cumprod(each) for each in bases])
 
         codes = aligned((len(bundles), rows.bins.n_rows + STAGGER), np.uint8)
         bundling = _Bundling(columns=columns, members=members, codes=codes, block_size=rows.block_size)
@@ -189,8 +188,3 @@ class Panels:
         panel["least_rows_to_bundle"] = UNBUNDLING_COST * (len(bundles) + 1) // adds_saved
         self.layout.bundle_members[places] = members
         return columns
-
-
-def _digit_values(bases: Array) -> Array:
-    """What each digit counts for: the product of the bases after it."""
-    return bases.prod() // np.cumprod(bases)

@@ -55,14 +55,11 @@ def _plan_node(tree: Tree, work: Workspace, number: int, subtotal: int) -> None:
     node = nodes[number]
     # Distributed rows are not counted yet, and the plan must be the same wherever they lie.
     knows_counts = len(work.histograms.combined) == 0
-    lighter = NO_NODE
-    heavier = number
+    lighter, heavier = NO_NODE, number
     if node.left:
-        left = node.left
-        right = node.left + 1
+        left, right = node.left, node.left + 1
         is_left_heavier = nodes[left].count > nodes[right].count if knows_counts else node.leans_left != 0
-        lighter = right if is_left_heavier else left
-        heavier = left if is_left_heavier else right
+        lighter, heavier = (right, left) if is_left_heavier else (left, right)
         nodes[heavier].slot = node.slot
         node.slot = NO_SLOT
 
@@ -93,8 +90,7 @@ def _place_gathered_rows(tree: Tree, work: Workspace) -> None:
             n_rows += tree.nodes[work.builds[number].built].local_count
     work.n_gather_tasks = n_blocks if n_rows else 0
     for block in range(work.n_gather_tasks):
-        starts = work.gather_offsets[block]
-        ends = work.gather_offsets[block + 1]
+        starts, ends = work.gather_offsets[block], work.gather_offsets[block + 1]
         for number in range(work.n_builds):
             ends[number] = starts[number]
             if _is_gathered(work.builds[number]):

@@ -71,8 +71,7 @@ class Rows:
 
     @property
     def raw(self) -> Array:
-        """The scores, as [output][row]."""
-        return self.scores.values[:, : self.n_rows]
+        return self.scores.values[:, : self.n_rows]  # [output][row]
 
     def start_from(self, scores: Array) -> None:
         """Set the scores to these, [output][row] or [output][1]."""
@@ -85,7 +84,6 @@ class Rows:
         self.bins.n_codes[:] = self._bins_by_output[output].n_codes
 
     def each_block(self, *calls: Call) -> Stage:
-        """A stage that makes these calls on one block after another."""
         return Stage(self.n_blocks, *calls)
 
     def partition(self, members: Array, is_passive: bool) -> RowPartition:
@@ -189,7 +187,6 @@ class TrainingRows(Rows):
         return [*checking, Repeat((self.gradients, "is_stale"), measuring, *checking)]
 
     def routing_stage(self) -> Stage:
-        """Pass the drawn rows through the splits that they have yet to pass."""
         return self.each_block((route, self.bins, self.tree, self.drawn))
 
     def leaf_sum_stages(self, leaves: Leaves) -> list[Part]:

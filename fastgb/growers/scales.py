@@ -81,10 +81,8 @@ def _measuring_scale(peak: float) -> float:
 @kernel
 def check_measurement(gradients: Gradients, tree: Tree) -> None:
     """If the measuring scale did not suit the derivatives, set a better one, and `gradients.is_stale`."""
-    peak_hessian = _peak(gradients, PEAK_HESSIAN)
-    peak_gradient = _peak(gradients, PEAK_GRADIENT)
-    hessian = _measuring_scale(peak_hessian)
-    gradient = _measuring_scale(peak_gradient)
+    peak_hessian, peak_gradient = _peak(gradients, PEAK_HESSIAN), _peak(gradients, PEAK_GRADIENT)
+    hessian, gradient = _measuring_scale(peak_hessian), _measuring_scale(peak_gradient)
     narrow_resolution = _totals(gradients, tree)[1] * 2**-31.5
     faint_below = _two_to(max(_exponent(narrow_resolution), -120))
     scale = gradients.measuring_scales[tree.output]
@@ -147,8 +145,7 @@ def set_scales(gradients: Gradients, leaf_gradients: Gradients, tree: Tree, sett
     """
     scales = settings.scales
     leaves = settings.leaves
-    peak_hessian = _peak(leaf_gradients, PEAK_HESSIAN)
-    peak_gradient = _peak(leaf_gradients, PEAK_GRADIENT)
+    peak_hessian, peak_gradient = _peak(leaf_gradients, PEAK_HESSIAN), _peak(leaf_gradients, PEAK_GRADIENT)
     if not peak_hessian + peak_gradient + _peak(gradients, PEAK_HESSIAN) + _peak(gradients, PEAK_GRADIENT) < math.inf:
         scales.width = DIVERGED
         return

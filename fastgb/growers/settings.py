@@ -44,22 +44,22 @@ def make_tree(params: Params, n_rows: int) -> Tree:
 
 def make_settings(params: Params, rows: TrainingRows) -> SplitSettings:
     """The parameters in the units of the stored derivatives, which keep those within float32."""
-    tree = rows.tree
     loss = rows.loss
     hessian_unit = loss.hessian_unit * rows.weight_unit
     gradient_unit = loss.gradient_unit * rows.weight_unit
-    n_leaves = round_up(tree.max_leaves, 2)  # two leaves' sums fill a cache line, which threads must not share
+    n_leaves = round_up(rows.tree.max_leaves, 2)  # two leaves' sums fill a cache line, which threads must not share
     leaves = Leaves(
         sums=aligned((rows.threads.n_threads, SUMS_PER_LEAF * n_leaves), np.int64),
-        lean=aligned(tree.max_depth if tree.is_symmetric else 0, np.float64),
-        quantile_steps=aligned(tree.max_leaves if loss.leaves_are_quantiles else 0, np.float64),
+        lean=aligned(rows.tree.max_depth if rows.tree.is_symmetric else 0, np.float64),
+        quantile_steps=aligned(rows.tree.max_leaves if loss.leaves_are_quantiles else 0, np.float64),
         l1=params.reg_alpha / gradient_unit,
         l2=params.reg_lambda / hessian_unit,
         max_step=loss.max_step * min(max(FULL_BRAKE_RATE / params.learning_rate, 1), MOST_STEP_FACTOR),
         step_unit=gradient_unit / hessian_unit,
         learning_rate=params.learning_rate,
     )
-    is_weighted = rows.examples.weights is not None or _samples_by_gradient(params, rows)
+    by_gradient = rows.undrawn is not None and params.sampling == "gradient"  # a drawn row then stands for several
+    is_weighted = rows.examples.weights is not None or by_gradient
     settings = SplitSettings(
         scales=Scales(),
         leaves=leaves,
@@ -70,24 +70,18 @@ def make_settings(params: Params, rows: TrainingRows) -> SplitSettings:
         hessians_count_rows=loss.has_equal_hessians and not is_weighted,
     )
     if loss.name == "huber":
-        _let_huber_reach_distant_rows(settings, params, rows)
+        _let_huber_reach_distant_rows(settings, params, rows, params.subsample if by_gradient else 1.0)
     return settings
 
 
-def _samples_by_gradient(params: Params, rows: TrainingRows) -> bool:
-    """A drawn row is then weighted to stand for several."""
-    return rows.undrawn is not None and params.sampling == "gradient"
-
-
-def _let_huber_reach_distant_rows(settings: SplitSettings, params: Params, rows: TrainingRows) -> None:
-    """Set what kernels/huber.py describes."""
+def _let_huber_reach_distant_rows(settings: SplitSettings, params: Params, rows: TrainingRows, share: float) -> None:
+    """Set what kernels/huber.py describes. If rows are drawn by gradient, `share` of them are; else it is 1."""
     delta = rows.loss.settings[0] / rows.loss.gradient_unit
     mean_weight = mean_weight_of(rows.examples)
     n_rows = FEWEST_DISTANT_ROWS - 0.5  # so that rounding does not decide
     default_minimum = min(params.min_child_weight, DEFAULT_MIN_CHILD_WEIGHT * min(mean_weight, 1))
     settings.hessian_bonus = default_minimum / n_rows / rows.weight_unit
-    if _samples_by_gradient(params, rows):
-        n_rows /= params.subsample
+    n_rows /= share
     settings.distant_gradient = n_rows * delta * mean_weight / rows.weight_unit
     settings.distant_step = FEWEST_DELTAS * delta
     settings.leaves.huber_delta = delta

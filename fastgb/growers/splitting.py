@@ -27,8 +27,7 @@ def _add_node(tree: Tree, depth: int) -> None:
     node = tree.nodes[tree.n_nodes]
     node.depth = depth
     node.slot = NO_SLOT
-    node.lower = -math.inf
-    node.upper = math.inf
+    node.lower, node.upper = -math.inf, math.inf
     tree.n_nodes += 1
 
 
@@ -110,8 +109,7 @@ def take_candidates(tree: Tree, work: Workspace) -> None:
         if best.gain > 0:
             node.gain = best.gain
             node.column = work.layout.columns[best.place]
-            node.low = best.low
-            node.high = best.high
+            node.low, node.high = best.low, best.high
             node.middle = best.middle
             node.leans_left = best.leans_left
         else:

@@ -59,8 +59,7 @@ def choose_symmetric(variant: Variant) -> Kernel:
                 free_slot(node, work.histograms)
                 continue
             node.column = column
-            node.low = shared.low
-            node.high = shared.high
+            node.low, node.high = shared.low, shared.high
             rate_split(bins, tree, work, position, shared.place)
             if node.gain > 0:
                 node.depth = tree.depth

@@ -1,4 +1,4 @@
-"""Number the pairs of levels that occur together, with a hash table."""
+"""Number the combinations of levels that occur in two columns, with a hash table."""
 
 import numpy as np
 
@@ -29,17 +29,17 @@ def slot_of(key: int, keys: Longs, slots: Ints, n_slots: int) -> int:
 
 
 @kernel
-def _number_pairs(job: _Numbering) -> None:
-    keys, slots, n_keys = job.keys, job.slots, job.n_keys
-    for row in range(len(job.first)):
-        key = job.first[row] << 32 | job.second[row]
+def _number_pairs(numbering: _Numbering) -> None:
+    keys, slots, n_keys = numbering.keys, numbering.slots, numbering.n_keys
+    for row in range(len(numbering.first)):
+        key = numbering.first[row] << 32 | numbering.second[row]
         slot = slot_of(key, keys, slots, len(slots))
-        if job.adds and not slots[slot]:
+        if numbering.adds and not slots[slot]:
             keys[n_keys] = key
             n_keys += 1
             slots[slot] = n_keys
-        job.numbers[row] = slots[slot] - 1
-    job.n_keys = n_keys
+        numbering.numbers[row] = slots[slot] - 1
+    numbering.n_keys = n_keys
 
 
 def split_keys(keys: Array) -> tuple[Array, Array]:
@@ -47,20 +47,20 @@ def split_keys(keys: Array) -> tuple[Array, Array]:
 
 
 class CombinationIndex:
-    """The distinct pairs of two columns of level codes, numbered as they first appear."""
+    """The distinct combinations of two columns of level codes, numbered as they first appear."""
 
     def __init__(self, first: Array, second: Array) -> None:
         most = min(len(first), (int(first.max(initial=0)) + 1) * (int(second.max(initial=0)) + 1))
         self.keys, self.slots = np.empty(most, np.int64), np.zeros(2 << most.bit_length(), np.int32)
-        job = self._run(first, second, 0, adds=True)
-        self.keys, self.numbers = self.keys[: job.n_keys].copy(), job.numbers
+        numbering = self._run(first, second, 0, adds=True)
+        self.keys, self.numbers = self.keys[: numbering.n_keys].copy(), numbering.numbers
 
     def look_up(self, first: Array, second: Array) -> Array:
-        """Each pair's number, or UNSEEN."""
+        """Each row's number, or UNSEEN."""
         return self._run(first, second, len(self.keys), adds=False).numbers
 
     def _run(self, first: Array, second: Array, n_keys: int, adds: bool) -> _Numbering:
-        job = _Numbering(
+        numbering = _Numbering(
             first=np.ascontiguousarray(first),
             second=np.ascontiguousarray(second),
             keys=self.keys,
@@ -69,5 +69,5 @@ class CombinationIndex:
             adds=adds,
             numbers=np.empty(len(first), np.int32),
         )
-        _number_pairs(job)
-        return job
+        _number_pairs(numbering)
+        return numbering

@@ -68,9 +68,7 @@ def _worth_of_distant_rows(gradient: Vector, share: Vector, terms: Terms) -> Vec
 def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[..., Vector], Callable[..., Vector]]:
     """`node_terms`, `worth` and `middle` under these options. A split's gain is (worth - penalty) * share."""
     is_wide = variant.width == WIDE
-    has_l1 = variant.has_l1
-    is_monotone = variant.is_monotone
-    seeks_distant_rows = variant.seeks_distant_rows
+    has_l1, is_monotone, seeks_distant_rows = variant.has_l1, variant.is_monotone, variant.seeks_distant_rows
 
     @inline
     def as_reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
@@ -95,8 +93,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         penalty = -shrunk * step * scales.l2
 
         signs = like(l1, 0)
-        lower = like(l1, node.lower) / share
-        upper = like(l1, node.upper) / share
+        lower, upper = like(l1, node.lower) / share, like(l1, node.upper) / share
         if is_monotone:
             excess = step / share - _bounded(step / share, lower, upper)
             penalty = penalty - excess * excess * (real_hessian + scales.l2) * share
@@ -138,8 +135,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         if low:
             left_hessian -= load(sums, (low - 1) * SUMS_PER_CODE, LANES)
             left_gradient -= load(sums, (low - 1) * SUMS_PER_CODE + LANES, LANES)
-        right_hessian = terms.hessian - left_hessian
-        right_gradient = terms.gradient - left_gradient
+        right_hessian, right_gradient = terms.hessian - left_hessian, terms.gradient - left_gradient
         is_allowed = minimum(left_hessian, right_hessian) >= terms.min_hessian
         if is_wide:
             count_mask = (like(left_hessian, 1) << terms.count_bits) - 1
@@ -150,8 +146,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         b = b * terms.share + terms.l2_share
         if not has_l1:
             return is_allowed, (a, b, left, right), like(a, 0)
-        left_clipped = _bounded(left, -terms.l1, terms.l1)
-        right_clipped = _bounded(right, -terms.l1, terms.l1)
+        left_clipped, right_clipped = _bounded(left, -terms.l1, terms.l1), _bounded(right, -terms.l1, terms.l1)
         d = terms.clipped - (left_clipped + right_clipped)
         return is_allowed, (a, b, left - left_clipped, right - right_clipped), d
 
@@ -169,8 +164,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
             return where(is_allowed, value, 0)
         left_step = _bounded(-left / a, terms.lower, terms.upper)
         right_step = _bounded(-right / b, terms.lower, terms.upper)
-        left_excess = -left / a - left_step
-        right_excess = -right / b - right_step
+        left_excess, right_excess = -left / a - left_step, -right / b - right_step
         value -= left_excess * left_excess * a + right_excess * right_excess * b
         is_allowed &= ((right_step - left_step) * terms.signs >= 0) & (right_step != left_step)
         return where(is_allowed, value, -math.inf)

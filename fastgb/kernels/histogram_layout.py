@@ -111,8 +111,7 @@ def _pack_plain_columns(bins: Bins, layout: HistogramLayout) -> None:
             group += 1
             lane = 0
             panel = layout.panels[layout.n_panels]
-            panel.first_group = group
-            panel.end_group = group + 1
+            panel.first_group, panel.end_group = group, group + 1
             layout.n_panels += 1
             for place in range(group * LANES, (group + 1) * LANES):
                 layout.columns[place] = NO_COLUMN
@@ -145,8 +144,7 @@ def lay_out(bins: Bins, tree: Tree, layout: HistogramLayout) -> None:
     """Draw the tree's columns, and give each group and panel its place in a histogram."""
     _draw_columns(layout)
     _pack_plain_columns(bins, layout)
-    start = 0
-    partial_start = 0
+    start = partial_start = 0
     for panel_number in range(layout.n_panels):
         panel = layout.panels[panel_number]
         panel.start = start

@@ -133,8 +133,7 @@ def collect(width: int) -> Kernel:
 
     def collect(bins: Bins, work: Workspace, task: int, thread: int) -> int:
         """Build one panel of one build from the local rows, into `histograms.combined`. Return the number of adds."""
-        panel_number = task // work.n_builds
-        build_number = task % work.n_builds
+        panel_number, build_number = task // work.n_builds, task % work.n_builds
         panel = work.layout.panels[panel_number]
         n_adds = build(bins, work, build_number, panel_number, thread)
         out = skip(work.histograms.combined, (build_number * work.n_bins + panel.start) * width)
@@ -176,8 +175,7 @@ def running_sums(width: int) -> Callable[..., tuple[RunningSums, RunningSums]]:
         running = full(0, integer, SUMS_PER_CODE)
         for at in range(0, 2 * group.size, SUMS_PER_CODE):
             running += load(histogram, at, SUMS_PER_CODE)
-            hessians = evens(running)
-            gradients = odds(running)
+            hessians, gradients = evens(running), odds(running)
             store(built, at, hessians)
             store(built, at + LANES, gradients)
             if subtracts:

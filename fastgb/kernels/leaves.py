@@ -43,8 +43,6 @@ class Leaves(Struct):
 
 
 class Scores(Struct):
-    """Rows' raw scores so far."""
-
     values: Annotated[Array, np.float64, 2]  # [output][row]
 
 
@@ -112,8 +110,7 @@ def _merge_threads(tree: Tree, leaves: Leaves, has_weights: bool) -> None:
             merged += load(leaves.sums[thread], SUMS_PER_LEAF * leaf, SUMS_PER_LEAF)
             store(leaves.sums[thread], SUMS_PER_LEAF * leaf, full(0, int64, SUMS_PER_LEAF))
         node = tree.nodes[tree.leaves[leaf]]
-        node.hessian = merged[HESSIAN]
-        node.gradient = merged[GRADIENT]
+        node.hessian, node.gradient = merged[HESSIAN], merged[GRADIENT]
         node.count = merged[COUNT]
         node.cover = merged[WEIGHT] / WEIGHT_SCALE if has_weights else float(merged[COUNT])
         node.value = leaves.quantile_steps[leaf] if len(leaves.quantile_steps) else 0.0
@@ -126,8 +123,7 @@ def _find_steps(tree: Tree, leaves: Leaves) -> None:
     for number in range(tree.n_nodes - 1, -1, -1):
         node = tree.nodes[number]
         if node.left:
-            left = tree.nodes[node.left]
-            right = tree.nodes[node.left + 1]
+            left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
             node.hessian = left.hessian + right.hessian
             node.gradient = left.gradient + right.gradient
             node.count = left.count + right.count
@@ -137,8 +133,7 @@ def _find_steps(tree: Tree, leaves: Leaves) -> None:
             if tree.is_symmetric:
                 leaves.lean[node.depth] += left.cover - right.cover
         if not len(leaves.quantile_steps):
-            gradient = node.gradient / leaves.gradient_scale
-            hessian = node.hessian / leaves.hessian_scale
+            gradient, hessian = node.gradient / leaves.gradient_scale, node.hessian / leaves.hessian_scale
             l2 = leaves.l2
             if leaves.huber_delta > 0:
                 l2 *= huber_l2_share(gradient, hessian, node, leaves.huber_delta, leaves.fewest_distant_rows)
@@ -155,8 +150,7 @@ def set_values(bins: Bins, gradients: Gradients, tree: Tree, leaves: Leaves) -> 
         node.value = leaves.learning_rate * _bounded(node.value, node)
         if not node.left:
             continue
-        left = tree.nodes[node.left]
-        right = tree.nodes[node.left + 1]
+        left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
         if len(tree.signs):  # the bounds are drawn again from the final steps, so they hold exactly
             bound_children(tree, node, _bounded(left.value, node) / 2 + _bounded(right.value, node) / 2)
         if not bins.has_missing[node.column] and not bins.is_one_hot[node.column]:

@@ -81,8 +81,7 @@ def list_rows(partition: RowPartition, block: int) -> int:
         store(order, count, compress(counting(uint16, 8) + (8 * byte - first), members))
         count += count_ones(members)
     root = partition.ranges[block][0]
-    root.start = 0
-    root.count = count
+    root.start, root.count = 0, count
     return count
 
 
@@ -165,11 +164,8 @@ def route(bins: Bins, tree: Tree, partition: RowPartition, block: int, thread: i
             codes = _expand_entries(bins, node.column, first_row, partition.expanded_codes[thread])
         right_rows = partition.right_rows[thread]
         n_left = _split_rows(codes, node.low, node.high, rows, count, partition.prefetch_distance, right_rows)
-        left = ranges[node.left]
-        left.start = ranges[parent].start
-        left.count = n_left
-        right = ranges[node.left + 1]
-        right.start = left.start + n_left
-        right.count = count - n_left
+        left, right = ranges[node.left], ranges[node.left + 1]
+        left.start, left.count = ranges[parent].start, n_left
+        right.start, right.count = left.start + n_left, count - n_left
         n_moved += count
     return n_moved

@@ -146,8 +146,7 @@ def scan_nodes(variant: Variant) -> Kernel:
 
     def scan_nodes(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
         """Set the two `work.candidates` of one panel and one build. Return the number of bins scanned."""
-        panel_number = task // work.n_builds
-        build_number = task % work.n_builds
+        panel_number, build_number = task // work.n_builds, task % work.n_builds
         panel = work.layout.panels[panel_number]
         candidates = work.candidates[panel_number]
         candidates[2 * build_number].gain = candidates[2 * build_number + 1].gain = 0.0

@@ -44,8 +44,7 @@ def scan_depth(variant: Variant) -> Kernel:
 
     def scan_depth(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
         """Set one panel of one subtotal of `work.depth_gains`. Return the number of bins scanned."""
-        panel_number = task // work.n_subtotals
-        subtotal = task % work.n_subtotals
+        panel_number, subtotal = task // work.n_subtotals, task % work.n_subtotals
         panel = work.layout.panels[panel_number]
         if panel.is_idle:
             return 0

@@ -36,14 +36,13 @@ NODE = np.dtype(
     ]
 )
 
-Nodes = Annotated[Array, NODE]
 SetBits = Annotated[Array, np.int64, 2]  # [...][word]: a bit for each set of `interaction_constraints`
 
 
 class Tree(Struct):
     """One tree at a time. Each list of node numbers is filled up to its count below."""
 
-    nodes: Nodes
+    nodes: Annotated[Array, NODE]
     splits: Ints  # the split nodes, parents first
     opened: Ints  # what the next expansion scans: a split node stands for its children, any other for itself
     queue: Ints  # leaves that wait to be split
@@ -68,8 +67,7 @@ class Tree(Struct):
 @inline
 def bound_children(tree: Tree, node: Any, middle: float) -> None:
     """Pass a node's bounds on. Past a monotone split, one side's steps lie below `middle` and the other's above."""
-    left = tree.nodes[node.left]
-    right = tree.nodes[node.left + 1]
+    left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
     left.lower = right.lower = node.lower
     left.upper = right.upper = node.upper
     sign = tree.signs[node.column]

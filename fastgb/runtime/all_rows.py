@@ -29,11 +29,9 @@ class AllRows:
         return self.reduce(count, operator.add)
 
     def max(self, value: Any) -> Any:
-        """The largest of all workers' numbers."""
         return self.reduce(value, max)
 
     def any(self, is_true: Any) -> bool:
-        """Whether it is true of any worker's rows."""
         return self.reduce(bool(is_true), operator.or_)
 
     def gather[T](self, value: T) -> list[T]:

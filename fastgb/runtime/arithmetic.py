@@ -47,8 +47,7 @@ def _make_exp(real: Any, integer: Any, degree: int, limit: float) -> Callable[[V
     With `x = exponent * log(2) + rest`, the result is `2**exponent` times Taylor's series for `exp(rest)`.
     """
     limits = np.finfo(real.name)
-    mantissa_bits = limits.nmant
-    bias = limits.maxexp - 1
+    mantissa_bits, bias = limits.nmant, limits.maxexp - 1
     shifter = 1.5 * 2.0**mantissa_bits  # as `_SHIFTER`
     series = tuple(1 / math.factorial(power) for power in range(degree, -1, -1))
 
@@ -88,7 +87,6 @@ def log64(x: Vector) -> Vector:
 
 @inline
 def to_float32(values: Vector) -> Vector:
-    """The lanes as float32."""
     return astype(values, float32)
 
 
@@ -110,9 +108,7 @@ def gauss_legendre(n_points: int) -> tuple[Array, Array]:
         previous = np.ones(n_points)
         legendre = points  # Legendre's polynomial at the points, by its recurrence
         for degree in range(2, n_points + 1):
-            following = ((2 * degree - 1) * points * legendre - (degree - 1) * previous) / degree
-            previous = legendre
-            legendre = following
+            previous, legendre = legendre, ((2 * degree - 1) * points * legendre - (degree - 1) * previous) / degree
         slope = n_points * (previous - points * legendre) / (1 - points * points)
         points = points - legendre / slope
     return points, 2 / ((1 - points * points) * slope * slope)

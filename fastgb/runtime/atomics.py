@@ -1,7 +1,4 @@
-"""What compiled threads need to work together: atomic access to spans of int64, and calls by address.
-
-These exist only inside kernels, and `scheduler.py` is built on them. `lowering.py` says how to read a `primitive`.
-"""
+"""Atomic access to spans of int64, and calls by address: the primitives (`lowering.py`) that `scheduler.py` needs."""
 
 from typing import Any
 

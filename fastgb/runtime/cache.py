@@ -1,8 +1,7 @@
 """Compiled kernels on disk, one object file each, for `compiler.py`.
 
 An entry is used only by the sources, compiler and processor that made it. The folder's name stands for the processor
-and the installation, and the file's name for the kernel. The file begins with a digest of the sources and of its own
-code.
+and the installation, and the file's for the kernel. The file begins with a digest of the sources and of its own code.
 """
 
 import functools
@@ -55,10 +54,8 @@ def folders() -> list[Path]:
     """Where compiled kernels are looked for. They are written to the first folder that allows it."""
     variant = repr((str(PACKAGE), native.host(), sys.version_info[:2], numba_internals.checks_bounds()))
     name = f"fastgb-{_short_hash(variant)}"
-    chosen = numba_internals.chosen_cache_folder()
-    if chosen:
-        return [Path(chosen, name)]
-    return [PACKAGE / "__pycache__" / name, Path(numba_internals.user_cache_folder(), name)]
+    chosen, users = numba_internals.cache_folders()
+    return [Path(chosen, name)] if chosen else [PACKAGE / "__pycache__" / name, Path(users, name)]
 
 
 @functools.cache

@@ -37,9 +37,7 @@ def _scalar_extreme(symbol: str) -> Callable[..., Any]:
     """`min` or `max` of two numbers: the second if `second <symbol> first`, and else the first."""
 
     def extreme(first_type: Any, second_type: Any) -> Operation:
-        common = numba_internals.common_type(
-            widened(types.unliteral(first_type)), widened(types.unliteral(second_type))
-        )
+        common = numba_internals.common_type(*(widened(types.unliteral(each)) for each in (first_type, second_type)))
 
         def emit(context: Any, builder: Any, first: Any, second: Any) -> Any:
             first = context.cast(builder, first, first_type, common)
@@ -123,8 +121,7 @@ class Kernel:
     def compile(self, target: native.Target | None = None) -> bytes:
         """An object file for `target`, or for this machine."""
         parameters = inspect.signature(self.function).parameters.values()
-        argument_types = tuple(compiled_type(parameter.annotation) for parameter in parameters)
-        translation = translate(self.function, argument_types, False)
+        translation = translate(self.function, tuple(compiled_type(each.annotation) for each in parameters), False)
         returned = translation.signature.return_type
         unwrapped = returned.type if isinstance(returned, types.Optional) else returned
         if not isinstance(unwrapped, types.Integer | types.NoneType):

@@ -1,8 +1,4 @@
-"""The log of the calls that thread pools make, from which `fastgb.profiling` makes a profile.
-
-Inside `logging_events`, the scheduler records an event for each call of a kernel, and the pool adds one for each
-program.
-"""
+"""The log from which `fastgb.profiling` makes a profile: an event for each call of a kernel, and for each program."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -57,7 +53,6 @@ class EventLog:
         self._n_closed = 0  # the events of programs that have ended
 
     def close_program(self, start: int, n_threads: int) -> None:
-        """Log the program that has just ended."""
         end = time.perf_counter_ns()
         rows = self.events.rows
         count = int(self.events.count[0])

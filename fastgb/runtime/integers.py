@@ -5,7 +5,6 @@ from fastgb.runtime.compiler import inline
 
 @inline
 def ceil_div(count: int, size: int) -> int:
-    """How many parts of `size` it takes to hold `count`."""
     return -(-count // size)
 
 

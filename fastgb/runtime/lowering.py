@@ -19,8 +19,7 @@ from fastgb.runtime.numba_internals import declare_function, declare_in_module, 
 WORD = ir.IntType(64)
 WORD_BYTES = 8
 INT32 = ir.IntType(32)
-Emit = Callable[..., Any]  # (context, builder, *values) -> value
-Operation = tuple[Any, Emit] | None  # the result's type and how to compute it, or None for the wrong operand types
+Operation = tuple[Any, Callable[..., Any]] | None  # what a rule returns
 
 
 def define(key: Any, rule: Callable[..., Operation], *patterns: Any) -> None:
@@ -57,13 +56,11 @@ def primitive(rule: Callable[..., Operation]) -> Callable[..., Any]:
 
 
 def call_llvm(builder: Any, name: str, result_type: Any, *values: Any) -> Any:
-    """Emit a call to one of LLVM's intrinsic functions."""
     function_type = ir.FunctionType(result_type, [value.type for value in values])
     return builder.call(declare_in_module(builder.module, function_type, name), values)
 
 
 def to_word(context: Any, builder: Any, value: Any, source: Any) -> Any:
-    """Emit a cast to int64 of a value whose type is `source`."""
     return context.cast(builder, value, source, types.int64)
 
 

@@ -12,8 +12,6 @@ _engines: list[llvm.ExecutionEngine] = []  # the code lives as long as its engin
 
 
 class Target(NamedTuple):
-    """What code is compiled for, in LLVM's terms."""
-
     triple: str
     processor: str
     features: str
@@ -21,8 +19,8 @@ class Target(NamedTuple):
 
 def host() -> Target:
     """This machine, or the processor that NUMBA_CPU_NAME and NUMBA_CPU_FEATURES describe."""
-    processor = numba_internals.chosen_processor() or llvm.get_host_cpu_name()
-    return Target(llvm.get_process_triple(), processor, numba_internals.processor_features())
+    name, features = numba_internals.processor()
+    return Target(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features)
 
 
 def _machine(target: Target) -> llvm.TargetMachine:
@@ -43,29 +41,19 @@ def build(modules: Iterable[str], symbol: str, target: Target) -> bytes:
         linked.link_in(other)
     linked.triple = target.triple
     linked.data_layout = str(machine.target_data)
-    _export_only(linked, symbol)
-    _inline_only_where_asked(linked)
+    for value in (*linked.functions, *linked.global_variables):
+        if value.name == symbol:
+            value.name = ENTRY
+        elif not value.is_declaration:
+            value.linkage = "internal"  # so that LLVM drops a helper once it is inlined
+    for function in linked.functions:
+        if not function.is_declaration and not any(b"alwaysinline" in each for each in function.attributes):
+            function.add_function_attribute("noinline")
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = False  # kernels spell out their vectors
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(linked, passes)
     return machine.emit_object(linked)
-
-
-def _export_only(module: llvm.ModuleRef, symbol: str) -> None:
-    """All else becomes internal, so that LLVM drops a helper once it is inlined."""
-    for value in (*module.functions, *module.global_variables):
-        if value.name == symbol:
-            value.name = ENTRY
-        elif not value.is_declaration:
-            value.linkage = "internal"
-
-
-def _inline_only_where_asked(module: llvm.ModuleRef) -> None:
-    for function in module.functions:
-        is_inlined = any(b"alwaysinline" in attribute for attribute in function.attributes)
-        if not function.is_declaration and not is_inlined:
-            function.add_function_attribute("noinline")
 
 
 def load(code: bytes) -> int:

@@ -32,29 +32,17 @@ compiling = compiler_lock.global_compiler_lock  # held by whichever thread is in
 
 
 def checks_bounds() -> bool:
-    """NUMBA_BOUNDSCHECK."""
     return bool(config.BOUNDSCHECK)
 
 
-def chosen_cache_folder() -> str:
-    """NUMBA_CACHE_DIR, or an empty string."""
-    return config.CACHE_DIR
+def processor() -> tuple[str | None, str]:
+    """NUMBA_CPU_NAME, and NUMBA_CPU_FEATURES or else this machine's."""
+    return config.CPU_NAME, codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
 
-def user_cache_folder() -> str:
-    return AppDirs("numba", appauthor=False).user_cache_dir
-
-
-def chosen_processor() -> str | None:
-    """NUMBA_CPU_NAME."""
-    return config.CPU_NAME
-
-
-def processor_features() -> str:
-    """NUMBA_CPU_FEATURES, or else this machine's."""
-    if config.CPU_FEATURES is None:
-        return codegen.get_host_cpu_features()
-    return config.CPU_FEATURES
+def cache_folders() -> tuple[str, str]:
+    """NUMBA_CACHE_DIR, which may be empty, and the user's folder for caches."""
+    return config.CACHE_DIR, AppDirs("numba", appauthor=False).user_cache_dir
 
 
 # --- Typing
@@ -251,21 +239,12 @@ class Translation:
 def translate(function: Callable[..., Any], argument_types: tuple[Any, ...], is_inlined: bool) -> Translation:
     """Type a Python function for these arguments and turn it into IR, which is not yet optimised."""
     flags = compiler.Flags()
-    flags.no_compile = True
-    flags.no_cpython_wrapper = True
-    flags.no_cfunc_wrapper = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = "numpy"  # a division by zero raises nothing
     flags.nrt = False  # no reference counts
     flags.forceinline = is_inlined
+    contexts = registry.cpu_target.typing_context, registry.cpu_target.target_context
     result = compiler.compile_extra(
-        registry.cpu_target.typing_context,
-        registry.cpu_target.target_context,
-        function,
-        argument_types,
-        return_type=None,
-        flags=flags,
-        locals={},
-        library=_Modules(),
-        pipeline_class=_Pipeline,
+        *contexts, function, argument_types, None, flags, locals={}, library=_Modules(), pipeline_class=_Pipeline
     )
     return Translation(result)

@@ -5,6 +5,7 @@ has a line for each of its calls, and a loop is made of jumps.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,11 +36,11 @@ class Stage:
         self.calls = calls
 
 
+@dataclass
 class Pause:
     """Return to Python, to call a function."""
 
-    def __init__(self, function: Callable[[], object]) -> None:
-        self.function = function
+    function: Callable[[], object]
 
 
 class Repeat:
@@ -85,9 +86,7 @@ class Program:
         entry[NEXT] = len(self._lines)
         self._add_line(JUMP, loop.condition, body)
 
-    def _add_line(
-        self, function: int, count: Count = 0, next_line: int = 0, structs: Sequence[Struct] = ()
-    ) -> list[int]:
+    def _add_line(self, function: int, count: Count = 0, then: int = 0, structs: Sequence[Struct] = ()) -> list[int]:
         line = [0] * LINE_LENGTH
         line[FUNCTION] = function
         if isinstance(count, tuple):
@@ -95,9 +94,8 @@ class Program:
             line[COUNT_ADDRESS] = owner.address_of(field)
         else:
             line[COUNT] = count
-        line[NEXT] = next_line
+        line[NEXT] = then
         line[N_STRUCTS] = len(structs)
-        for position, struct in enumerate(structs, ARGUMENTS):
-            line[position] = struct.address
+        line[ARGUMENTS : ARGUMENTS + len(structs)] = [struct.address for struct in structs]
         self._lines.append(line)
         return line

@@ -12,17 +12,7 @@ from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.events import Events, record
 from fastgb.runtime.lowering import WORD_BYTES
 from fastgb.runtime.numba_internals import RETURNED, RETURNED_NONE
-from fastgb.runtime.program import (
-    ARGUMENTS,
-    COUNT,
-    COUNT_ADDRESS,
-    FUNCTION,
-    JUMP,
-    LINE_LENGTH,
-    N_STRUCTS,
-    NEXT,
-    PAUSE,
-)
+from fastgb.runtime.program import ARGUMENTS, COUNT, COUNT_ADDRESS, FUNCTION, JUMP, LINE_LENGTH, N_STRUCTS, NEXT, PAUSE
 from fastgb.runtime.spans import address, on_stack, skip, span_at
 from fastgb.runtime.structs import Longs, Struct
 
@@ -123,8 +113,7 @@ def _claim(share: Longs) -> int:
 @inline
 def _work(state: PoolState, thread: int, deadline: int) -> None:
     """Run tasks from this thread's share and then from the others', until none is left or the deadline has passed."""
-    n_finished = 0
-    n_empty_shares = 0
+    n_finished = n_empty_shares = 0
     while n_empty_shares < state.n_threads and not atomic_load(state.counters, IS_STOPPED):
         owner = (thread + n_empty_shares) % state.n_threads
         task = _claim(skip(state.counters, SHARES + SPACING * owner))
@@ -158,8 +147,7 @@ def _deal(state: PoolState, n_tasks: int) -> None:
     state.n_tasks = n_tasks
     state.counters[N_FINISHED] = 0
     for thread in range(state.n_threads):
-        first = thread * n_tasks // state.n_threads
-        end = (thread + 1) * n_tasks // state.n_threads
+        first, end = thread * n_tasks // state.n_threads, (thread + 1) * n_tasks // state.n_threads
         atomic_store(state.counters, SHARES + SPACING * thread, end << 32 | first)
     atomic_add(state.counters, N_DEALT, 1)
 

@@ -1,8 +1,7 @@
 """Arrays as kernels see them: a pointer and a shape.
 
 A span has no strides, no negative indices and no reference count. `span[i]` is an element, or a row of a table.
-With NUMBA_BOUNDSCHECK=1 every access is checked, vector loads and stores too.
-The functions marked `primitive` are for kernels to call, and `lowering.py` says how to read them.
+With NUMBA_BOUNDSCHECK=1 every access is checked, vector loads and stores too. `lowering.py` explains `primitive`.
 """
 
 import functools

@@ -154,8 +154,7 @@ class _StructModel(models.PrimitiveModel):
 
 
 def _field_type(struct: StructType, name: str) -> Any:
-    field = struct.layout._fields.get(name)
-    return None if field is None else field.compiled
+    return getattr(struct.layout._fields.get(name), "compiled", None)
 
 
 numba_internals.declare_attributes(StructType, _field_type)

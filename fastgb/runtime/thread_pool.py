@@ -1,8 +1,6 @@
-"""Python threads that run programs of kernels.
+"""Python threads that run programs of kernels, in the compiled loops of `scheduler.py` and without the GIL.
 
-The threads spend their time in the compiled loops of `scheduler.py`, without the GIL. This file starts them, lets them
-sleep between programs, calls a program's pauses and raises its errors. Numba's `prange` is not used, since its
-threading layers do not survive both `fork` and concurrent calls.
+Numba's `prange` is not used, since its threading layers do not survive both `fork` and concurrent calls.
 """
 
 import ctypes

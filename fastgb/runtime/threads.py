@@ -69,8 +69,7 @@ def map_on_threads(
 
     def work(thread: int) -> None:
         while not stop.is_set():
-            number = next(unclaimed, None)
-            if number is None:
+            if (number := next(unclaimed, None)) is None:
                 return
             try:
                 results[number] = function(items[number])

@@ -69,39 +69,26 @@ def _define_binary(function: Any, combine: Callable[..., Any], gives_mask: bool 
         def emit(context: Any, builder: Any, a: Any, b: Any) -> Any:
             return combine(builder, vector, a, broadcast(context, builder, b, other, vector))
 
-        result = VectorType(types.boolean, vector.lanes) if gives_mask else vector
-        return result, emit
+        return (VectorType(types.boolean, vector.lanes) if gives_mask else vector), emit
 
     define(function, rule, VectorType, types.Type)
 
 
-def _compare(builder: Any, vector: VectorType, symbol: str, a: Any, b: Any) -> Any:
-    compare = vector.choose(builder.icmp_signed, builder.icmp_unsigned, builder.fcmp_ordered)
-    return compare(symbol, a, b)
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, vector, a, b: getattr(builder, vector.choose(*_INSTRUCTIONS[name]))(a, b)
 
 
-def _define_arithmetic(name: str) -> None:
+def _comparison(symbol: str) -> Callable[..., Any]:
     def combine(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
-        return getattr(builder, vector.choose(*_INSTRUCTIONS[name]))(a, b)
+        return vector.choose(builder.icmp_signed, builder.icmp_unsigned, builder.fcmp_ordered)(symbol, a, b)
 
-    _define_binary(getattr(operator, f"__{name}__"), combine)
-    _define_binary(getattr(operator, f"__i{name}__"), combine)
-
-
-def _define_comparison(name: str) -> None:
-    def combine(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
-        return _compare(builder, vector, _COMPARISONS[name], a, b)
-
-    _define_binary(getattr(operator, name), combine, gives_mask=True)
+    return combine
 
 
 def define_extreme(function: Any, symbol: str) -> None:
     """Make `function(a, b)` give, in each lane, `a` if `a <symbol> b` and else `b`."""
-
-    def combine(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
-        return builder.select(_compare(builder, vector, symbol, a, b), a, b)
-
-    _define_binary(function, combine)
+    compare = _comparison(symbol)
+    _define_binary(function, lambda builder, vector, a, b: builder.select(compare(builder, vector, a, b), a, b))
 
 
 def intrinsic_rule(name: str) -> Callable[..., Operation]:
@@ -125,9 +112,10 @@ def _get_lane(vector: VectorType, lane: Any) -> Operation:
 
 
 for _name in _INSTRUCTIONS:
-    _define_arithmetic(_name)
-for _name in _COMPARISONS:
-    _define_comparison(_name)
+    _define_binary(getattr(operator, f"__{_name}__"), _arithmetic(_name))
+    _define_binary(getattr(operator, f"__i{_name}__"), _arithmetic(_name))
+for _name, _symbol in _COMPARISONS.items():
+    _define_binary(getattr(operator, _name), _comparison(_symbol), gives_mask=True)
 define(operator.getitem, _get_lane, VectorType, types.Integer)
 define(operator.neg, _negate, VectorType)
 define(abs, intrinsic_rule("fabs"), VectorType)

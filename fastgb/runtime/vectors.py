@@ -115,8 +115,7 @@ def where(mask: Any, yes: Any, no: Any) -> Operation:
     vector = yes if isinstance(yes, VectorType) else no
 
     def emit(context: Any, builder: Any, chosen: Any, a: Any, b: Any) -> Any:
-        a = broadcast(context, builder, a, yes, vector)
-        b = broadcast(context, builder, b, no, vector)
+        a, b = broadcast(context, builder, a, yes, vector), broadcast(context, builder, b, no, vector)
         return builder.select(chosen, a, b)
 
     return vector, emit

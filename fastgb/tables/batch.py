@@ -1,7 +1,4 @@
-"""A batch of a table's rows, read before the schema is known, and its checksum.
-
-Streams (`data/batches.py`) and Dask workers keep their rows in this form, and `summary.py` finds the schema from it.
-"""
+"""A batch of a stream's or a Dask worker's rows, read before `summary.py` has found the schema, and its checksum."""
 
 import zlib
 from typing import Any
@@ -33,7 +30,6 @@ def batch_of(columns: list[Cells], names: list[Any] | None, n_rows: int) -> Sour
 
 
 def column_titles(batch: Source) -> list[str]:
-    """What error messages call each column."""
     return [f"Column {name!r}" for name in batch.names or range(batch.shape[1])]
 
 
@@ -72,7 +68,6 @@ def _encoded(text: str) -> bytes:
 
 
 def _as_numbers(values: np.ndarray) -> np.ndarray:
-    """Numbers in place of text and times."""
     if values.dtype == object:
         return np.fromiter(map(zlib.crc32, map(_encoded, values)), np.uint32, len(values))
     return values.view(np.int64) if values.dtype.kind in "mM" else values

@@ -1,7 +1,6 @@
 """One column of any library, brought to one form: values, and perhaps an index into them for each row.
 
-`readers/` makes `Cells`, and `column.py` turns them into floats or codes. Working on the values and spreading the
-result over the rows means that a text is looked up once, however many rows hold it.
+Working on the values and spreading the result over the rows means that a text is looked up once, however common it is.
 """
 
 import sys

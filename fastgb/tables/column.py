@@ -1,8 +1,4 @@
-"""How one column was read at fit, and reading later cells the same way.
-
-A `Schema` has a `Column` for each. It takes `Cells`, and gives floats (`kinds.py`) or the codes of levels
-(`levels.py`).
-"""
+"""How one column was read at fit, and reading later `Cells` the same way: as floats, or as the codes of levels."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
@@ -66,8 +62,7 @@ class Column:
         if not is_declared and look_like_dates(levels.tolist()):
             dates = read_dates(levels.tolist(), what, or_else=f", {OVERRIDE}")
             kind = "datetime" if any(":" in text for text in levels) else "date"
-            seconds_of_code = np.append(np.nan, to_seconds(dates.instants))
-            return cls(name, kind, date_order=dates.order), seconds_of_code[codes]
+            return cls(name, kind, date_order=dates.order), np.append(np.nan, to_seconds(dates.instants))[codes]
         spellings: tuple[str, ...] = ()
         if not (is_listed or cells.ordered):
             levels, codes, spellings = tidy_levels(levels, codes)
@@ -77,16 +72,8 @@ class Column:
                 column = cls(name)
                 return column, column.read(cells)
 
-        column = cls(
-            name,
-            "category",
-            levels,
-            ordered=cells.ordered,
-            empty=len(levels) == 0,
-            spellings=spellings,
-            is_verbatim=is_listed and kind == "text",
-        )
-        return column, codes
+        is_verbatim = is_listed and kind == "text"
+        return cls(name, "category", levels, cells.ordered, len(levels) == 0, spellings, is_verbatim), codes
 
     def read(self, cells: Cells) -> np.ndarray:
         """A value for each row: floats with NaN for null and times in seconds, or a category's int32 codes."""

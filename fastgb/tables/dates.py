@@ -1,7 +1,7 @@
 """Dates that came as text, for `column.py` and for the `time` argument.
 
-`date_text.py` takes each text apart, and pandas parses the parts under each order of day, month and year that they
-might have. The result under one order is a *reading*. A column is accepted only if it has exactly one.
+Each text is taken apart, and pandas parses the parts under each order of day, month and year that they might have.
+The result under one order is a *reading*. A column is accepted only if it has exactly one.
 """
 
 import datetime as dt
@@ -11,8 +11,52 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgb.tables.cells import factorize_texts
-from fastgb.tables.date_text import DAYS_OF_SHORTEST_MONTH, LONGEST, fields_of, may_be_identifiers, split_clock
 from fastgb.tables.text import BLANK, show
+
+_MONTH = re.compile(
+    "january|february|march|april|may|june|july|august|september|october|november|december"
+    "|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec"
+)
+_CLOCK = re.compile(r"(?:(?<=\d)[t:]|(?<!\d))(\d\d?:\d\d.*?)(?= \d{4}$|$)")  # the year may come after it
+_FILLER = re.compile(r"\b((mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|of|at)\b|(?<=\d)(st|nd|rd|th)\b")
+_NUMERIC = re.compile(r"\d\d?[-./] ?\d\d?[-./] ?\d{4}|\d{4}[-./] ?\d\d?[-./] ?\d\d?|\d\d?/\d\d?/\d\d")
+_LIKE_AN_IDENTIFIER = re.compile(r"\d\d[-.]\d\d[-.]\d\d")  # as bank codes and versions are written too
+_NAMED = re.compile(r"(\d\d? [a-z]{3}|[a-z]{3} \d\d?) (\d\d|\d{4})|\d{4} [a-z]{3} \d\d?")
+LONGEST = 80  # characters: longer text is no date, and is not searched
+DAYS_OF_SHORTEST_MONTH = 28  # a field with so many distinct values may be the day
+
+
+def split_clock(text: str) -> tuple[str, str]:
+    """The day in lower case, and the time of day as pandas reads it, which may be empty."""
+    text = " ".join(text.split()).lower()
+    clock = _CLOCK.search(text)
+    if clock is None:
+        return text, ""
+    return text[: clock.start()] + text[clock.end() :], re.sub(" ?(utc|gmt)", "", clock[1]).upper()
+
+
+def fields_of(day: str) -> str | None:
+    """Such as "31 12 2024" or "dec 31 24", or None if the text is not shaped like a day."""
+    day = _FILLER.sub(" ", day).strip(" ,")
+    if _NUMERIC.fullmatch(day) or _LIKE_AN_IDENTIFIER.fullmatch(day):
+        return " ".join(re.findall(r"\d+", day))
+    words = re.findall(r"\d+|[^-./, \d]+", day)
+    if not all(word.isdigit() or _MONTH.fullmatch(word) for word in words):
+        return None
+    fields = " ".join(word if word.isdigit() else word[:3] for word in words)
+    return fields if _NAMED.fullmatch(fields) else None
+
+
+def may_be_identifiers(days: list[str]) -> bool:
+    """Whether all are like 10-04-01, and their fields do not run through months and days as those of dates do."""
+    if not all(map(_LIKE_AN_IDENTIFIER.fullmatch, days)):
+        return False
+    first, second, third = ({int(day[start : start + 2]) for day in days} for start in (0, 3, 6))
+    for day_numbers, months in (first, second), (second, first), (third, second):  # day, month or year first
+        if max(months) <= 12 and max(day_numbers) <= 31 and len(day_numbers) >= DAYS_OF_SHORTEST_MONTH:
+            return False
+    return True
+
 
 # Formats of the fields from `fields_of`. The plain ones can be read in only one way, so they serve under any order.
 _PLAIN_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %d %y")
@@ -84,8 +128,7 @@ def _fault(texts: list[str], order: str | None) -> str:
     """Why the texts have no reading. Halving finds a culprit in about the time that two readings take."""
     suspects = texts
     while len(suspects) > 1:
-        middle = len(suspects) // 2
-        halves = suspects[:middle], suspects[middle:]
+        halves = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
         suspects = next((half for half in halves if not _readings(half, order)), [])
     if not suspects:
         return "no one order of day, month and year, or no one century, fits them all"
@@ -115,16 +158,14 @@ def _readings_of_days(days: list[str], order: str | None) -> Readings:
         if not np.isnat(dates).any():
             return {None: dates}
     found: Readings = {}
-    candidates = [order] if order else list(ORDERS)
-    for candidate in candidates:
+    for candidate in [order] if order else list(ORDERS):
         if "year last" in found and candidate != "year first":
             continue  # no month is a number
         dates = _parse(days, (*ORDERS[candidate], *_PLAIN_FORMATS))
         if not np.isnat(dates).any():
             found[candidate] = dates
     if len(found) > 1 and len({dates.tobytes() for dates in found.values()}) == 1:  # all agree
-        _, dates = found.popitem()
-        return {None: dates}
+        return {None: next(iter(found.values()))}
     if order is None and "year first" in found:
         return _tell_days_from_years(found)
     return found
@@ -132,11 +173,8 @@ def _readings_of_days(days: list[str], order: str | None) -> Readings:
 
 def _tell_days_from_years(found: Readings) -> Readings:
     """13/02/24 may be in 2013. But days run through a whole month, and years of two digits seldom take 28 values."""
-    likely = {}
-    for order, dates in found.items():
-        days_into_month = dates - dates.astype("M8[M]")
-        if len(np.unique(days_into_month)) >= DAYS_OF_SHORTEST_MONTH:
-            likely[order] = dates
+    n_days = {order: len(np.unique(dates - dates.astype("M8[M]"))) for order, dates in found.items()}
+    likely = {order: dates for order, dates in found.items() if n_days[order] >= DAYS_OF_SHORTEST_MONTH}
     if likely:
         return likely
     # An impossible day, as in 31/02/24, rules out the other readings. That alone must not put the year first.

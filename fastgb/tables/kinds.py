@@ -1,6 +1,6 @@
 """The kinds of value that a column may hold, and converting later values to the kind that training saw."""
 
-from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -26,16 +26,11 @@ def family_of(values: np.ndarray) -> str:
 
 
 def convert(
-    values: np.ndarray,
-    family: str,
-    name: Hashable,
-    date_order: str | None = None,
-    was_empty: bool = False,
-    parsed_dtype: type = float,
+    values: np.ndarray, family: str, name: Any, order: str | None = None, was_empty: bool = False, dtype: type = float
 ) -> np.ndarray:
-    """The values of column `name` as members of `family`. Text is parsed, and any other mismatch is an error.
+    """The values of column `name` as members of `family`. Text is parsed, as dates in `order` or numbers of `dtype`.
 
-    If the column `was_empty` in training, a mismatch gives NaNs. Numbers parsed from text get `parsed_dtype`.
+    Any other mismatch is an error, or gives NaNs if the column `was_empty` in training.
     """
     if family_of(values) == family:
         return values
@@ -44,21 +39,20 @@ def convert(
     if is_text and family == "number":
         numbers = parse_numbers(values.tolist())
         if numbers is not None:
-            return np.array(numbers, parsed_dtype)
+            return np.array(numbers, dtype)
         odd = np.array([text for text in values if parse_number(text) is None], object)
     if is_text and family == "datetime":
         instants = parse_iso(values.tolist())
         if instants is not None:
             return instants
         if not was_empty:
-            return read_dates(values.tolist(), f"Column {name!r}", date_order).instants
+            return read_dates(values.tolist(), f"Column {name!r}", order).instants
     if len(odd) and not was_empty:
         raise mismatch(name, family, odd)
     return np.full(len(values), np.nan)
 
 
-def mismatch(name: Hashable, family: str, values: np.ndarray) -> ValueError:
-    """The error for values that are not of the `family` that training saw."""
+def mismatch(name: Any, family: str, values: np.ndarray) -> ValueError:
     return ValueError(
         f"Column {name!r} held {family} values in training, but now holds {family_of(values)} values such as "
         f"{show(values)}. Pass it as it was in training (levels as they are, not as codes)."

@@ -6,7 +6,7 @@ Values are matched by what they mean, since another library or file may deliver 
 import re
 import uuid
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -62,34 +62,34 @@ def look_up(code_of_key: dict[Any, int], keys: list[Any]) -> np.ndarray:
     return np.fromiter(map(code_of_key.get, keys, repeat(UNSEEN)), np.int32, len(keys))
 
 
+@dataclass(eq=False)
 class LevelMatcher:
     """Finds the codes of values among one column's levels. Its look-up tables are built when first needed."""
 
-    def __init__(self, name: Hashable, levels: np.ndarray, spellings: tuple[str, ...]) -> None:
-        self._name = name
-        self._levels = levels
-        self._spellings = spellings
+    name: Hashable
+    levels: np.ndarray
+    spellings: tuple[str, ...]
 
     def codes(self, values: np.ndarray) -> np.ndarray:
         """An int32 for each of `Cells.values`: its level's code, `NULL` or `UNSEEN`."""
-        if values.dtype == object and len(values) and len(self._levels):  # text has no nulls, and few repeats
+        if values.dtype == object and len(values) and len(self.levels):  # text has no nulls, and few repeats
             return self._match(values)
         index = None
         if len(values) > FEW_ROWS:
             values, index = factorize(values)
         null = is_null(values)
         codes = np.where(null, np.int32(NULL), np.int32(UNSEEN))
-        if len(self._levels) and not null.all():
+        if len(self.levels) and not null.all():
             codes[~null] = self._match(values[~null])
         return codes if index is None else codes[index]
 
     def _match(self, values: np.ndarray) -> np.ndarray:
         """The codes of values that are not null."""
-        if self._levels.dtype != object:
-            if values.dtype.kind == "f" and self._levels.dtype.kind in "iu":
+        if self.levels.dtype != object:
+            if values.dtype.kind == "f" and self.levels.dtype.kind in "iu":
                 self._refuse_rounded(values)
             # As objects, integers of any size that came as text stay exact.
-            values = convert(values, family_of(self._levels), self._name, parsed_dtype=object)
+            values = convert(values, family_of(self.levels), self.name, dtype=object)
             return look_up(self.code_of_level, keys_of(values))
         if values.dtype != object:
             return self._match_numbers_to_text(values)
@@ -111,35 +111,33 @@ class LevelMatcher:
     def _match_numbers_to_text(self, values: np.ndarray) -> np.ndarray:
         """A file's reader has made numbers of what was text in training."""
         if family_of(values) != "number" or not self._code_of_number:
-            raise mismatch(self._name, "text", values)
+            raise mismatch(self.name, "text", values)
         codes = look_up(self._code_of_number, values.tolist())
         is_ambiguous = codes == _AMBIGUOUS  # 1 could be "1" or "01"
         if is_ambiguous.any():
-            raise mismatch(self._name, "text", values[is_ambiguous])
+            raise mismatch(self.name, "text", values[is_ambiguous])
         return codes
 
     def _refuse_rounded(self, values: np.ndarray) -> None:
         """Past a limit, one float stands for several integers, and so could match the wrong level."""
         limit = 2 ** (np.finfo(values.dtype).nmant + 1)
         is_large = abs(values) >= limit
-        if is_large.any() and max(int(self._levels.max()), -int(self._levels.min())) >= limit:
+        if is_large.any() and max(int(self.levels.max()), -int(self.levels.min())) >= limit:
             raise ValueError(
-                f"Column {self._name!r} has integer levels too large for {values.dtype}, so {show(values[is_large])} "
+                f"Column {self.name!r} has integer levels too large for {values.dtype}, so {show(values[is_large])} "
                 "may have been rounded. Pass it as integers (nullable, if some are missing) or as text."
             )
 
     @cached_property
     def code_of_level(self) -> dict[Any, int]:
-        """For each level and each known spelling of one, as a Python value."""
-        levels = self._levels
-        codes = range(1, len(levels) + 1)
+        codes = range(1, len(self.levels) + 1)
         code_of_key = {}
-        if levels.dtype.kind == "f":  # 0.1 is one level in float32 and float64, though they are two numbers
+        if self.levels.dtype.kind == "f":  # 0.1 is one level in float32 and float64, though they are two numbers
             with np.errstate(over="ignore"):
-                twins = levels.astype(np.float32 if levels.itemsize > 4 else str).astype(float)
+                twins = self.levels.astype(np.float32 if self.levels.itemsize > 4 else str).astype(float)
             code_of_key = {twin: code for twin, code in zip(twins.tolist(), codes, strict=True) if twin % 1 > 0}
-        code_of_key.update(zip(keys_of(levels), codes, strict=True))
-        code_of_key.update({spelling: code_of_key[tidy(spelling)] for spelling in self._spellings})
+        code_of_key.update(zip(keys_of(self.levels), codes, strict=True))
+        code_of_key.update({spelling: code_of_key[tidy(spelling)] for spelling in self.spellings})
         return code_of_key
 
     @cached_property

@@ -1,6 +1,5 @@
-"""Short cuts for serving, for `inference/predictor.py`.
+"""Short cuts for serving the usual inputs. They must give the schema's bits, and leave it the rest and every error.
 
-They take the usual inputs only, and leave the rest and every error to the schema. They must give the schema's bits.
 A call of Python's is a good part of the time for one row, so the common paths make few.
 """
 
@@ -26,10 +25,11 @@ from fastgb.tables.table import Matrix, Table
 _FLOAT_DTYPES = frozenset(map(np.dtype, (np.float32, np.float64)))
 _EPOCH = dt.datetime(1970, 1, 1)
 _ZONED_EPOCH = _EPOCH.replace(tzinfo=dt.UTC)
-_SECONDS_A_DAY = 86_400
+_DAY_0 = _EPOCH.date()
 
 # For one column, a function by the type of the cell. It returns None for a cell that it leaves to the schema.
 Converters = dict[type, Callable[[Any], Any]]
+_NONE_AS_NAN: Converters = {NoneType: lambda _: math.nan}
 
 
 def read_table(schema: Schema, X: Any) -> Table:
@@ -42,16 +42,11 @@ def read_table(schema: Schema, X: Any) -> Table:
 
 def _duration_seconds(duration: dt.timedelta) -> float:
     """Rounded as in `kinds.to_seconds`, which `total_seconds` is not."""
-    return duration.days * _SECONDS_A_DAY + duration.seconds + duration.microseconds / 10**6
+    return duration.days * 86_400 + duration.seconds + duration.microseconds / 10**6
 
 
 def _datetime_seconds(when: dt.datetime) -> float:
-    epoch = _EPOCH if when.utcoffset() is None else _ZONED_EPOCH
-    return _duration_seconds(when - epoch)
-
-
-def _date_seconds(day: dt.date) -> float:
-    return _duration_seconds(day - _EPOCH.date())
+    return _duration_seconds(when - (_EPOCH if when.utcoffset() is None else _ZONED_EPOCH))
 
 
 def _timestamp_seconds(when: Any) -> float:
@@ -60,22 +55,14 @@ def _timestamp_seconds(when: Any) -> float:
     return whole + fraction / ticks_a_second
 
 
-def _int_as_float(cell: int) -> float | None:
-    return float(cell) if abs(cell) < 2**63 else None
-
-
-def _missing(_: None) -> float:
-    return math.nan
-
-
 _CONVERTERS_BY_FAMILY: dict[str, Converters] = {
     "number": {
         **dict.fromkeys((bool, float, np.bool_, np.int32, np.int64, np.float32, np.float64), float),
-        int: _int_as_float,
-        NoneType: _missing,
+        int: lambda cell: float(cell) if abs(cell) < 2**63 else None,
+        **_NONE_AS_NAN,
     },
-    "datetime": {dt.datetime: _datetime_seconds, dt.date: _date_seconds, NoneType: _missing},
-    "duration": {dt.timedelta: _duration_seconds, NoneType: _missing},
+    "datetime": {dt.datetime: _datetime_seconds, dt.date: lambda day: _duration_seconds(day - _DAY_0), **_NONE_AS_NAN},
+    "duration": {dt.timedelta: _duration_seconds, **_NONE_AS_NAN},
 }
 
 
@@ -158,19 +145,16 @@ class RowReader:
         pandas = sys.modules.get("pandas")
         names = None
         if isinstance(row, Mapping) and not hasattr(row, "tocsr"):  # SciPy's DOK matrix is a dict too
-            names = list(row)
-            cells = list(row.values())
+            names, cells = list(row), list(row.values())
         elif pandas and isinstance(row, pandas.Series):
-            names = row.index.tolist()
-            cells = row.tolist()
+            names, cells = row.index.tolist(), row.tolist()
         elif isinstance(row, list | tuple):
             cells = list(row)
         elif type(row) is np.ndarray and row.ndim == 1 and (row.dtype.kind in "OUbiu" or row.dtype == np.float64):
             cells = row.tolist()
         else:
             return None
-        places = self._schema.find_columns(Source((1, len(cells)), names, cells.__getitem__))
-        return [cells[j] for j in places]
+        return [cells[j] for j in self._schema.find_columns(Source((1, len(cells)), names, cells.__getitem__))]
 
 
 def _as_table(row: Any) -> Any:

@@ -1,16 +1,51 @@
-"""Parquet files as a stream of batches of labelled rows, for `Dataset.from_parquet`."""
+"""Parquet files as a stream of batches of labelled rows, for `Dataset.from_parquet`.
+
+Folders may stand for columns, their *keys*, as in `sales/year=2024/part.parquet`. Arrow's own reading of those makes a
+number of `01234`, and fails if the files hold the column too.
+"""
 
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from fastgb.tables.partition_keys import LEVELS, infer_types, keys_in_path
 from fastgb.tables.text import show
 
 CELLS_A_BATCH = 2**23  # trades memory against the fixed cost of each batch
 BUFFER_BYTES = 2**16  # for each column; trades memory against the number of reads
+
+
+LEVELS = "dictionary"  # in place of a type, for text that must not be read as numbers
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE = r"-?(0|[1-9][0-9]{0,17})"  # within an int64, and without the leading zeros of a code
+_PATTERN_OF_TYPE = {
+    "int64": _WHOLE,
+    "float64": _WHOLE + r"(\.[0-9]+)?([eE][+-]?[0-9]+)?|nan|NaN|-?inf|-?Infinity",
+    "bool": r"true|false|True|False",
+}
+
+
+def _keys_in_path(file: str, root: str) -> dict[str, str | None]:
+    """The text of each key in the folders between `root` and `file`, or None for a null."""
+    keys = {}
+    for folder in PurePosixPath(file).relative_to(root).parent.parts:
+        if "=" in folder:
+            name, text = map(unquote, folder.split("=", 1))
+            keys[name] = None if text == _NULL else text
+    return keys
+
+
+def _infer_type(texts: set[str | None]) -> str:
+    """The name of an Arrow type that holds a key's values in all the files, or `LEVELS`."""
+    present = [text for text in texts if text is not None]
+    for type_name, pattern in _PATTERN_OF_TYPE.items():
+        if all(re.fullmatch(pattern, text) for text in present):
+            is_lossy = type_name == "float64" and len(set(map(float, present))) < len(present)
+            return LEVELS if is_lossy else type_name  # versions such as 1.1 and 1.10
+    return "string"  # dates too, which the schema finds in text
 
 
 class File(NamedTuple):
@@ -36,8 +71,7 @@ def parquet_batches(paths: Any, beside: list[str], columns: Sequence[str] | None
 def _absolute(path: str | os.PathLike[str]) -> str:
     """The files are read again later, perhaps from another working directory."""
     text = os.path.expanduser(path)
-    is_uri = re.match(r"\w\w+:/", text)  # one letter would be a Windows drive
-    return text if is_uri else os.path.abspath(text)
+    return text if re.match(r"\w\w+:/", text) else os.path.abspath(text)  # a URI; one letter would be a Windows drive
 
 
 def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
@@ -49,18 +83,18 @@ def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
 
     files = []
     stored_types: dict[str, Any] = {}
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    for path in listed:
+    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
         filesystem, root = fs.FileSystem.from_uri(_absolute(path))
         found = dataset.dataset(root, filesystem=filesystem)
         stored_types |= {field.name: field.type for field in found.schema}
-        keys_by_file = {file: keys_in_path(file, root) for file in sorted(found.files)}
+        keys_by_file = {file: _keys_in_path(file, root) for file in sorted(found.files)}
         nulls = {name: None for keys in keys_by_file.values() for name in keys}  # for a file in fewer folders
         files += [File(filesystem, file, nulls | keys) for file, keys in keys_by_file.items()]
     if not files:
         raise ValueError(f"There are no Parquet files in {paths!r}.")
-    # A type that some files store is known, and any other has to be told from the text.
-    return files, infer_types([file.keys for file in files]) | stored_types
+    names = {name for file in files for name in file.keys}
+    inferred = {name: _infer_type({file.keys.get(name) for file in files}) for name in names}
+    return files, inferred | stored_types  # a type that some files store need not be told from the text
 
 
 def _read_files(
@@ -88,7 +122,6 @@ def _read_files(
 
 
 def _constant_column(text: str | None, key_type: Any, n_rows: int) -> Any:
-    """The column that a folder's key stands for."""
     import pyarrow
 
     value = pyarrow.array([text], pyarrow.string())

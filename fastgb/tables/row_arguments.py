@@ -28,7 +28,6 @@ def read_labels(y: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarr
 
 
 def is_categorical(y: Any) -> bool:
-    """Whether the labels have a category dtype."""
     return read_cells(open_vector(y, "y"), "y", np.empty(0, np.intp)).categorical
 
 
@@ -49,8 +48,7 @@ def read_offset(offset: Any, n_rows: int, rows: np.ndarray | None = None) -> np.
 
 def read_keys(values: Any, n_rows: int, name: str, rows: np.ndarray | None = None) -> np.ndarray:
     """Dense int64 ranks from 0: by value, or in the order of an ordered categorical."""
-    _, ranks = _rank(_read(values, n_rows, name, rows), name)
-    return ranks
+    return _rank(_read(values, n_rows, name, rows), name)[1]
 
 
 def read_times(values: Any, n_rows: int, rows: np.ndarray | None = None) -> np.ndarray:

@@ -1,12 +1,10 @@
-"""The columns that a model was fitted on, and reading any later table to match them.
-
-A `Dataset` infers the schema, and the model keeps it. Each column's own reading is in `column.py`.
-"""
+"""The columns that a model was fitted on, as a `Dataset` inferred them, and reading any later table to match them."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from fastgb.params import MAX_COLUMNS
 from fastgb.tables.column import Column
 from fastgb.tables.kinds import FAMILIES
 from fastgb.tables.readers import read_cells
-from fastgb.tables.serialisation import column_from_parts, column_to_parts, plain_name
+from fastgb.tables.serialisation import Parts, column_from_parts, column_to_parts, plain_name
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.table import Columns, Table
 from fastgb.tables.text import show
@@ -66,7 +64,6 @@ class Schema:
 
     @cached_property
     def is_all_numbers(self) -> bool:
-        """Whether a matrix of numbers can be used as it is."""
         return all(FAMILIES.get(column.kind) == "number" for column in self._special.values())
 
     def position(self, key: Any) -> int:
@@ -115,7 +112,10 @@ class Schema:
         listed = plain.positions(keys)
         if source.matrix is not None and not listed:
             return plain, source.as_table(rows)
-        known = {} if earlier is None else earlier._dates_and_categories(source)
+        known = {}  # the earlier dates and categories, by their places in this table
+        if earlier is not None:
+            places = earlier.find_columns(source)
+            known = {places[j]: c for j, c in earlier._special.items() if c.kind in ("category", "date", "datetime")}
         given = list(map(source.column, range(plain.n_columns)))
 
         def infer_column(j: int) -> tuple[Column, np.ndarray]:
@@ -146,8 +146,7 @@ class Schema:
             return source.as_table(rows)
         arrays = []
         for column, j in zip(self.columns, places, strict=True):
-            cells = read_cells(source.column(j), f"Column {column.name!r}", rows)
-            arrays.append(column.read(cells))
+            arrays.append(column.read(read_cells(source.column(j), f"Column {column.name!r}", rows)))
         return Columns(arrays)
 
     def extended(self, X: Any, rows: np.ndarray | None = None) -> Schema:
@@ -156,15 +155,8 @@ class Schema:
         places = self.find_columns(source)
         special = {}
         for j, column in self._special.items():
-            cells = read_cells(source.column(places[j]), f"Column {column.name!r}", rows)
-            special[j] = column.extended(cells)
+            special[j] = column.extended(read_cells(source.column(places[j]), f"Column {column.name!r}", rows))
         return Schema(self.n_columns, self._names, special)
-
-    def _dates_and_categories(self, source: Source) -> dict[int, Column]:
-        """Those columns, by their places in another table."""
-        places = self.find_columns(source)
-        kinds = ("category", "date", "datetime")
-        return {places[j]: column for j, column in self._special.items() if column.kind in kinds}
 
     def find_columns(self, source: Source) -> Sequence[int]:
         """Where another table has each column: found by name if both have names, and else by position."""
@@ -193,8 +185,7 @@ class Schema:
         frame.insert(2, "n_levels", [0 if levels is None else len(levels) for levels in frame["levels"]])
         return frame.astype({"ordered": bool})
 
-    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """A header fit for JSON, and arrays of numbers."""
+    def to_parts(self) -> Parts:
         columns = []
         arrays = {}
         for j, column in self._special.items():
@@ -228,6 +219,31 @@ class Schema:
                 raise ValueError(f"position {j!r} is repeated or out of range")
             special[j] = column_from_parts(names[j] if names else j, entry, arrays, f"levels_{j}")
         return cls(n_columns, names, special)
+
+
+def _is_mask(listed: list[Any] | None) -> bool:
+    return {type(value) for value in listed or ()} == {bool}
+
+
+def unmasked(listed: list[Any] | None, names: Sequence[Hashable]) -> list[Any] | None:
+    """The names that a mask of `categorical_features` marks, since positions may change. A list stays as it is."""
+    if listed is None or not _is_mask(listed):
+        return listed
+    if len(listed) != len(names):
+        raise ValueError(
+            f"categorical_features is a mask of {len(listed)} value(s), but X has {len(names)} column(s). "
+            "Give True or False for each column, or list names or positions."
+        )
+    return list(compress(names, listed))
+
+
+def unmasked_for(listed: list[Any] | None, X: Any) -> list[Any] | None:
+    """The same for the columns of a table, whose positions stand in for names if it has none."""
+    if not _is_mask(listed):
+        return listed
+    source = open_table(X)
+    names = range(source.shape[1]) if source.names is None else list(map(plain_name, source.names))
+    return unmasked(listed, names)
 
 
 def _as_list(keys: Any) -> list[Any]:

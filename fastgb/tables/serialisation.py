@@ -79,9 +79,7 @@ def column_to_parts(column: Column, key: str) -> Parts:
 
 def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray], key: str) -> Column:
     """The inverse of `column_to_parts`. It trusts nothing."""
-    kind = header["kind"]
-    ordered = header["ordered"]
-    empty = header["empty"]
+    kind, ordered, empty = header["kind"], header["ordered"], header["empty"]
     if kind == "category":
         levels = values_from_parts(header["levels"], arrays, key)
         rising = np.sort(levels) if ordered else levels
@@ -91,19 +89,15 @@ def column_from_parts(name: Hashable, header: Any, arrays: dict[str, np.ndarray]
         is_valid = kind in FAMILIES and header["levels"] is None and not ordered
     if not is_valid or type(ordered) is not bool or type(empty) is not bool:
         raise ValueError(f"the kind, flags and levels of column {name!r} do not agree")
-    spellings = _spellings(header, arrays, key, levels) if "spellings" in header else ()
+    spellings = np.empty(0, object)
+    if "spellings" in header:
+        spellings = values_from_parts(header["spellings"], arrays, f"{key}_spellings")
+        if levels is None or spellings.dtype != object or not set(map(tidy, spellings)) <= set(levels):
+            raise ValueError(f"the spellings of {key!r} are not those of its levels")
     date_order = header.get("date_order")
     if "date_order" in header and date_order not in ORDERS:
         raise ValueError(f"the order of the dates of column {name!r} is unknown")
-    is_verbatim = header.get("is_verbatim") is True
-    return Column(name, kind, levels, ordered, empty, spellings, is_verbatim, date_order)
-
-
-def _spellings(header: Any, arrays: dict[str, np.ndarray], key: str, levels: np.ndarray | None) -> tuple[str, ...]:
-    spellings = values_from_parts(header["spellings"], arrays, f"{key}_spellings")
-    if levels is None or spellings.dtype != object or not set(map(tidy, spellings)) <= set(levels):
-        raise ValueError(f"the spellings of {key!r} are not those of its levels")
-    return tuple(spellings)
+    return Column(name, kind, levels, ordered, empty, tuple(spellings), (header.get("is_verbatim") is True), date_order)
 
 
 def _stored_as(dtype: np.dtype) -> str:

@@ -1,16 +1,11 @@
-"""A user's table, opened: its shape, its names and a way to reach each column.
-
-Opening reads no cell of a frame or an array. `Schema` then reads the columns that it needs through `readers/`.
-"""
+"""A user's table, opened: its shape, its names and a way to reach each column. No cell is read yet."""
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgb.tables.alignment import refuse_misaligned
 from fastgb.tables.table import Matrix, Sparse, Table, as_floats
 
 
@@ -89,7 +84,7 @@ def open_table(X: Any, exact: bool = False) -> Source:
     if isinstance(array, np.matrix):  # whose columns are 2-D
         array = np.asarray(array)
     matrix = array if array.dtype.kind in "biuf" else None
-    return Source(array.shape, None, partial(_column_of, array), matrix)
+    return Source(array.shape, None, lambda j: array[:, j], matrix)
 
 
 def open_frame(X: Any) -> Source | None:
@@ -132,10 +127,7 @@ def open_vector(values: Any, what: str, exact: bool = False) -> Any:
 
 
 def as_frame_if_dict(X: Any) -> Any:
-    """A pandas frame of a dict's columns, paired by position. Any other table comes back as it is.
-
-    It is for other libraries, which would take a dict's length for its number of rows.
-    """
+    """A dict's columns as a pandas frame, for libraries that would take its length for its rows. Else `X` as it is."""
     if not isinstance(X, Mapping) or hasattr(X, "tocsr"):  # SciPy's DOK matrix is a dict too
         return X
     import pandas
@@ -174,9 +166,47 @@ def _from_mapping(X: Mapping[Any, Any]) -> Source:
     return Source((n_rows, len(columns)), list(X), columns.__getitem__)
 
 
-def _column_of(array: np.ndarray, j: int) -> np.ndarray:
-    return array[:, j]
-
-
 def _refuse_sparse_column(j: int) -> None:
     raise TypeError("A sparse matrix cannot hold categorical or time columns. Pass a dense array or a data frame.")
+
+
+def refuse_misaligned(**arguments: Any) -> None:
+    """Rows are paired by position, so pandas indexes that hold the same labels in different orders are an error.
+
+    Indexes with different labels, as after one was reset, say nothing of which rows belong together.
+    """
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    seen: dict[str, Any] = {}
+    for name, index in _indexes(arguments, (pandas.Series, pandas.DataFrame)):
+        if any(index.equals(other) for other in seen.values()):
+            continue
+        for other_name, other in seen.items():
+            if _is_reordering(index, other):
+                raise ValueError(
+                    f"The index of {name} holds the same labels as that of {other_name} in another order, but rows "
+                    f"are paired by position. Put {name} in the order of {other_name}, as with .reindex(), or pass "
+                    "its .to_numpy() if the positions are right."
+                )
+        seen[name] = index
+
+
+def _indexes(arguments: dict[str, Any], indexed: tuple[type[Any], ...]) -> Iterator[tuple[str, Any]]:
+    """Each pandas index, with the name of what has it. Each column of a dict may have its own."""
+    for name, value in arguments.items():
+        if isinstance(value, indexed):
+            yield name, value.index
+        elif isinstance(value, Mapping) and not hasattr(value, "tocsr"):  # SciPy's DOK matrix is a dict too
+            for key, column in value.items():
+                if isinstance(column, indexed):
+                    yield f"{name}[{key!r}]", column.index
+
+
+def _is_reordering(index: Any, other: Any) -> bool:
+    if len(index) != len(other) or index.nlevels != other.nlevels or not len(index):
+        return False
+    # Numbering the labels of both at once copes with repeats, nulls and labels that cannot be sorted.
+    numbers, _ = index.append(other).factorize()
+    ours, theirs = np.split(numbers, 2)
+    return not np.array_equal(ours, theirs) and np.array_equal(np.sort(ours), np.sort(theirs))

@@ -15,7 +15,7 @@ from fastgb.tables.batch import batch_of, cells_of, column_titles, matrix_of, re
 from fastgb.tables.cells import Cells, is_null
 from fastgb.tables.kinds import family_of
 from fastgb.tables.levels import is_within, keys_of, levels_of
-from fastgb.tables.readers.from_objects import join_values
+from fastgb.tables.readers.from_numpy import join_values
 from fastgb.tables.schema import Schema
 from fastgb.tables.sources import Source, open_table
 from fastgb.tables.text import show
@@ -33,8 +33,7 @@ class Summary:
     def of(cls, batch: Source, categorical_features: Any, sampled: np.ndarray) -> Summary:
         """`batch` comes from `read_batch`, and has rows. Those at the positions `sampled` are copied."""
         listed = Schema.plain(batch).positions(categorical_features)
-        tallies = None
-        n_entries = None
+        tallies = n_entries = None
         if batch.matrix is None:
             tallies = [_tally(cells, is_listed=j in listed) for j, cells in enumerate(cells_of(batch))]
         elif batch.is_sparse:
@@ -42,13 +41,11 @@ class Summary:
         return cls(read_batch(batch, sampled), tallies, n_entries)
 
     def thinned(self, kept: np.ndarray) -> Summary:
-        """With only these rows of the sample."""
         return replace(self, sample=read_batch(self.sample, kept))
 
     def followed_by(self, later: Summary) -> Summary:
         """The summary of these rows and then those. It keeps this one's order of columns."""
-        first = self.sample
-        second = later.sample
+        first, second = self.sample, later.sample
         places = _places(first, second)
         if self.n_entries is not None:
             from scipy.sparse import vstack
@@ -58,9 +55,7 @@ class Summary:
         if self.tallies is None and later.tallies is None:
             return Summary(open_table(np.concatenate([matrix_of(first), matrix_of(second)])))
 
-        def by_column(
-            merge: Callable[[Cells, Cells, str], Cells], ours: list[Cells], theirs: list[Cells]
-        ) -> list[Cells]:
+        def by_column(merge: Callable[..., Cells], ours: list[Cells], theirs: list[Cells]) -> list[Cells]:
             return list(map(merge, ours, [theirs[j] for j in places], column_titles(first), strict=True))
 
         tallies = by_column(_add_tallies, self._all_tallies(), later._all_tallies())
@@ -75,18 +70,12 @@ class Summary:
         """The schema that `Schema.infer` would find in all the rows."""
         if self.tallies is None:
             return Schema(self.sample.shape[1])
-        schema, _ = Schema.infer(batch_of(self.tallies, self.sample.names, n_rows=1), categorical_features)
-        return schema
+        return Schema.infer(batch_of(self.tallies, self.sample.names, n_rows=1), categorical_features)[0]
 
 
 def _form(batch: Source) -> str:
-    if batch.names:
-        form = "a frame"
-    elif batch.is_sparse:
-        form = "a sparse matrix"
-    else:
-        form = "an array"
-    return f"{form} of {batch.shape[1]} columns"
+    form = "a sparse matrix" if batch.is_sparse else "an array"
+    return f"{'a frame' if batch.names else form} of {batch.shape[1]} columns"
 
 
 def _places(first: Source, second: Source) -> list[int]:
@@ -132,18 +121,14 @@ def _add_tallies(first: Cells, second: Cells, what: str) -> Cells:
                 f"such as {show(second.values)} in a later one. Give it one type, or list it in categorical_features."
             )
         return Cells(np.concatenate([first.values, second.values])[:1])  # one value, in a dtype that holds both
-    both = Cells(
-        join_values([first.values, second.values], what),
-        categorical=first.categorical and second.categorical,
-        counts=np.append(first.counts, second.counts),
-    )
-    return _tally(both, is_listed=True)
+    values = join_values([first.values, second.values], what)
+    counts = np.append(first.counts, second.counts)
+    return _tally(Cells(values, categorical=first.categorical and second.categorical, counts=counts), is_listed=True)
 
 
 def _with_more_levels(first: Cells, second: Cells, what: str) -> Cells:
     """Of two ordered tallies, the one whose declared levels include the other's, in the same order."""
-    ours = keys_of(levels_of(first, what)[0])
-    theirs = keys_of(levels_of(second, what)[0])
+    ours, theirs = keys_of(levels_of(first, what)[0]), keys_of(levels_of(second, what)[0])
     if is_within(theirs, ours):
         return first
     if is_within(ours, theirs):
@@ -152,11 +137,9 @@ def _with_more_levels(first: Cells, second: Cells, what: str) -> Cells:
 
 
 def _concatenate(first: Cells, second: Cells, what: str) -> Cells:
-    """The rows of one column, and then those of another."""
     if first.index is None and second.index is None and first.values.dtype == second.values.dtype:
         return Cells(np.concatenate([first.values, second.values]))
-    values = []
-    indexes = []
+    values, indexes = [], []
     n_values = 0
     for cells in first, second:
         is_present = ~is_null(cells.values)  # nulls of any type must not decide the type

@@ -71,8 +71,7 @@ class Columns(Table):
 
     def __init__(self, arrays: list[np.ndarray]) -> None:
         self.arrays = arrays
-        self.n_rows = len(arrays[0])
-        self.n_columns = len(arrays)
+        self.n_rows, self.n_columns = len(arrays[0]), len(arrays)
 
     def column(self, j: int) -> np.ndarray:
         return self.arrays[j]
@@ -140,14 +139,11 @@ class Streamed(Table):
 
     def column(self, j: int) -> np.ndarray:
         if j not in self._kept:
-            self.columns(self._fetched_with(j))
+            if self.n_rows * self.n_columns <= _FEW_CELLS and not self.is_sparse:
+                self.columns(range(self.n_columns))
+            else:
+                self.columns(self.together if j in self.together else [j])
         return self._kept[j]
-
-    def _fetched_with(self, j: int) -> Iterable[int]:
-        """The columns to keep from the pass that column `j` needs."""
-        if self.n_rows * self.n_columns <= _FEW_CELLS and not self.is_sparse:
-            return range(self.n_columns)
-        return self.together if j in self.together else [j]
 
     def take(self, rows: np.ndarray | slice) -> Streamed:
         """`rows` must be in rising order, and may repeat."""

@@ -10,7 +10,6 @@ NUMBER = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|i
 BLANK = re.compile(r"\W*(n[./]?a|n[./]?d|nan|nat|null|none|nil|missing|unknown|#\w+(/0)?)?\W*", re.I)
 _BINARY = re.compile(r"[\x00-\x1f]|\\x[89a-f][0-9a-f]")  # control characters, and bytes that were not UTF-8
 _TRUTH = {"true": 1, "false": 0}
-_N_SHOWN = 3
 
 
 def spell(value: Any) -> str:
@@ -49,8 +48,7 @@ def parse_numbers(items: list[Any]) -> list[Any] | None:
     """The items as numbers, or None if some are not."""
     numbers = []
     for item in items:
-        number = parse_number(str(item))
-        if number is None:
+        if (number := parse_number(str(item))) is None:
             return None
         numbers.append(number)
     return numbers
@@ -58,7 +56,5 @@ def parse_numbers(items: list[Any]) -> list[Any] | None:
 
 def show(values: Any) -> str:
     """A few values, for an error message."""
-    shown = [f"{str(value)!r:.40}" if isinstance(value, str) else str(value) for value in values[:_N_SHOWN]]
-    if len(values) > _N_SHOWN:
-        shown.append("...")
-    return ", ".join(shown)
+    shown = [f"{str(value)!r:.40}" if isinstance(value, str) else str(value) for value in values[:3]]
+    return ", ".join([*shown, "..."] if len(values) > 3 else shown)

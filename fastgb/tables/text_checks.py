@@ -1,7 +1,6 @@
 """What a column of text means: levels, or numbers that were never converted.
 
-`Column.infer` asks. Text that is probably a mistake in reading a file gets an error or a warning that says how to
-override it. Each threshold trades missed mistakes against false alarms.
+A likely mistake in reading a file gets an error or a warning. Each threshold trades misses against false alarms.
 """
 
 import re
@@ -21,9 +20,7 @@ _MEASURED = re.compile(r"\s*(\D{1,4}\s|\W)?-?[\d,.']*\d[.,]\d+\D{0,6}")  # 12.5 
 _IDENTIFIER = re.compile(r"\s*[A-Za-z]\D*\d")  # V57, E909, PC 17599
 _PADDED = re.compile(r"\s*0\d")  # 01234
 
-_MANY_LEVELS = (
-    100  # more distinct numbers than this suggest a quantity. A few, such as sizes of engines, may be levels.
-)
+_MANY_LEVELS = 100  # more distinct numbers suggest a quantity. A few, such as sizes of engines, may be levels.
 _N_SAMPLED = 1000  # texts that are searched for units of measure
 _LONGEST_SCALE = 10  # whole numbers in a scale such as 0, 1, 2, 3+
 _MOST_LEVELS_TO_COMPARE = 1000  # more are free text, or identifiers in which case counts
@@ -54,7 +51,8 @@ def text_kind(texts: list[str], counts: np.ndarray, what: str) -> str:
 
 def _look_like_numbers(texts: list[str]) -> bool:
     """Whether the texts are numbers, but for the way they are written or a few stray words."""
-    if _mostly_have_units(texts):
+    sample = texts[:_N_SAMPLED]
+    if len(texts) > _MANY_LEVELS and 2 * sum(1 for text in sample if _MEASURED.fullmatch(text)) > len(sample):
         numbers = texts
     else:
         numbers = [text for text in texts if NUMBER.fullmatch(text) or _WRITTEN.fullmatch(text)]
@@ -68,13 +66,6 @@ def _look_like_numbers(texts: list[str]) -> bool:
     are_few_among_names = len(numbers) <= 2 * len(words)
     are_a_scale = len(numbers) <= _LONGEST_SCALE and all(map(WHOLE_NUMBER.fullmatch, numbers))
     return not (are_identifiers or are_few_among_names or are_a_scale)
-
-
-def _mostly_have_units(texts: list[str]) -> bool:
-    if len(texts) <= _MANY_LEVELS:
-        return False
-    sample = texts[:_N_SAMPLED]
-    return 2 * sum(1 for text in sample if _MEASURED.fullmatch(text)) > len(sample)
 
 
 def _refuse_respellings(texts: list[str], counts: np.ndarray, what: str) -> None:

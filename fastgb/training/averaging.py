@@ -28,8 +28,7 @@ def run_models(params: Params, problem: Problem) -> RunResult:
             models.append(other.model)
     model = _averaged(models) if len(models) > 1 else first.model
     forest = replace(model.forest, value=model.forest.value * params.leaf_scale)
-    used_variants = (params.variants or [])[: len(models) - 1]
-    used = replace(params, n_models=len(models), variants=used_variants or None)
+    used = replace(params, n_models=len(models), variants=(params.variants or [])[: len(models) - 1] or None)
     return replace(first, model=replace(model, forest=forest), params=used)
 
 

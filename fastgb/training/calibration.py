@@ -173,8 +173,7 @@ def _history(fit: Fit, problem: Problem) -> dict[str, list[float]]:
         predictor = Predictor(fit.model)
         for name, (table, examples) in problem.named_eval_sets().items():
             raw = raw_scores(predictor, table, examples, problem.threads.n_threads)
-            scores = Scorer(fit.params.eval_metric, problem.loss, examples)(raw)
-            for metric, score in scores.items():
+            for metric, score in Scorer(fit.params.eval_metric, problem.loss, examples)(raw).items():
                 history[f"{name}_{metric}"][-1] = score
     return history
 

@@ -42,10 +42,8 @@ def _hash_labels(examples: Examples, other: Examples) -> Array:
 def _hash_whole_rows(dataset: Dataset, table: Table, examples: Examples) -> tuple[Array, Array]:
     """Cells and labels together: of the training rows, and of the set's."""
     training = dataset.examples.take(dataset.is_member)
-    return (
-        random_words(_of_members(dataset, dataset.row_hashes()) + _hash_labels(training, examples), 0),
-        random_words(dataset.hashes_of(table) + _hash_labels(examples, training), 0),
-    )
+    of_training = _of_members(dataset, dataset.row_hashes()) + _hash_labels(training, examples)
+    return random_words(of_training, 0), random_words(dataset.hashes_of(table) + _hash_labels(examples, training), 0)
 
 
 def _is_all_training_rows(dataset: Dataset, table: Table, examples: Examples) -> bool:

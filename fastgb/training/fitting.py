@@ -42,15 +42,14 @@ def train(
     started: float,
     journal: Journal | None = None,
 ) -> Fit:
-    """Fit with the `given` parameters, going on from `earlier` if there is one.
-
-    `eval_set` and `callbacks` are as the user gave them. A time limit counts from `started`.
-    """
+    """Fit, going on from `earlier` if any. `eval_set` and `callbacks` are the user's. Time counts from `started`."""
     callbacks, checkpoint = _read_callbacks(callbacks)
     params, problem = _pose(given, dataset, eval_set, earlier, started)
     complete = partial(_completed, earlier, problem.earlier)
     if checkpoint:
-        journal = SavedJournal(checkpoint, _identity(params, problem), problem.dataset.schema, complete)
+        tables = [(problem.dataset.whole_table(), problem.examples), *problem.eval_sets]
+        identity = identify(params, problem.loss, problem.dataset, tables, problem.earlier)
+        journal = SavedJournal(checkpoint, identity, problem.dataset.schema, complete)
     problem = replace(problem, callbacks=callbacks, journal=journal or problem.journal)
 
     with problem.threads:
@@ -61,13 +60,15 @@ def train(
 
     fit = replace(fit, related_rows=problem.dataset.found_relation())
     if params.verbose:
-        _report(fit)
+        chosen = (f"{name}={value!r}" for name, value in fit.params.as_dict().items() if value is not None)
+        print("fastgb:", ", ".join(chosen), file=sys.stderr)
+        if fit.related_rows:
+            print("fastgb:", fit.related_rows, file=sys.stderr)
     problem.journal.finish(fit)
     return fit
 
 
 def _read_callbacks(callbacks: Any) -> tuple[list[Any], Checkpoint | None]:
-    """The functions, and the checkpoint if there is one."""
     is_single = callable(callbacks) or isinstance(callbacks, Checkpoint)
     callbacks = [callbacks] if is_single else list(callbacks or ())
     checkpoints = [each for each in callbacks if isinstance(each, Checkpoint)]
@@ -80,9 +81,7 @@ def _read_callbacks(callbacks: Any) -> tuple[list[Any], Checkpoint | None]:
     return functions, checkpoints[0]
 
 
-def _pose(
-    given: Params, dataset: Dataset, eval_set: Any, earlier: Fit | None, started: float
-) -> tuple[Params, Problem]:
+def _pose(given: Params, dataset: Dataset, eval_set: Any, earlier: Fit | None, began: float) -> tuple[Params, Problem]:
     """Check the inputs against each other, and choose the loss. The parameters gain what those decide."""
     given = replace(given, categorical_features=unmasked(given.categorical_features, dataset.schema.names))
     if earlier:
@@ -98,7 +97,7 @@ def _pose(
         examples=encode_examples(dataset.examples, loss, params.class_weight),
         loss=loss,
         threads=ThreadPool(threads_for(n_cells / CELLS_PER_THREAD, params.n_jobs)),
-        deadline=started + (params.time_limit or math.inf),
+        deadline=began + (params.time_limit or math.inf),
         earlier=earlier.uncalibrated().for_schema(dataset.schema) if earlier else None,
         eval_sets=[(table, encode_examples(each, loss, params.class_weight)) for table, each in eval_sets],
         deciding_set=deciding_set,
@@ -114,11 +113,6 @@ def _read_validation(given: Params, dataset: Dataset, eval_set: Any) -> tuple[li
     if given.early_stopping_rounds or not given.n_estimators or given.calibrate:
         return eval_sets, find_deciding_set(dataset, eval_sets)
     return eval_sets, None
-
-
-def _identity(params: Params, problem: Problem) -> dict[str, str]:
-    tables = [(problem.dataset.whole_table(), problem.examples), *problem.eval_sets]
-    return identify(params, problem.loss, problem.dataset, tables, problem.earlier)
 
 
 def _boost(params: Params, problem: Problem) -> RunResult:
@@ -141,10 +135,3 @@ def _completed(earlier: Fit | None, earlier_model: Model | None, fit: Fit) -> Fi
     if earlier is None or earlier_model is None:
         return replace(fit, model=model)
     return replace(fit, model=earlier_model.followed_by(model), history=joined_history(earlier, fit.history))
-
-
-def _report(fit: Fit) -> None:
-    chosen = (f"{name}={value!r}" for name, value in fit.params.as_dict().items() if value is not None)
-    print("fastgb:", ", ".join(chosen), file=sys.stderr)
-    if fit.related_rows:
-        print("fastgb:", fit.related_rows, file=sys.stderr)

@@ -50,7 +50,6 @@ class Problem:
 
     @property
     def is_validated(self) -> bool:
-        """Whether early stopping has rows to follow."""
         return self.deciding_set is not None or self.holdout is not None
 
     def named_eval_sets(self) -> dict[str, tuple[Table, Examples]]:

@@ -28,9 +28,8 @@ class Progress:
     def __init__(self, total: int | None, verbose: bool | None, losses: Callable[[], dict[str, float]]) -> None:
         self.total = total
         self.losses = losses
-        self._due = float("inf")
-        if is_shown(verbose):
-            self._due = time.monotonic() + (0 if verbose else DELAY_SECONDS)
+        delay = 0 if verbose else DELAY_SECONDS
+        self._due = time.monotonic() + delay if is_shown(verbose) else float("inf")
         self._bar: Any = None
         self._n_rounds = 0
 

@@ -14,7 +14,6 @@ from fastgb.kernels.tree import Tree
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
-from fastgb.runtime.structs import Array
 from fastgb.training.constraints import constrain, read_rules
 from fastgb.training.problem import Problem, Round
 from fastgb.training.progress import Progress
@@ -59,13 +58,6 @@ def _encode(params: Params, problem: Problem) -> tuple[Encoder, Tree]:
     return encoder, tree
 
 
-def _start_scores(problem: Problem) -> Array:
-    """[output]: the best constant, or that of the model to go on from."""
-    if problem.earlier:
-        return problem.earlier.start
-    return np.array(problem.loss.start(problem.examples.take(problem.is_member)))
-
-
 class Run:
     """Making one sets up its rows. Rounds are numbered on from those of an earlier model."""
 
@@ -73,8 +65,12 @@ class Run:
         self._params = params
         self._problem = problem
         self._encoder, tree = _encode(params, problem)
-        self._start = _start_scores(problem)
-        self._first_round = problem.earlier.forest.n_rounds if problem.earlier else 0
+        if problem.earlier:
+            self._start = problem.earlier.start  # [output]
+            self._first_round = problem.earlier.forest.n_rounds
+        else:
+            self._start = np.array(problem.loss.start(problem.examples.take(problem.is_member)))
+            self._first_round = 0
         self._n_rounds = self._first_round
         self._trees: list[bytes] = []  # round by round, and output by output
 
@@ -87,25 +83,22 @@ class Run:
     def boost(self) -> RunResult:
         """Add rounds until there is a reason to stop."""
         params = self._params
-        journal = self._problem.journal
         n_outputs = self._problem.loss.n_outputs
         total = None if params.early_stopping_rounds else params.n_estimators
         with Progress(total, params.verbose, self._scores_to_show) as progress:
             stop_reason = self._replay_recorded_rounds(progress)
             while stop_reason is None:
                 for output in range(n_outputs):
+                    key = random_key(params.random_state, Purpose.ROUNDING, self._n_rounds, output)
                     # Each of these two lines is one pass of the thread pool, in compiled code.
                     self._sampler.compute_gradients_and_sample(self._n_rounds, output)
-                    self._trees.append(self._grower.grow(self._tree_key(output)))  # and update the scores
+                    self._trees.append(self._grower.grow(key))  # and update the scores
                 self._evaluate(progress)
-                journal.add_round(self._trees[-n_outputs:], self._fit_so_far)
+                self._problem.journal.add_round(self._trees[-n_outputs:], lambda: self._result("checkpoint").fit)
                 stop_reason = self._reason_to_stop()
         result = self._result(stop_reason)
-        journal.close(len(self._trees), result.fit)
+        self._problem.journal.close(len(self._trees), result.fit)
         return result
-
-    def _tree_key(self, output: int) -> int:
-        return random_key(self._params.random_state, Purpose.ROUNDING, self._n_rounds, output)
 
     def _evaluate(self, progress: Progress) -> None:
         self._n_rounds += 1
@@ -132,9 +125,8 @@ class Run:
 
     def _reason_to_stop(self) -> str | None:
         monitor = self._monitor
-        answers = [
-            each(Round(self._n_rounds, monitor.latest(), monitor.best_rounds)) for each in self._problem.callbacks
-        ]
+        callbacks = self._problem.callbacks
+        answers = [each(Round(self._n_rounds, monitor.latest(), monitor.best_rounds)) for each in callbacks]
         if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
             return "callback"
         if monitor.has_stalled(self._n_rounds):
@@ -145,13 +137,12 @@ class Run:
 
     def _is_out_of_time(self) -> bool:
         """A run that is replayed ends where it did before, whatever the clock says now."""
-        problem = self._problem
         n_recorded = len(self._recorded.trees)
-        if problem.deadline == math.inf or len(self._trees) < n_recorded:
+        if self._problem.deadline == math.inf or len(self._trees) < n_recorded:
             return False
         if self._recorded.stop_reason == "time_limit" and len(self._trees) == n_recorded:
             return True
-        return problem.examples.all_rows.any(time.monotonic() > problem.deadline)
+        return self._problem.examples.all_rows.any(time.monotonic() > self._problem.deadline)
 
     def _scores_to_show(self) -> dict[str, float]:
         """Without validation, the bar shows the training loss, which is too dear to compute every round."""
@@ -162,9 +153,6 @@ class Run:
             return self._monitor.latest()
         return {rows.loss.name: rows.loss.evaluator(rows.targets, rows.examples, rows.threads)()}
 
-    def _fit_so_far(self) -> Fit:
-        return self._result("checkpoint").fit
-
     def _result(self, stop_reason: str) -> RunResult:
         """With the trees up to the best round."""
         problem = self._problem
@@ -172,7 +160,6 @@ class Run:
         n_trees = (self._monitor.best_rounds - self._first_round) * loss.n_outputs
         forest = to_forest(self._trees[:n_trees], self.rows.training)
         has_offset = problem.examples.offset is not None
-        model = Model(
-            problem.dataset.schema, self._encoder.derived, forest, self._start, loss.link, loss.classes, has_offset
-        )
+        derived = self._encoder.derived
+        model = Model(problem.dataset.schema, derived, forest, self._start, loss.link, loss.classes, has_offset)
         return RunResult(model, self._params, self._monitor.history, stop_reason, self._monitor.best_cost, problem)

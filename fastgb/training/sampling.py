@@ -34,8 +34,6 @@ def _gradient_chances(counts: Array, share: float) -> tuple[float, float]:
 
 
 class Sampler:
-    """For the trees of one grower."""
-
     def __init__(self, params: Params, grower: Grower) -> None:
         self._params = params
         self._grower = grower
@@ -57,8 +55,7 @@ class Sampler:
         self._after_counting = None
         if counting:
             self._after_counting = Program(rows.each_block(*calls), *stages)
-            calls = counting
-            stages = []
+            calls, stages = counting, []
         self._for_first_output = self._program(True, calls, stages)
         self._for_other_outputs = self._program(False, calls, stages)
 
@@ -75,7 +72,6 @@ class Sampler:
         """Do all that must precede `Grower.grow` for this tree."""
         params = self._params
         grower = self._grower
-        threads = grower.rows.threads
         grower.select_output(output)
         if output == 0:
             grower.rows.differentiate_in_python()
@@ -85,9 +81,9 @@ class Sampler:
             self._draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
         if params.colsample < 1:
             grower.panels.layout.key = random_key(params.random_state, Purpose.COLUMNS, round_, output)
-        threads.run(self._for_first_output if output == 0 else self._for_other_outputs)
+        grower.rows.threads.run(self._for_first_output if output == 0 else self._for_other_outputs)
         if self._draw and self._after_counting:
             counts = grower.rows.all_rows.sum(self._draw.counts.sum(axis=0))
             self._draw.base, self._draw.slope = _gradient_chances(counts, params.subsample)
             self._draw.counts[:] = 0
-            threads.run(self._after_counting)
+            grower.rows.threads.run(self._after_counting)

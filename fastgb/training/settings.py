@@ -14,10 +14,10 @@ from fastgb.params import Params
 DEFAULT_LEARNING_RATE = 0.1
 CALIBRATED_LOSSES = "gamma", "tweedie"  # at their optimum, predictions do not add up to the labels
 LOSS_OF_SETTING = {"quantiles": "quantile", "huber_delta": "huber", "tweedie_power": "tweedie"}
+_OF_DATASET = "max_bins", "categorical_features"
 
 
 def can_be_calibrated(loss: Loss) -> bool:
-    """Whether `calibration.py` has a way to."""
     return loss.name == "quantile" or loss.link == "log"
 
 
@@ -43,7 +43,7 @@ def _warn_of_idle_settings(given: Params, loss: Loss, has_deciding_set: bool) ->
 
 def settle(given: Params, dataset: Dataset, loss: Loss, has_deciding_set: bool) -> Params:
     """Set what the Dataset and the loss have already decided."""
-    for name in ("max_bins", "categorical_features"):
+    for name in _OF_DATASET:
         value = getattr(given, name)
         if value and value != getattr(dataset, name):
             raise ValueError(f"{name} is {value}, but the Dataset has {getattr(dataset, name)}. Give it to Dataset().")
@@ -53,11 +53,7 @@ def settle(given: Params, dataset: Dataset, loss: Loss, has_deciding_set: bool) 
     if given.class_weight and loss.classes is not None:
         members = dataset.examples.take(dataset.is_member)
         given = replace(given, class_weight=weights_of_classes(given.class_weight, loss, members))
-    chosen: dict[str, Any] = {
-        "loss": loss.name,
-        "max_bins": dataset.max_bins,
-        "categorical_features": dataset.categorical_features,
-    }
+    chosen: dict[str, Any] = {name: getattr(dataset, name) for name in _OF_DATASET} | {"loss": loss.name}
     for name, owner in LOSS_OF_SETTING.items():
         if loss.name == owner:
             chosen[name] = list(loss.settings) if name == "quantiles" else loss.settings[0]

@@ -1,7 +1,4 @@
-"""Early stopping: follow the validation scores round by round, keep the best round, and say when to stop.
-
-A *cost* is a metric signed so that lower is better.
-"""
+"""Early stopping: keep the round of least *cost*, a metric signed so that lower is better, and say when to stop."""
 
 import math
 from collections.abc import Callable
@@ -79,7 +76,6 @@ class Monitor:
             self.best_rounds = n_rounds
 
     def has_stalled(self, n_rounds: int) -> bool:
-        """Whether the patience has run out."""
         return self._best is not None and n_rounds - self.best_rounds >= self._patience
 
     def latest(self) -> dict[str, float]:

@@ -38,18 +38,18 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
     if eval_set is None:
         return []
     is_several = isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
-    return [_read_eval_set(each, schema) for each in (eval_set if is_several else [eval_set])]
-
-
-def _read_eval_set(given: Any, schema: Schema) -> tuple[Table, Examples]:
-    if isinstance(given, Dataset):
-        return read_labelled(schema, given)
-    if isinstance(given, tuple | list) and len(given) == 2:
-        return read_labelled(schema, *given)
-    raise TypeError(
-        f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(given).__name__} "
-        "that is neither. To give a set weights, an offset or groups, make it a Dataset."
-    )
+    sets = []
+    for given in eval_set if is_several else [eval_set]:
+        if isinstance(given, Dataset):
+            sets.append(read_labelled(schema, given))
+        elif isinstance(given, tuple | list) and len(given) == 2:
+            sets.append(read_labelled(schema, *given))
+        else:
+            raise TypeError(
+                f"eval_set must be (X, y), a Dataset or a list of those, but holds a {type(given).__name__} "
+                "that is neither. To give a set weights, an offset or groups, make it a Dataset."
+            )
+    return sets
 
 
 def cost_sign(params: Params) -> int:
@@ -107,9 +107,8 @@ def raw_scores(predictor: Predictor, table: Table, examples: Examples, n_jobs: i
     """A model's, as [output][row], with the offset."""
     if not len(examples):  # a share of distributed rows may be empty
         return np.empty((len(predictor.model.start), 0))
-    return table.map(
-        partial(predictor.predict, n_jobs=n_jobs), offset=predictor.model.checked_offset(examples.offset)
-    ).T
+    offset = predictor.model.checked_offset(examples.offset)
+    return table.map(partial(predictor.predict, n_jobs=n_jobs), offset=offset).T
 
 
 def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n_jobs: int | None) -> dict[str, float]:
@@ -119,5 +118,4 @@ def evaluate(fit: Fit, predictor: Predictor, table: Table, examples: Examples, n
         raise ValueError("The model was fitted with a user's loss, which a file does not hold. Score its predictions.")
     loss = make_loss(params, examples, classes=fit.model.classes)
     examples = encode_examples(examples, loss, params.class_weight)
-    raw = raw_scores(predictor, table, examples, n_jobs)
-    return Scorer(params.eval_metric, loss, examples)(raw)
+    return Scorer(params.eval_metric, loss, examples)(raw_scores(predictor, table, examples, n_jobs))

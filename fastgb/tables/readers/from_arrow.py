@@ -1,7 +1,4 @@
-"""An Arrow array as `Cells`.
-
-It does not go through narwhals, which can neither factorise nor read a dictionary of anything but text.
-"""
+"""An Arrow array as `Cells`. Not through narwhals, which can neither factorise nor read a dictionary of non-text."""
 
 import uuid
 from dataclasses import replace
@@ -10,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import FEW_ROWS, Cells, drop_unused, with_nulls
-from fastgb.tables.readers.arrow_chunks import join_chunks
-from fastgb.tables.readers.from_numpy import read_category_values, read_numpy
-from fastgb.tables.readers.from_objects import read_objects
+from fastgb.tables.readers.from_numpy import read_category_values, read_numpy, read_objects
 
 
 def read_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> Cells:
@@ -31,7 +26,7 @@ def read_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> Ce
 
     has_one_order = True
     if categorical and isinstance(array, arrow.ChunkedArray) and len(array):
-        array, has_one_order = join_chunks(array, arrow)
+        array, has_one_order = _join_chunks(array, arrow)
     if rows is not None:
         array = array.take(rows)
 
@@ -47,7 +42,6 @@ def read_arrow(array: Any, what: str, rows: np.ndarray | None, arrow: Any) -> Ce
 
 
 def _as_dictionary(array: Any, arrow: Any) -> Any:
-    """One dictionary array, with no chunks."""
     coded = array.dictionary_encode()
     return coded.combine_chunks() if isinstance(coded, arrow.ChunkedArray) else coded
 
@@ -69,3 +63,32 @@ def _read_uuids(array: Any, arrow: Any) -> Cells:
     coded = _as_dictionary(array.cast(arrow.binary(16)), arrow)
     texts = [str(uuid.UUID(bytes=value)) for value in coded.dictionary.to_pylist()]
     return Cells(np.array(texts, object), coded.indices.fill_null(-1).to_numpy())
+
+
+def _join_chunks(column: Any, arrow: Any) -> tuple[Any, bool]:
+    """A chunked dictionary column as one array, and whether one chunk lists all levels in an order that all keep.
+
+    Arrow's `combine_chunks` fails if the levels outgrow the chunks' index type or hold a null, and it appends
+    each chunk's new levels whatever their order.
+    """
+    chunks = column.chunks
+    if all(chunk.dictionary.equals(chunks[0].dictionary) for chunk in chunks[1:]):
+        return arrow.concat_arrays(chunks), True
+    longest = max((chunk.dictionary for chunk in chunks), key=len)
+    dictionaries = [longest, *(chunk.dictionary for chunk in chunks)]  # the first to name a level sets its place
+    entries = arrow.concat_arrays(dictionaries)
+    if isinstance(entries, arrow.ExtensionArray):  # such as UUIDs, which Arrow cannot hash
+        entries = entries.storage
+    coded = entries.dictionary_encode()
+    n_longest = len(coded.indices[: len(longest)].drop_null().unique())
+    first = len(longest)  # where the next chunk's dictionary starts among the entries
+    indices = []
+    has_one_order = True
+    for chunk in chunks:
+        places = coded.indices.slice(first, len(chunk.dictionary))
+        distinct = places.drop_null().unique().to_numpy()
+        has_one_order &= bool((np.diff(distinct, append=n_longest) > 0).all())  # they rise, within the longest
+        indices.append(places.take(chunk.indices))
+        first += len(places)
+    index = arrow.concat_arrays(indices)
+    return arrow.DictionaryArray.from_arrays(index, coded.dictionary, ordered=column.type.ordered), has_one_order

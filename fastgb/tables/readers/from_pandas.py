@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import FEW_ROWS, Cells, drop_unused, with_nulls
-from fastgb.tables.readers.from_numpy import read_category_values, read_numpy
-from fastgb.tables.readers.from_objects import read_objects
+from fastgb.tables.readers.from_numpy import read_category_values, read_numpy, read_objects
 
 
 def read_pandas(array: Any, what: str, pandas: Any) -> Cells:

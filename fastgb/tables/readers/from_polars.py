@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.tables.cells import FEW_ROWS, Cells, drop_unused, with_nulls
-from fastgb.tables.readers.from_numpy import read_numpy
-from fastgb.tables.readers.from_objects import read_objects
+from fastgb.tables.readers.from_numpy import read_numpy, read_objects
 
 _FEW_POLARS_ROWS = 2048  # up to here Python is quicker, since each call of polars plans a query first
 

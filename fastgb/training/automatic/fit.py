@@ -8,7 +8,6 @@
 import itertools
 import math
 from dataclasses import replace
-from typing import Any
 
 from fastgb.params import VARIABLE, Params
 from fastgb.training.automatic.presets import MOST_RATE, NOISY, from_preset
@@ -81,20 +80,18 @@ def _final_params(given: Params, race: Race, stopped: RunResult, problem: Proble
     final = _without_stopping(first, math.ceil(stopped.n_rounds / haste))
     if not may_mix:
         return final
-    variants = [_differences(each, first) for each in others]
+    variants = [
+        {name: getattr(each, name) for name in VARIABLE if getattr(each, name) != getattr(first, name)}
+        for each in others
+    ]
     return replace(final, n_models=len(mix), variants=variants if any(variants) else None)
-
-
-def _differences(params: Params, other: Params) -> dict[str, Any]:
-    return {name: getattr(params, name) for name in VARIABLE if getattr(params, name) != getattr(other, name)}
 
 
 def _affordable_models(stopped: RunResult, problem: Problem) -> float:
     """How many runs like the stopped one fit the limits on work and size; at least one."""
-    forest = stopped.model.forest
     n_columns = problem.dataset.schema.n_columns + len(problem.dataset.levels)  # a category becomes two features
-    work = len(problem.dataset) * max(n_columns, 16) * len(forest.size)
-    return max(min(MOST_WORK / work, MOST_NODES / len(forest.feature)), 1)
+    work = len(problem.dataset) * max(n_columns, 16) * len(stopped.model.forest.size)
+    return max(min(MOST_WORK / work, MOST_NODES / len(stopped.model.forest.feature)), 1)
 
 
 def _best_mix(race: Race, stopped: RunResult, problem: Problem, most_models: int) -> tuple[Entrant, ...]:

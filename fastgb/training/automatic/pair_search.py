@@ -31,13 +31,7 @@ DUST = 2.0**-23  # of a column's spread: a divisor so small may be a rounded zer
 SAMPLE_BITS = 14  # of its number of rows
 MOST_ROUNDS = 30
 MOST_TREES = 200
-RANKING_RUN: dict[str, Any] = {
-    "learning_rate": 0.15,
-    "max_depth": 5,
-    "colsample": 0.5,
-    "max_bins": 63,
-    "verbose": False,
-}
+RANKING_BINS = 63
 
 
 def find_pairs(model: Model, params: Params, problem: Problem, family: Family) -> list[tuple[Any, ...]]:
@@ -61,9 +55,8 @@ def find_pairs(model: Model, params: Params, problem: Problem, family: Family) -
 def _leading_columns(model: Model, dataset: Dataset, rules: Rules) -> list[int]:
     """Numeric ones, by falling gain. A pair would break the monotone constraint of a column in it."""
     fine = {j for part in dataset.parts for j in part.features[part.n_bins >= FEWEST_BINS].tolist()}
-    free = fine - set(rules.signs)
     shares = importances(model)
-    return [j for j in np.argsort(-shares, kind="stable").tolist() if j in free and shares[j]]
+    return [j for j in np.argsort(-shares, kind="stable").tolist() if j in fine and j not in rules.signs and shares[j]]
 
 
 def _spread(values: Array) -> float:
@@ -106,9 +99,10 @@ def _candidates(table: Columns, pairs: list[tuple[int, int]]) -> list[Feature]:
 def _gain_shares(table: Columns, candidates: list[Feature], rows: Array, params: Params, problem: Problem) -> Array:
     """[candidate], in a run on these `rows` that also has the columns themselves."""
     values = np.array([*table.arrays, *(each.column(table, {}) for each in candidates)]).T
-    sample = Dataset(values, np.zeros(len(rows)), max_bins=RANKING_RUN["max_bins"], n_jobs=problem.threads.n_threads)
+    sample = Dataset(values, np.zeros(len(rows)), max_bins=RANKING_BINS, n_jobs=problem.threads.n_threads)
     on_sample = replace(problem.unwatched(), dataset=sample, examples=problem.examples.take(rows))
     n_rounds = min(MOST_ROUNDS, math.ceil(MOST_TREES / problem.loss.n_outputs))
-    given = Params(n_estimators=n_rounds, reg_lambda=params.reg_lambda, random_state=params.random_state, **RANKING_RUN)
+    given = Params(n_estimators=n_rounds, learning_rate=0.15, max_depth=5, colsample=0.5, max_bins=RANKING_BINS)
+    given = replace(given, reg_lambda=params.reg_lambda, random_state=params.random_state, verbose=False)
     run = Run(fill(given, sample, problem.loss, {}), replace(on_sample, holdout=None, earlier=None))
     return importances(run.boost().model)[table.n_columns :]

@@ -54,20 +54,15 @@ class Race:
         self.family = NOISY
         self.winner = self._enter(NOISY.plain)
         if not self.winner.result.was_cut_short:
-            small = self.winner
-            self._tell_family(small)
-            self._try_family(small)
+            self._choose(small=self.winner)
 
-    def _tell_family(self, small: Entrant) -> None:
-        """A table is clean if large trees beat `small` ones, or if those leave hardly any loss."""
+    def _choose(self, small: Entrant) -> None:
+        """Tell the family, enter its other two presets, and settle the winner."""
+        # A table is clean if large trees beat small ones, or if those leave hardly any loss.
         large = self._enter(CLEAN.plain)
         is_nearly_solved = 0 <= small.result.best_cost < FAINT_NOISE * self._cost(self._first_scores)
         if _is_better(large, small, MARGIN) or is_nearly_solved:
-            self.family = CLEAN
-            self.winner = large
-
-    def _try_family(self, small: Entrant) -> None:
-        """Enter its other two presets, and settle the winner."""
+            self.family, self.winner = CLEAN, large
         plain = self.winner
         pairs = None
         if self._given.pair_features is None:
@@ -95,14 +90,9 @@ class Race:
             if round_.n_rounds == round_.best_rounds:
                 best_scores[:] = validation.raw
 
-        quick = replace(
-            params,
-            n_estimators=min(params.n_estimators // 10, MOST_QUICK_ROUNDS),
-            learning_rate=QUICK_RATE,
-            early_stopping_rounds=QUICK_PATIENCE,
-            verbose=False,
-        )
-        run = Run(quick, replace(self._hurried(), callbacks=[keep_best_scores]))
+        n_rounds = min(params.n_estimators // 10, MOST_QUICK_ROUNDS)
+        quick = replace(params, n_estimators=n_rounds, learning_rate=QUICK_RATE, early_stopping_rounds=QUICK_PATIENCE)
+        run = Run(replace(quick, verbose=False), replace(self._hurried(), callbacks=[keep_best_scores]))
         (validation,) = run.rows.validation.values()
         self._first_scores = validation.raw.copy()
         best_scores = validation.raw.copy()

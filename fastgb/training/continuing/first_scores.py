@@ -30,6 +30,9 @@ class StandIn(NamedTuple):
     values: Array  # [code]
 
 
+StandIns = dict[int, StandIn]  # by the number of the model's feature
+
+
 def _shares_rows(old: Feature, new: Statistic, source: LevelSource, target: int, learner: LevelLearner) -> bool:
     """Whether two statistics are closer than those of separate rows could be, given the noise of the new one alone."""
     prior = old.values[-1]
@@ -59,13 +62,8 @@ def _variance_within_levels(source: LevelSource, target: int, learner: LevelLear
     return both[0] if both else float(np.mean(surplus * surplus / exposures))
 
 
-def _coded(values: Array, thresholds: Array) -> StandIn:
-    tops = np.append(np.unique(thresholds), np.inf)
-    return StandIn(np.searchsorted(tops, values).astype(np.min_scalar_type(len(tops))), tops)
-
-
-def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearner) -> dict[int, StandIn]:
-    """By the number of the model's feature. `columns` are the level codes of the rows that `learner` knows."""
+def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearner) -> StandIns:
+    """`columns` are the level codes of the rows that `learner` knows."""
     levels = model.derived.levels_from(columns.__getitem__)
     is_training = np.zeros(len(learner.turns.examples), bool)
     is_training[learner.order.rows] = True
@@ -77,9 +75,7 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
         if old.kind not in ("statistic", "count"):
             continue
         codes = levels[old.source]
-        source = LevelSource(
-            codes % np.int32(len(old.values)), len(old.values)
-        )  # the unseen ones become one more level
+        source = LevelSource(codes % np.int32(len(old.values)), len(old.values))  # unseen ones become one more level
         if old.kind == "statistic":
             (source,) = learner.with_priors([source], old.detail)
             (new,) = learner.statistics([source], amounts_of(old.detail))
@@ -97,7 +93,8 @@ def find_stand_ins(model: Model, columns: dict[int, Array], learner: LevelLearne
         if old.kind == "count" and is_unchanged[is_training].all():
             unchanged_counts.append(number)
         values = np.where(may_hold_own_row, np.where(is_training, new.by_row, recomputed), stored)
-        stand_ins[number] = _coded(values, model.forest.threshold[model.forest.feature == number])
+        tops = np.append(np.unique(model.forest.threshold[model.forest.feature == number]), np.inf)
+        stand_ins[number] = StandIn(np.searchsorted(tops, values).astype(np.min_scalar_type(len(tops))), tops)
     return stand_ins if shares_rows else {number: stand_ins[number] for number in unchanged_counts}
 
 
@@ -119,12 +116,10 @@ def _on_plain_columns(model: Model) -> tuple[Model, list[int]]:
     return replace(model, schema=Schema(len(used)), derived=Derived(len(used)), forest=forest), used.tolist()
 
 
-def earlier_scores(
-    model: Model, table: Table, stand_ins: dict[int, StandIn], offset: Array | None, n_jobs: int
-) -> Array:
-    """The model's raw scores, [row][output], with `stand_ins` in place of those features."""
+def earlier_scores(model: Model, table: Table, stand_ins: StandIns, offset: Array | None, n_jobs: int) -> Array:
+    """The model's raw scores, [output][row], with `stand_ins` in place of those features."""
     if not stand_ins:
-        return table.map(partial(Predictor(model).predict, n_jobs=n_jobs), offset=offset)
+        return table.map(partial(Predictor(model).predict, n_jobs=n_jobs), offset=offset).T
     plain, used = _on_plain_columns(model)
     predictor = Predictor(plain)
     n_columns = model.schema.n_columns
@@ -140,4 +135,4 @@ def earlier_scores(
             else:
                 columns.append(model.derived.features[feature - n_columns].column(batch, levels))
         scores.append(predictor.predict(Columns(columns), n_jobs, offset=None if offset is None else offset[rows]))
-    return np.concatenate(scores)
+    return np.concatenate(scores).T

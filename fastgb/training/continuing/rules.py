@@ -73,10 +73,9 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
             f"but the loss {loss.name} has {loss.n_outputs} and {loss.link}. Use the loss that it was fitted with."
         )
     model.checked_offset(dataset.examples.offset)
-    labels = dataset.examples.labels
     if model.classes is None:
         return
-    new = labels[class_numbers(labels, model.classes) < 0]
+    new = dataset.examples.labels[class_numbers(dataset.examples.labels, model.classes) < 0]
     if len(new):
         raise ValueError(
             f"The classes {distinct(new)[:5].tolist()} are not among init_model's. Drop those rows, or fit a new model."
@@ -86,7 +85,5 @@ def check_continuable(earlier: Fit, loss: Loss, dataset: Dataset) -> None:
 def joined_history(earlier: Fit, history: dict[str, list[float]]) -> dict[str, list[float]]:
     """The earlier rounds and then the new ones, with NaN where the earlier fit lacks a metric."""
     n_rounds = earlier.model.forest.n_rounds
-    return {
-        name: (earlier.history.get(name, []) + [np.nan] * n_rounds)[:n_rounds] + scores
-        for name, scores in history.items()
-    }
+    missing = [np.nan] * n_rounds
+    return {name: (earlier.history.get(name, []) + missing)[:n_rounds] + scores for name, scores in history.items()}

@@ -93,41 +93,32 @@ class SavedJournal(Journal):
         if time.monotonic() < self._due:
             return
         longest = self._longest_with(fit_so_far())
-        self._save(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+        error = self._try_writing(self._complete(Fit(longest.model, longest.params, longest.history, "checkpoint")))
+        if error and not self._is_failing:
+            message = f"The checkpoint could not be written: {error}. The fit goes on, and will try again."
+            warnings.warn(message, CheckpointWarning, stacklevel=1)
+        self._is_failing = error is not None
         wait = self._checkpoint.every_seconds
-        if self._is_failing:
-            wait = min(wait, RETRY_SECONDS)
-        self._due = time.monotonic() + wait
+        self._due = time.monotonic() + (min(wait, RETRY_SECONDS) if error else wait)
 
     def close(self, n_trees: int, fit: Fit) -> None:
         super().close(n_trees, fit)
         self._longest = self._longest_with(fit)
 
     def finish(self, fit: Fit) -> None:
-        """Save the whole fit."""
         if error := self._try_writing(fit):
             message = f"The fit has ended, but its checkpoint is out of date: {error}. Save the model itself."
             warnings.warn(message, CheckpointWarning, stacklevel=2)
 
-    def _save(self, fit: Fit) -> None:
-        error = self._try_writing(fit)
-        if error and not self._is_failing:
-            message = f"The checkpoint could not be written: {error}. The fit goes on, and will try again."
-            warnings.warn(message, CheckpointWarning, stacklevel=2)
-        self._is_failing = error is not None
-
     def _try_writing(self, fit: Fit) -> str | None:
         """Why it failed, if it did: a full disk, say, or on Windows a reader that has the file open."""
         try:
-            self._write(fit)
+            header, arrays = model_file.to_parts(fit)
+            for number, (_, trees, _) in enumerate(self.records):
+                arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
+                arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize
+            runs = [[each.signature, each.stop_reason] for each in self.records]
+            container.write(self._checkpoint.path, header | self._identity | {"runs": runs}, arrays)
         except (OSError, MemoryError) as error:
             return f"{type(error).__name__}: {error}"
         return None
-
-    def _write(self, fit: Fit) -> None:
-        header, arrays = model_file.to_parts(fit)
-        for number, (_, trees, _) in enumerate(self.records):
-            arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
-            arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize
-        runs = [[each.signature, each.stop_reason] for each in self.records]
-        container.write(self._checkpoint.path, header | self._identity | {"runs": runs}, arrays)

@@ -1,7 +1,7 @@
 """The trees of a fit's runs, in the order of the runs. A run opens its record, adds rounds to it and closes it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,8 +14,6 @@ from fastgb.runtime.structs import Array
 
 
 class Record(NamedTuple):
-    """Of one run."""
-
     signature: str
     trees: list[bytes]  # of whole rounds, each an array of NODE
     stop_reason: str | None = None  # until it ends
@@ -42,7 +40,7 @@ def _signature(params: Params, features: BinnedFeatures, start: Array) -> str:
 class Journal:
     """It keeps its `records` in memory. Once a run differs from its record, those of later runs are dropped."""
 
-    def __init__(self, records: list[Record]) -> None:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records = list(records)
         self._open = -1  # the number of the present run
 
@@ -73,9 +71,6 @@ class Journal:
 
 class NoJournal(Journal):
     """For a fit that will not be resumed."""
-
-    def __init__(self) -> None:
-        super().__init__([])
 
     def open(self, params: Params, features: BinnedFeatures, start: Array) -> Record:
         return Record("", [])

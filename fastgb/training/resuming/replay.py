@@ -37,9 +37,8 @@ class Replayer:
 
     def _is_sound(self, nodes: Array, splits: Array, leaves: Array) -> bool:
         """Kernels trust a tree, and this one may have come from a file."""
-        tree = self._grower.tree
         lefts = nodes["left"][splits]
-        has_room = len(nodes) <= len(tree.nodes) and len(leaves) <= tree.max_leaves
+        has_room = len(nodes) <= len(self._grower.tree.nodes) and len(leaves) <= self._grower.tree.max_leaves
         reaches_each_node_once = np.array_equal(np.sort(np.r_[0, lefts, lefts + 1]), np.sort(np.r_[splits, leaves]))
         has_real_columns = np.isin(nodes["column"][splits], np.flatnonzero(self._grower.rows.bins.n_codes)).all()
         return bool(has_room and (lefts > splits).all() and reaches_each_node_once and has_real_columns)
