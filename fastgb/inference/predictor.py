@@ -155,14 +155,13 @@ class Predictor:
         """`n_rows_linked` rows pass through the link together, a multiple of the `ROWS` in its vectors."""
         model = self.model
         packed, plan = self._packed_and_plan
-        link_kernel = LINKS[model.link] if link else None
         n_outputs = len(model.start)
         n_answers = len(model.classes) if link and model.classes is not None else n_outputs
         tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_rows_linked), np.float64))
         return Batch(
             packed=packed,
             coding=coding_of(plan, table, n_threads),
-            link=link_kernel.address if link_kernel else 0,
+            link=LINKS[model.link].address if link else 0,
             tiles=tiles,
             tiles_address=tiles.address,
             out=np.empty((table.n_rows, n_answers)),

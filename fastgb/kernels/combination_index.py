@@ -9,9 +9,9 @@ UNSEEN = -1
 
 
 class _Numbering(Struct):
-    first: Ints
-    second: Ints
-    keys: Longs
+    first: Ints  # [row]: its level in one column
+    second: Ints  # [row]
+    keys: Longs  # [combination]: the first level in the high half, and the second in the low half
     n_keys: int
     slots: Ints  # a key's number plus 1, or 0 if empty; never more than half full
     adds: bool
@@ -29,8 +29,10 @@ def slot_of(key: int, keys: Longs, slots: Ints, n_slots: int) -> int:
 
 
 @kernel
-def _number_pairs(numbering: _Numbering) -> None:
-    keys, slots, n_keys = numbering.keys, numbering.slots, numbering.n_keys
+def _number_rows(numbering: _Numbering) -> None:
+    """Set `numbers`, [row]. With `adds` a new combination gets the next number, and otherwise UNSEEN."""
+    keys, slots = numbering.keys, numbering.slots
+    n_keys = numbering.n_keys
     for row in range(len(numbering.first)):
         key = numbering.first[row] << 32 | numbering.second[row]
         slot = slot_of(key, keys, slots, len(slots))
@@ -43,6 +45,7 @@ def _number_pairs(numbering: _Numbering) -> None:
 
 
 def split_keys(keys: Array) -> tuple[Array, Array]:
+    """Each key's two levels."""
     return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
@@ -51,15 +54,17 @@ class CombinationIndex:
 
     def __init__(self, first: Array, second: Array) -> None:
         most = min(len(first), (int(first.max(initial=0)) + 1) * (int(second.max(initial=0)) + 1))
-        self.keys, self.slots = np.empty(most, np.int64), np.zeros(2 << most.bit_length(), np.int32)
-        numbering = self._run(first, second, 0, adds=True)
-        self.keys, self.numbers = self.keys[: numbering.n_keys].copy(), numbering.numbers
+        self.keys = np.empty(most, np.int64)
+        self.slots = np.zeros(2 << most.bit_length(), np.int32)
+        numbering = self._number(first, second, 0, adds=True)
+        self.keys = self.keys[: numbering.n_keys].copy()
+        self.numbers = numbering.numbers  # [row]
 
     def look_up(self, first: Array, second: Array) -> Array:
         """Each row's number, or UNSEEN."""
-        return self._run(first, second, len(self.keys), adds=False).numbers
+        return self._number(first, second, len(self.keys), adds=False).numbers
 
-    def _run(self, first: Array, second: Array, n_keys: int, adds: bool) -> _Numbering:
+    def _number(self, first: Array, second: Array, n_keys: int, adds: bool) -> _Numbering:
         numbering = _Numbering(
             first=np.ascontiguousarray(first),
             second=np.ascontiguousarray(second),
@@ -69,5 +74,5 @@ class CombinationIndex:
             adds=adds,
             numbers=np.empty(len(first), np.int32),
         )
-        _number_pairs(numbering)
+        _number_rows(numbering)
         return numbering

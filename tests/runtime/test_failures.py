@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from fastgb import Booster
-from fastgb.inference.buffers import BoundKernel
 from fastgb.runtime import native, numba_internals
 from fastgb.runtime.atomics import call_kernel
-from fastgb.runtime.compiler import Kernel
+from fastgb.runtime.compiler import BoundKernel, Kernel
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Longs, Struct
 from fastgb.runtime.thread_pool import ThreadPool
