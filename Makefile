@@ -1,10 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 
-.PHONY: bench demo lint test
+.PHONY: bench demo docs lint test
 
 demo: $(VENV)/.has-fastgb
 	$(VENV)/bin/python -m fastgb demo
+
+docs: $(VENV)/.has-fastgb
+	$(VENV)/bin/python -m fastgb parameters > docs/parameters.md
 
 test: $(VENV)/.has-test-tools
 	$(VENV)/bin/python -m pytest -q -n 2 --dist loadfile

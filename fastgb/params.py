@@ -62,7 +62,7 @@ class Params:
     tweedie_power: Any = _declare(domains.between(1, 2), "The variance power of the `tweedie` loss.", unset="1.5")
     grow_policy: Any = _declare(
         domains.one_of("depthwise", "symmetric", "leafwise"),
-        "Level by level (CART), one split for each whole level (oblivious), or best leaf first.",
+        "Depth by depth (CART), one split for each whole depth (oblivious), or best leaf first.",
         unset="`leafwise` if only `max_leaves` is given, else `depthwise`",
     )
     n_estimators: Any = _declare(

@@ -69,7 +69,7 @@ def assert_same_model(first, second, X, *, with_history=True):
     assert_frame_equal(first.trees_to_frame(), second.trees_to_frame(), check_exact=True)
     if with_history:
         assert_frame_equal(first.history_, second.history_, check_exact=True)
-    assert first.predict_raw(X).tobytes() == second.predict_raw(X).tobytes()
+    assert first.predict_raw(X).tobytes() == second.predict_raw(X).tobytes(), "the same trees, but other starts"
 
 
 def fingerprint(model, X):

@@ -18,7 +18,7 @@ from fastgb.data.dataset import Dataset
 from fastgb.encoding.level_features import LevelFeatures
 from fastgb.encoding.level_learner import LevelLearner
 from fastgb.kernels.bins import LANES
-from fastgb.losses.base import Target
+from fastgb.losses.base import StatisticTarget
 from fastgb.model.constraints import Rules
 from fastgb.model.derived import Derived, Feature, check_pair
 from fastgb.params import Params
@@ -55,7 +55,7 @@ class Encoder:
         self.derived = Derived(self.dataset.schema.n_columns)
         self.learner: LevelLearner | None = None  # stays so if the table has no categorical column
 
-    def derive(self, targets: Iterable[Target], weights: Array | None) -> None:
+    def derive(self, targets: Iterable[StatisticTarget], weights: Array | None) -> None:
         """Add the features of levels, and last the pairs, so that runs with other pairs number the rest alike.
 
         `targets` are what the loss wants statistics of, and `weights` [row] are those of the loss.

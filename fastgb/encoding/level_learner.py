@@ -14,7 +14,7 @@ from fastgb.data.related.turns import Order, Relation, Turns
 from fastgb.encoding import target_statistics
 from fastgb.encoding.combination_search import SEARCH_BITS, find_combinations
 from fastgb.encoding.target_statistics import MOST_PRIOR_ROWS, Amounts, Centred, LevelSource, Statistic, prior_rows
-from fastgb.losses.base import Target
+from fastgb.losses.base import StatisticTarget
 from fastgb.model.constraints import Rules
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
@@ -31,7 +31,7 @@ class LevelLearner:
         self,
         turns: Turns,
         is_member: Array | None,
-        targets: Iterable[Target],
+        targets: Iterable[StatisticTarget],
         weights: Array | None,
         seed: int,
         threads: ThreadPool,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgb.data.related.turns import Order, Turns
-from fastgb.losses.base import Target
+from fastgb.losses.base import StatisticTarget
 from fastgb.runtime.all_rows import IN_ONE_PROCESS, AllRows
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.exact_sums import exact_sum, fixed_point_shifts, to_fixed_point
@@ -50,7 +50,9 @@ class Centred:
     prior: float
 
     @classmethod
-    def of(cls, target: Target, weights: Array | None, members: Array, all_rows: AllRows = IN_ONE_PROCESS) -> Centred:
+    def of(
+        cls, target: StatisticTarget, weights: Array | None, members: Array, all_rows: AllRows = IN_ONE_PROCESS
+    ) -> Centred:
         """For every row, with the prior of the training rows, which are the `members`."""
         if weights is None:
             weights = np.ones(len(target.amounts))

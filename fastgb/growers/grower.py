@@ -1,7 +1,8 @@
 """Grow a run's trees, one at a time. `training/run.py` calls it.
 
-A whole tree is one program, so that Python is not in the way. `Grower._program` is its outline, and
-`Grower._expansion_stages` is how a split is found. The three orders of growth differ only in the kernel that chooses.
+Once the `Sampler` has readied the rows, a whole tree is one program, so that Python is not in the way.
+`Grower._program` is its outline, and `Grower._expansion_stages` is how a split is found. The three orders of growth
+differ only in the kernel that chooses.
 """
 
 from fastgb.growers.allocation import make_workspace
@@ -24,7 +25,7 @@ from fastgb.kernels.sweep import sweep
 from fastgb.kernels.symmetric_search import best_of_depth, scan_depth
 from fastgb.kernels.workspace import Variant, Workspace
 from fastgb.params import Params
-from fastgb.runtime.program import Call, Part, Pause, Program, Repeat, Stage
+from fastgb.runtime.program import Call, Instruction, Pause, Program, Repeat, Stage
 
 
 class Grower:
@@ -52,7 +53,7 @@ class Grower:
             for rows in (self.rows, self.leaf_rows, *self.validation):
                 rows.select_output(output)
 
-    def setup_stages(self) -> list[Part]:
+    def setup_stages(self) -> list[Instruction]:
         """What must run after `TrainingRows.root_calls` and before `grow`: choose the tree's scales and columns."""
         layout = self.panels.layout
         stages = self.rows.measurement_stages()
@@ -118,7 +119,7 @@ class Grower:
         choose = choose_leafwise if self._policy == "leafwise" else choose_depthwise
         return [Stage((work, "n_scan_tasks"), (scan_nodes(variant), bins, tree, work)), Stage(1, (choose, tree, work))]
 
-    def _leaf_value_stages(self) -> list[Part]:
+    def _leaf_value_stages(self) -> list[Instruction]:
         leaves = self.settings.leaves
         stages = self.leaf_rows.leaf_sum_stages(leaves)
         if self.rows.loss.leaves_are_quantiles:

@@ -26,7 +26,7 @@ from fastgb.kernels.tree import Tree
 from fastgb.losses.base import Loss
 from fastgb.runtime.arithmetic import power_of_two_above
 from fastgb.runtime.integers import ceil_div, round_up
-from fastgb.runtime.program import Call, Part, Pause, Repeat, Stage
+from fastgb.runtime.program import Call, Instruction, Pause, Repeat, Stage
 from fastgb.runtime.structs import CACHE_LINE, Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
 
@@ -176,7 +176,7 @@ class TrainingRows(Rows):
         """For each block, once its rows are drawn: measure their derivatives, and put them in the root."""
         return [(measure, self.gradients, self.tree, self.drawn), (list_rows, self.drawn)]
 
-    def measurement_stages(self) -> list[Part]:
+    def measurement_stages(self) -> list[Instruction]:
         """After `root_calls`: merge the blocks' measurements, and measure again until the scale suits them."""
         checking: list[Stage | Pause] = [
             Stage(1, (merge_measurements, self.gradients)),
@@ -189,7 +189,7 @@ class TrainingRows(Rows):
     def routing_stage(self) -> Stage:
         return self.each_block((route, self.bins, self.tree, self.drawn))
 
-    def leaf_sum_stages(self, leaves: Leaves) -> list[Part]:
+    def leaf_sum_stages(self, leaves: Leaves) -> list[Instruction]:
         """Bring all members to their leaves, and add them up into `leaves.sums`."""
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
         for partition in self._partitions:
@@ -198,7 +198,7 @@ class TrainingRows(Rows):
         by_leaf = leaves.sums.reshape(len(leaves.sums), -1, SUMS_PER_LEAF)
         return [self.each_block(*calls), *combine_leaf_sums(self.all_rows, by_leaf, self.tree)]
 
-    def quantile_stages(self, leaves: Leaves) -> list[Part]:
+    def quantile_stages(self, leaves: Leaves) -> list[Instruction]:
         """Set `leaves.quantile_steps`, from the undrawn rows too, since a drawn few would bias an outer quantile."""
         tree = self.tree
         largest_residual = self.all_rows.max(np.abs(self.examples.residuals()).max()) or 1.0
@@ -212,7 +212,7 @@ class TrainingRows(Rows):
             prefixes=aligned(tree.max_leaves, np.int64),
             weight_to_pass=aligned(tree.max_leaves, np.int64),
         )
-        one_pass: list[Part] = [
+        one_pass: list[Instruction] = [
             self.each_block(*[(count_residuals, self.gradients, tree, each, search) for each in self._partitions]),
             *combine_leaf_sums(self.all_rows, search.counts, tree),
             Stage((tree, "n_leaves"), (pick_byte, tree, search, leaves)),

@@ -69,14 +69,14 @@ def make_settings(params: Params, rows: TrainingRows) -> SplitSettings:
         gain_unit=gradient_unit * leaves.step_unit,
         hessians_count_rows=loss.has_equal_hessians and not is_weighted,
     )
-    if loss.name == "huber":
+    if loss.linear_beyond:
         _let_huber_reach_distant_rows(settings, params, rows, params.subsample if by_gradient else 1.0)
     return settings
 
 
 def _let_huber_reach_distant_rows(settings: SplitSettings, params: Params, rows: TrainingRows, share: float) -> None:
     """Set what kernels/huber.py describes. If rows are drawn by gradient, `share` of them are; else it is 1."""
-    delta = rows.loss.settings[0] / rows.loss.gradient_unit
+    delta = rows.loss.linear_beyond / rows.loss.gradient_unit
     mean_weight = mean_weight_of(rows.examples)
     n_rows = FEWEST_DISTANT_ROWS - 0.5  # so that rounding does not decide
     default_minimum = min(params.min_child_weight, DEFAULT_MIN_CHILD_WEIGHT * min(mean_weight, 1))

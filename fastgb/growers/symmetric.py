@@ -38,7 +38,7 @@ def choose_symmetric(variant: Variant) -> Kernel:
             sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
         terms = node_terms(work, node, place >> 3, sums)
         here = worth(sums, node.high, node.low, terms)
-        node.gain = ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.threshold[lane] else 0.0
+        node.gain = ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.least_worth[lane] else 0.0
         node.middle = middle(sums, node.high, node.low, terms)[lane]
         node.leans_left = leans_left(sums, group.size, lane, node)
 

@@ -40,7 +40,7 @@ class Terms(NamedTuple):
     clipped: Vector  # what L1 takes off the node's gradient
     shrunk: Vector  # T
     penalty: Vector
-    threshold: Vector  # a split's worth must exceed this
+    least_worth: Vector  # a split's worth must exceed this
     min_hessian: Vector
     min_count: Vector
     count_bits: Vector
@@ -57,11 +57,11 @@ def _bounded(values: Vector, lower: Vector, upper: Vector) -> Vector:
 
 
 @inline
-def _worth_of_distant_rows(gradient: Vector, share: Vector, terms: Terms) -> Vector:
-    """What L2 hides of a child's worth, if the child is a node of distant rows. `share` is its a or b."""
-    without_l2 = maximum(share - terms.l2_share, share * 1e-6)
+def _worth_of_distant_rows(gradient: Vector, a_or_b: Vector, terms: Terms) -> Vector:
+    """What L2 hides of a child's worth, if the child is a node of distant rows."""
+    without_l2 = maximum(a_or_b - terms.l2_share, a_or_b * 1e-6)
     is_distant = abs(gradient) > maximum(terms.distant_gradient, terms.distant_step * without_l2)
-    return where(is_distant, gradient * gradient / without_l2 - gradient * gradient / share, 0)
+    return where(is_distant, gradient * gradient / without_l2 - gradient * gradient / a_or_b, 0)
 
 
 @functools.cache
@@ -103,7 +103,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         noise_per_row = step * step * scales.hessian_noise + (WIDE_GRADIENT_UNIT**2 if is_wide else 1.0)
         noise = noise_per_row * (NOISE_MARGIN * node.count) + real_gradient * real_gradient * FLOAT32_NOISE
         above_noise = minimum(penalty, 0) * 0.99999 + noise  # a negative penalty has rounding errors of its own
-        threshold = maximum(penalty + like(l1, scales.min_gain) / share, above_noise)
+        least_worth = maximum(penalty + like(l1, scales.min_gain) / share, above_noise)
 
         distant_step = like(l1, scales.distant_step)
         is_distant = abs(shrunk) > distant_step * real_hessian
@@ -116,7 +116,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
             clipped,
             shrunk,
             penalty,
-            threshold,
+            least_worth,
             like(hessian, scales.min_hessian << scales.count_bits),
             like(hessian, scales.min_count),
             count_bits,
@@ -152,7 +152,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
 
     @inline
     def worth(sums: RunningSums, high: int, low: int, terms: Terms) -> Vector:
-        """Of that split in each lane. It is below any threshold where it would break a minimum or a constraint."""
+        """Of that split in each lane. It is below any `least_worth` where it would break a minimum or a constraint."""
         is_allowed, (a, b, left, right), d = children(sums, high, low, terms)
         cross = left * b - right * a
         value = cross * cross / (a * b)

@@ -118,7 +118,7 @@ def scan_nodes(variant: Variant) -> Kernel:
         size = work.layout.groups[group].size
         is_one_hot = work.layout.groups[group].is_one_hot
         terms = node_terms(work, tree.nodes[node], group, sums)
-        best_worth = terms.threshold
+        best_worth = terms.least_worth
         best_split = full(0, int32, LANES)  # as 2 * high + low; 0 for none
 
         has_missing = to_bits(load(sums, 0, SUMS_PER_CODE) != 0) != 0

@@ -39,7 +39,7 @@ def scan_depth(variant: Variant) -> Kernel:
         """Add one node's gains on a column group to `out`, [code][lane]."""
         for code in range(1, size // LANES):
             here = worth(sums, code, code if is_one_hot else low, terms)
-            gains = where(here > terms.threshold, (here - terms.penalty) * terms.share, 0)
+            gains = where(here > terms.least_worth, (here - terms.penalty) * terms.share, 0)
             store(out, code * LANES, load(out, code * LANES, LANES) + gains)
 
     def scan_depth(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:

@@ -1,6 +1,14 @@
 """The tree while it grows: an array of nodes, the root first, and lists of the nodes that need work.
 
 `growers/splitting.py` edits it, and `growers/to_forest.py` turns the finished nodes into a model's tree.
+
+A split sends left the rows whose code lies from `low` to `high`. Missing values have the code 0, so that one form says:
+
+    low = 0, high = 7    bins 1 to 7 go left, and so do missing values
+    low = 1, high = 7    the same, but missing values go right
+    low = 7, high = 7    a one-hot split: only code 7 goes left
+
+If training has no missing values in the column, `low` is free, and `set_values` points it to the heavier child.
 """
 
 from typing import Annotated, Any
@@ -19,9 +27,9 @@ NODE = np.dtype(
         ("depth", np.int32),
         ("slot", np.int32),  # where its histogram is kept, or NO_SLOT
         ("column", np.int32),  # its best split: rows with low <= code <= high go left
-        ("low", np.int16),  # 0 sends missing values left, 1 right; in a one-hot split it equals high
+        ("low", np.int16),
         ("high", np.int16),
-        ("is_kept", np.int32),  # a grower may try splits that it then drops
+        ("is_kept", np.int32),  # its split is not just tried; after `finish_tree`, the node is in the tree
         ("count", np.int64),  # of its rows
         ("local_count", np.int32),  # of those in this process
         ("leans_left", np.int32),  # its best split sends most of the hessian left

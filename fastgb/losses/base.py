@@ -5,12 +5,17 @@ To add a loss:
 1. Subclass `Loss`, which lists what it must and may provide. `SquaredError` in `regression.py` is the shortest example,
    and `tweedie.py` has one with a link and a check of the labels.
 2. Add its name to `LOSSES` in `params.py`, and the same name to `BUILDERS` in `choice.py`.
-3. Run `python -m fastgb parameters > docs/parameters.md`.
-4. Test it: add its formulas to `FORMULAS` in `tests/losses/test_formulas.py`, and its name to `LOSSES` in
-   `tests/mixed.py`, where `labels_for` makes the labels to test it on.
+3. Run `make docs`, and add it to the tables of losses in `docs/training.md` and `docs/explaining.md`, and to the
+   changelog.
+4. Add its formulas to `FORMULAS` in `tests/losses/test_formulas.py`, and its name to `LOSSES` in `tests/mixed.py`,
+   where `labels_for` makes the labels to test it on. The tests of Dask find it themselves.
 
-Prediction, SHAP, the model file, ONNX and Dask need no change, nor does `warmup.py` if the loss takes positive numbers
-as labels. A parameter of its own, like `huber_delta`, is a field of `Params` and an entry in `LOSS_OF_SETTING` in
+If its hessian vanishes far from the label, as a robust loss's does, L2 and `min_child_weight` will outweigh such rows
+and large labels will hardly be learnt. Follow `Huber`: give the curvature of the parabola that touches the loss from
+above, let the loss's scale follow the labels', and set `linear_beyond`.
+
+Prediction, SHAP, the model file and ONNX need no change, nor does `warmup.py` if the loss takes positive numbers as
+labels. A parameter of its own, like `huber_delta`, is a field of `Params` and an entry in `LOSS_OF_SETTING` in
 `training/settings.py`, and the loss keeps its value in `settings`. A new link is a record in `links.py`.
 """
 
@@ -23,6 +28,7 @@ import numpy as np
 from fastgb.data.examples import Examples
 from fastgb.kernels.bins import pad_rows, padded
 from fastgb.losses.rowwise import Targets
+from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import power_of_two_above
 from fastgb.runtime.compiler import Kernel
 from fastgb.runtime.integers import ceil_div
@@ -35,7 +41,7 @@ MAX_LABEL = 1e100  # so that sums of squares stay finite
 MAX_LOG_STEP = 3.0
 
 
-class Target(NamedTuple):
+class StatisticTarget(NamedTuple):
     """A level's target statistic is its sum of `amounts` over its sum of `exposures`, both weighted."""
 
     amounts: Array  # [row]
@@ -43,7 +49,7 @@ class Target(NamedTuple):
 
 
 class Loss:
-    """A loss must provide `name`, `gradients`, `losses` and `start`. The rest has defaults.
+    """A loss must provide `name`, `gradients` and `losses`. The rest has defaults.
 
     `gradients` and `losses` are each made from a formula for one row, by `rowwise.py`. A loss that has no such formula,
     as a ranking loss has not, overrides `differentiator` and `evaluator` in their place.
@@ -65,6 +71,7 @@ class Loss:
     # `unit_of`, or very large or very small labels will not fit.
     gradient_unit = 1.0
     hessian_unit = 1.0
+    linear_beyond = 0.0  # of a robust loss: the size at which its gradient levels off. See kernels/huber.py.
     has_equal_hessians = False  # if all are 1, their sums can count rows
     leaves_are_quantiles = False  # of the residuals, at the alphas in `settings`, in place of Newton steps
 
@@ -90,12 +97,26 @@ class Loss:
         return labels
 
     def start(self, examples: Examples) -> list[float]:
-        """[output]: the best constant score, given the weights and on top of the offset."""
-        raise NotImplementedError
+        """[output]: the best constant score, given the weights and on top of the offset.
 
-    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+        This searches for it with the `gradients` of one output. Override it where a formula gives it quicker.
+        """
+        kernel = self.gradients
+        assert kernel is not None
+        n_rows = len(examples)
+        targets = self.targets(examples, padded(n_rows))
+
+        def derivatives(score: float) -> tuple[Array, Array]:
+            targets.scores[0, :n_rows] = score if examples.offset is None else score + examples.offset
+            kernel(targets, 0)
+            hessians, gradients = targets.derivatives[0, : 2 * n_rows].reshape(-1, 2).T.astype(np.float64)
+            return gradients * self.gradient_unit, hessians * self.hessian_unit
+
+        return [newton_start(derivatives, examples)]
+
+    def statistic_targets(self, examples: Examples) -> Iterator[StatisticTarget]:
         """What the target statistics of categorical columns average: one thing, or one for each output."""
-        yield Target(examples.residuals())
+        yield StatisticTarget(examples.residuals())
 
     def targets(self, examples: Examples, block_size: int) -> Targets:
         """The arrays that the kernels work on, for these examples. The caller fills in the scores."""

@@ -10,7 +10,7 @@ from numba import float32, float64
 
 from fastgb.data.examples import Examples
 from fastgb.kernels.partition import block_range
-from fastgb.losses.base import MAX_LOG_STEP, Loss, Target
+from fastgb.losses.base import MAX_LOG_STEP, Loss, StatisticTarget
 from fastgb.losses.links import ROWS, apply_link, top_score
 from fastgb.losses.rowwise import Targets, gradient_kernel, loss_kernel
 from fastgb.losses.start import newton_start
@@ -137,15 +137,15 @@ class LogLoss(Loss):
             raise ValueError(f"{fault} Drop those rows or train on some.")
         return numbers
 
-    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+    def statistic_targets(self, examples: Examples) -> Iterator[StatisticTarget]:
         if examples.offset is not None:
             _, expected = apply_link("logit", examples.offset[None])
-            yield Target(examples.labels - expected)
+            yield StatisticTarget(examples.labels - expected)
         elif self.n_outputs == 1:
-            yield Target(examples.labels == 1)
+            yield StatisticTarget(examples.labels == 1)
         else:
             for number in range(self.n_outputs):
-                yield Target(examples.labels == number)
+                yield StatisticTarget(examples.labels == number)
 
     def start(self, examples: Examples) -> list[float]:
         if len(self.classes) == 1:
@@ -156,7 +156,7 @@ class LogLoss(Loss):
                 no, yes = apply_link("logit", offset[None] + score)
                 return yes - examples.labels, no * yes
 
-            return [newton_start(derivatives, examples.weights)]
+            return [newton_start(derivatives, examples)]
         totals = examples.weight_by(examples.labels, len(self.classes))
         log_of_absent = exact_log(max(totals)) - ABSENT_CLASS_GAP
         logs = [exact_log(total) if total else log_of_absent for total in totals]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.losses.base import MAX_LOG_STEP, Loss, Target, unit_of
+from fastgb.losses.base import MAX_LOG_STEP, Loss, StatisticTarget, unit_of
 from fastgb.losses.classification import LogLoss
 from fastgb.losses.links import exp
 from fastgb.losses.rowwise import Targets
@@ -53,7 +53,7 @@ class CustomLoss(Loss):
         """Set the units and the fingerprint. A derivative may vanish at 0 or at the start, so both are tried."""
         derivatives = self._at_constant(examples)
         largest_gradient = largest_hessian = 0.0
-        for score in 0.0, newton_start(derivatives, examples.weights):
+        for score in 0.0, newton_start(derivatives, examples):
             gradients, hessians = map(np.abs, derivatives(score))
             largest_gradient = max(largest_gradient, float(gradients.max()))
             largest_hessian = max(largest_hessian, float(hessians.max()))
@@ -81,11 +81,11 @@ class CustomLoss(Loss):
         return self._logistic.encode(labels) if self._logistic else super().encode(labels)
 
     def start(self, examples: Examples) -> list[float]:
-        return [newton_start(self._at_constant(examples), examples.weights)]
+        return [newton_start(self._at_constant(examples), examples)]
 
-    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
+    def statistic_targets(self, examples: Examples) -> Iterator[StatisticTarget]:
         if self.link == "log" and examples.offset is not None:
-            return iter([Target(examples.labels, exp(examples.offset))])
+            return iter([StatisticTarget(examples.labels, exp(examples.offset))])
         return self._logistic.statistic_targets(examples) if self._logistic else super().statistic_targets(examples)
 
     def differentiator(

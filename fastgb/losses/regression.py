@@ -20,7 +20,7 @@ def quantiles_of(values: Array, alphas: Sequence[float], examples: Examples) -> 
     return exact_quantiles(values, alphas, examples.weights, examples.all_rows)
 
 
-def _spread(examples: Examples) -> float:
+def spread_of(examples: Examples) -> float:
     """How large an error can be: the range of the residuals, or their size if all are equal."""
     least, most = examples.bounds(examples.residuals())
     return (most - least) or abs(least)
@@ -45,7 +45,7 @@ class SquaredError(Loss):
 
     def __init__(self, examples: Examples) -> None:
         self.encode(examples.labels)  # for its check of the labels
-        self.gradient_unit = unit_of(_spread(examples))
+        self.gradient_unit = unit_of(spread_of(examples))
 
     def start(self, examples: Examples) -> list[float]:
         residuals = examples.residuals()
@@ -80,7 +80,8 @@ class Huber(Loss):
             distances = np.abs(examples.residuals() - self.start(examples)[0])
             delta = quantiles_of(distances, [0.5], examples)[0] or examples.mean(distances) or 1.0
         self.settings = (delta,)
-        self.gradient_unit = unit_of(min(delta, _spread(examples)))
+        self.linear_beyond = delta
+        self.gradient_unit = unit_of(min(delta, spread_of(examples)))
 
     def start(self, examples: Examples) -> list[float]:
         return quantiles_of(examples.residuals(), [0.5], examples)

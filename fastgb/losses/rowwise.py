@@ -4,7 +4,8 @@ A formula is an `@inline` function of `(score, label, setting)`. `score` and `la
 and `setting` is the output's number from `Loss.settings`. It is compiled, so it has no NumPy and no `math`:
 
 - It has arithmetic, comparisons, `abs`, the functions of `runtime/vectors.py`, and `exp64` and `log64` from
-  `runtime/arithmetic.py`.
+  `runtime/arithmetic.py`. Build others, such as tanh, from those two. Outside a formula, use `links.exp` and
+  `exact_log`, since the last bits of NumPy's differ between machines.
 - The vector goes on the left of an operator: write `-p + 1` for `1 - p`, and `like(x, 1) / x` for `1 / x`.
 - `where(mask, yes, no)` chooses row by row. A plain `if` can test only `setting`.
 """
@@ -41,6 +42,7 @@ def gradient_kernel(derivatives: Callable[[Vector, Vector, float], tuple[Vector,
     """A `Loss.gradients`, from a formula that returns `(gradient, hessian)` with respect to the score.
 
     Both are vectors, and the hessian is never negative. A constant one is `like(score, 1)`.
+    The kernel stores the hessian first, since a histogram's bin has it in its low half.
     """
 
     def gradients(targets: Targets, block: int) -> int:

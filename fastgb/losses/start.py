@@ -1,4 +1,4 @@
-"""The best constant score for a loss that is known only by its derivatives: a user's own, or log loss on an offset.
+"""The best constant score for a loss that is known only by its derivatives. `Loss.start` uses it by default.
 
 A convex loss's mean gradient never falls as the score rises, so its sign alone brackets the root and then finds it.
 The hessians may be anything: they only offer short cuts, which are kept up while they work.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.runtime.exact_sums import exact_mean
+from fastgb.data.examples import Examples
 from fastgb.runtime.structs import Array
 
 Derivatives = Callable[[float], tuple[Array, Array]]  # from a score to each row's gradient and hessian
@@ -39,17 +39,17 @@ class Probe(NamedTuple):
         return bool(np.sign(self.gradient) == np.sign(other.gradient))
 
 
-def _probe(derivatives: Derivatives, weights: Array | None, score: float) -> Probe:
+def _probe(derivatives: Derivatives, examples: Examples, score: float) -> Probe:
     gradients, hessians = derivatives(score)
-    size = exact_mean(np.abs(gradients), weights)
-    return Probe(score, exact_mean(gradients, weights), exact_mean(hessians, weights), size)
+    size = examples.mean(np.abs(gradients))
+    return Probe(score, examples.mean(gradients), examples.mean(hessians), size)
 
 
-def _try_probe(derivatives: Derivatives, weights: Array | None, score: float) -> Probe:
+def _try_probe(derivatives: Derivatives, examples: Examples, score: float) -> Probe:
     """A score far past the root may overflow, which is the search's fault and not the loss's."""
     try:
         with np.errstate(all="ignore"):
-            return _probe(derivatives, weights, score)
+            return _probe(derivatives, examples, score)
     except ValueError, ArithmeticError:
         return Probe(score, math.nan, math.nan, math.nan)
 
@@ -75,7 +75,7 @@ def _best_of(near: Probe, far: Probe) -> Probe:
     return far if abs(far.gradient) <= abs(near.gradient) else near
 
 
-def _close_in(derivatives: Derivatives, weights: Array | None, near: Probe, far: Probe) -> float:
+def _close_in(derivatives: Derivatives, examples: Examples, near: Probe, far: Probe) -> float:
     """The root in a bracket. `near` is short of the root, as seen from 0, and `far` is not."""
     best = _best_of(near, far)
     trusts_hessians = True
@@ -83,7 +83,7 @@ def _close_in(derivatives: Derivatives, weights: Array | None, near: Probe, far:
         score = _newton_score(best, near.score, far.score) if trusts_hessians else None
         if score is None:
             score = _halfway(near.score, far.score)
-        probe = _try_probe(derivatives, weights, score)
+        probe = _try_probe(derivatives, examples, score)
         trusts_hessians = abs(probe.gradient) < abs(best.gradient) / NEWTON_SHRINKAGE
         if probe.is_on_side_of(near):
             near = probe
@@ -95,18 +95,18 @@ def _close_in(derivatives: Derivatives, weights: Array | None, near: Probe, far:
     return best.score
 
 
-def newton_start(derivatives: Derivatives, weights: Array | None) -> float:
+def newton_start(derivatives: Derivatives, examples: Examples) -> float:
     """The constant score at which the weighted gradients cancel or change sign, or 0 if there is none.
 
     It takes about 15 calls if the hessians are right, and about 80 if they are of no use.
     """
-    near = _probe(derivatives, weights, 0.0)
+    near = _probe(derivatives, examples, 0.0)
     # A loss that ignores a common shift, as a ranking loss does, leaves only rounding here, perhaps of float32.
     if near.gradient == 0 or near.cancels(FLOAT32_ROUNDING):
         return 0.0
     for distance in DISTANCES:
-        far = _try_probe(derivatives, weights, math.copysign(distance, -near.gradient))
+        far = _try_probe(derivatives, examples, math.copysign(distance, -near.gradient))
         if not far.is_on_side_of(near):
-            return _close_in(derivatives, weights, near, far)
+            return _close_in(derivatives, examples, near, far)
         near = far
     return 0.0

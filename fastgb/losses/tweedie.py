@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastgb.data.examples import Examples
-from fastgb.losses.base import MAX_LOG_STEP, Loss, Target, unit_of
+from fastgb.losses.base import MAX_LOG_STEP, Loss, StatisticTarget, unit_of
 from fastgb.losses.links import exp
 from fastgb.losses.rowwise import gradient_kernel, loss_kernel
 from fastgb.runtime.arithmetic import exact_log, exp64, log64
@@ -72,5 +72,5 @@ class Tweedie(Loss):
             expected = examples.mean(exp(examples.offset * (2 - power)))
         return [exact_log((examples.mean(observed) / expected) or MEAN_OF_ZEROS)]
 
-    def statistic_targets(self, examples: Examples) -> Iterator[Target]:
-        yield Target(examples.labels, None if examples.offset is None else exp(examples.offset))
+    def statistic_targets(self, examples: Examples) -> Iterator[StatisticTarget]:
+        yield StatisticTarget(examples.labels, None if examples.offset is None else exp(examples.offset))

@@ -51,31 +51,31 @@ class Repeat:
         self.stages = stages
 
 
-Part = Stage | Pause | Repeat
+Instruction = Stage | Pause | Repeat
 
 
 class Program:
     """Parts that run in order: all tasks of one stage end before the next begins. Making it compiles its kernels."""
 
-    def __init__(self, *parts: Part) -> None:
-        self.parts = parts  # keeps the structs alive
+    def __init__(self, *instructions: Instruction) -> None:
+        self.instructions = instructions  # keeps the structs alive
         self._lines: list[list[int]] = []
         self.pauses: dict[int, Callable[[], object]] = {}  # by line
-        for part in parts:
-            self._add(part)
+        for instruction in instructions:
+            self._add(instruction)
         self.lines = np.array(self._lines, np.int64).reshape(-1, LINE_LENGTH)
         self.address = address_of(self.lines)
 
-    def _add(self, part: Part) -> None:
-        if isinstance(part, Repeat):
-            self._add_loop(part)
-        elif isinstance(part, Pause):
-            self.pauses[len(self._lines)] = part.function
+    def _add(self, instruction: Instruction) -> None:
+        if isinstance(instruction, Repeat):
+            self._add_loop(instruction)
+        elif isinstance(instruction, Pause):
+            self.pauses[len(self._lines)] = instruction.function
             self._add_line(PAUSE)
         else:
-            next_line = len(self._lines) + len(part.calls)
-            for kernel, *structs in part.calls:
-                self._add_line(kernel.address, part.n_tasks, next_line, structs)
+            next_line = len(self._lines) + len(instruction.calls)
+            for kernel, *structs in instruction.calls:
+                self._add_line(kernel.address, instruction.n_tasks, next_line, structs)
 
     def _add_loop(self, loop: Repeat) -> None:
         """The test comes after the body, and the loop is entered by a jump to the test."""

@@ -158,7 +158,8 @@ def _readings_of_days(days: list[str], order: str | None) -> Readings:
         if not np.isnat(dates).any():
             return {None: dates}
     found: Readings = {}
-    for candidate in [order] if order else list(ORDERS):
+    candidates = [order] if order else list(ORDERS)
+    for candidate in candidates:
         if "year last" in found and candidate != "year first":
             continue  # no month is a number
         dates = _parse(days, (*ORDERS[candidate], *_PLAIN_FORMATS))

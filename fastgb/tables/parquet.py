@@ -83,7 +83,8 @@ def _list_files(paths: Any) -> tuple[list[File], dict[str, Any]]:
 
     files = []
     stored_types: dict[str, Any] = {}
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    for path in listed:
         filesystem, root = fs.FileSystem.from_uri(_absolute(path))
         found = dataset.dataset(root, filesystem=filesystem)
         stored_types |= {field.name: field.type for field in found.schema}

@@ -9,7 +9,7 @@ from fastgb.growers.grower import Grower
 from fastgb.kernels.sampling import BUCKET_SHIFT, N_BUCKETS, Draw, count_sizes, draw_rows
 from fastgb.params import Params
 from fastgb.runtime.hashing import Purpose, random_key
-from fastgb.runtime.program import Call, Part, Program
+from fastgb.runtime.program import Call, Instruction, Program
 from fastgb.runtime.structs import Array, aligned
 
 _N_FINITE_BUCKETS = 1020
@@ -59,7 +59,7 @@ class Sampler:
         self._for_first_output = self._program(True, calls, stages)
         self._for_other_outputs = self._program(False, calls, stages)
 
-    def _program(self, is_first_output: bool, calls: list[Call], stages: list[Part]) -> Program:
+    def _program(self, is_first_output: bool, calls: list[Call], stages: list[Instruction]) -> Program:
         """The gradients, then `calls` on each block, and then `stages`."""
         rows = self._grower.rows
         parts = [rows.each_block(*rows.gradient_calls(is_first_output), *calls)]

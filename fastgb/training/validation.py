@@ -39,7 +39,8 @@ def read_eval_sets(eval_set: Any, schema: Schema) -> list[tuple[Table, Examples]
         return []
     is_several = isinstance(eval_set, list | tuple) and all(isinstance(each, tuple | Dataset) for each in eval_set)
     sets = []
-    for given in eval_set if is_several else [eval_set]:
+    listed = eval_set if is_several else [eval_set]
+    for given in listed:
         if isinstance(given, Dataset):
             sets.append(read_labelled(schema, given))
         elif isinstance(given, tuple | list) and len(given) == 2:

@@ -15,6 +15,7 @@ from fastgb.booster import set_fit
 from fastgb.dask.all_rows import WorkersRows
 from fastgb.dask.exchange import Abandoned
 from fastgb.dask.shard import Share, count_rows, fit_shares
+from fastgb.losses.choice import BUILDERS
 from fastgb.params import Params
 from fastgb.runtime.exact_sums import exact_mean, exact_quantiles
 from fastgb.training.resuming.journal import Journal
@@ -136,8 +137,7 @@ def test_rows_sorted_by_label_give_the_bits_of_one_machine(policy, task):
         {"loss": "quantile", "quantiles": [0.2, 0.9], "subsample": 0.7},
         {"loss": "absolute_error", "eval_metric": ["mae", "rmse"]},
         {"pair_features": [("ratio", 0, 1)], "variants": [{"max_depth": 2, "pair_features": [("sum", 0, 2)]}]},
-        {"loss": "huber"},
-        {"loss": "tweedie"},
+        *({"loss": name} for name in BUILDERS if name != "lambdarank"),
         {"max_depth": 12, "n_jobs": 2},
     ],
     ids=str,

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 from fastgb import Booster
+from fastgb.data.examples import Examples
 from fastgb.losses.start import newton_start
 from tests.support import make_table, make_weights
 
@@ -28,7 +29,7 @@ def start_of(gradient, hessian, weights=None, most_calls=100):
         scores.append(score)
         return gradient(score), np.full(501, hessian)
 
-    start = newton_start(derivatives, weights)
+    start = newton_start(derivatives, Examples(np.zeros(501), weights))
     assert len(scores) <= most_calls
     return start
 
