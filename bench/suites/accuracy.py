@@ -99,7 +99,9 @@ def report(results: dict[str, Result], options: Options) -> Section:
         )
     if times := [each.seconds / each.chimera_seconds for each in judged.values() if each.chimera_seconds]:
         share, bound = geometric_mean(times), "at most " * any(each.was_stopped for each in judged.values())
-        claims.append(f"Fit time over ChimeraBoost's: {bound}{share:.2f}; target 1: {verdict(share <= 1)}.")
+        claims.append(
+            f"Fit time over ChimeraBoost's, as a geometric mean: {bound}{share:.2f}; target 1: {verdict(share <= 1)}."
+        )
     if WHOLE in results:
         seconds = results[WHOLE].seconds
         claims.append(

@@ -20,7 +20,7 @@ from numba import float64, int8, uint8
 
 from fastgb.inference.planes import PLANE_SHIFT, PREDICTION_TILE
 from fastgb.inference.shap.paths import POINT_LANES, Paths
-from fastgb.runtime.compiler import inline, routine
+from fastgb.runtime.compiler import inline
 from fastgb.runtime.integers import round_up
 from fastgb.runtime.spans import skip
 from fastgb.runtime.structs import CACHE_LINE, Array, Bytes, Doubles, Longs, Struct, aligned
@@ -153,13 +153,14 @@ def _ascend(slots: Slots, thread: int, split: Any, n_points: int, count: int, su
         store(sums, row, load(sums, row, _ROW_LANES) + part)
 
 
-@routine
+@inline
 def walk(
     paths: Paths, slots: Slots, thread: int, tree: Any, tests: Longs, planes: Bytes, count: int, out: Doubles
 ) -> None:
     """Write `out[the tree's player][row]` for the first `count` rows of `planes`, at most WALK_ROWS.
 
     `_descend` and `_ascend` are given their last argument as a constant, so that each case compiles to its own loop.
+    It is inlined since it spills vectors, and its kernels align their stack. Unaligned, some threads were 30% slower.
     """
     splits = skip(paths.splits, tree.first_split)
     path = slots.path[thread]
