@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,12 @@ def open_table(X: Any, exact: bool = False) -> Source:
     if isinstance(array, np.matrix):  # whose columns are 2-D
         array = np.asarray(array)
     matrix = array if array.dtype.kind in "biuf" else None
-    return Source(array.shape, None, lambda j: array[:, j], matrix)
+    return Source(array.shape, None, partial(_column_of, array), matrix)
+
+
+def _column_of(array: np.ndarray, j: int) -> np.ndarray:
+    """Not a lambda, since the sample in a `Summary` is pickled."""
+    return array[:, j]
 
 
 def open_frame(X: Any) -> Source | None:

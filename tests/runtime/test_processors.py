@@ -8,7 +8,7 @@ import pytest
 
 from fastgb import warmup
 from fastgb.runtime.compiler import Kernel
-from fastgb.runtime.native import ENTRY, StatisticTarget
+from fastgb.runtime.native import ENTRY, Target
 from tests.fingerprints import fingerprints
 from tests.support import only_x86, run_python
 
@@ -54,7 +54,7 @@ def test_the_same_bits_without_avx():
 def test_every_kernel_compiles_for_avx512(kernels):
     """The code is not run, since this processor may lack the instructions."""
     by_name = {each.name: each for each in kernels}  # one variant of each
-    plain, wide = (StatisticTarget(llvm.get_process_triple(), name, "") for name in ("x86-64-v2", "x86-64-v4"))
+    plain, wide = (Target(llvm.get_process_triple(), name, "") for name in ("x86-64-v2", "x86-64-v4"))
     codes = {name: each.compile(wide) for name, each in by_name.items()}
     assert len(codes) > 30
     assert all(codes.values())
@@ -66,7 +66,7 @@ def test_every_kernel_compiles_for_apple_silicon_and_needs_only_the_c_library(ke
     llvm.initialize_all_asmprinters()
     all_needed = set()
     for each in kernels:
-        defined, needed = external_symbols(each.compile(StatisticTarget("arm64-apple-darwin23.0.0", "apple-m1", "")))
+        defined, needed = external_symbols(each.compile(Target("arm64-apple-darwin23.0.0", "apple-m1", "")))
         assert defined == {f"_{ENTRY}"}
         assert needed <= SYMBOLS_OF_MACOS, each.name
         all_needed |= needed
