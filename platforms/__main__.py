@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import tomllib
@@ -73,13 +72,8 @@ def _launcher(name: str, folder: Path) -> Path:
 
 
 def _output(python: Path, arguments: list[str], kernels: Path) -> str:
-    """Wine needs pipes for all three streams."""
     environment = os.environ | {"NUMBA_CACHE_DIR": str(kernels), "OPENBLAS_NUM_THREADS": "1"}
-    command = [str(python), *arguments]
-    done = subprocess.run(command, cwd=ROOT, env=environment, input="", capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(command)} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
-    return done.stdout.strip()
+    return pythons.run(python, *arguments, cwd=ROOT, env=environment)
 
 
 def _check(name: str, folder: Path, kernels: Path, expected: str) -> str:

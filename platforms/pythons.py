@@ -13,12 +13,13 @@ from pathlib import Path
 TEST_TOOLS = ("hypothesis", "pyarrow", "pytest")
 
 
-def _run(*command: object, cwd: Path | None = None) -> None:
-    """Its output is shown only if it fails."""
+def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
+    """Its output, or a RuntimeError that shows it. All three streams are pipes, which Wine needs."""
     words = list(map(str, command))
-    done = subprocess.run(words, cwd=cwd, input="", capture_output=True, text=True)
+    done = subprocess.run(words, cwd=cwd, env=env, input="", capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{shlex.join(words)} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
 
 
 def _exports(**variables: object) -> list[str]:
@@ -38,23 +39,23 @@ def _unpack_debian(architecture: str, packages: str, into: Path) -> None:
         "APT::Architectures": architecture,
     }
     apt = ["apt-get", "--quiet", *(f"--option={name}={value}" for name, value in options.items())]
-    _run(*apt, "update")
-    _run(*apt, "download", *packages.split(), cwd=state)
+    run(*apt, "update")
+    run(*apt, "download", *packages.split(), cwd=state)
     for archive in state.glob("*.deb"):
-        _run("dpkg-deb", "--extract", archive, into)
+        run("dpkg-deb", "--extract", archive, into)
     shutil.rmtree(state)
 
 
 def _unpack_python(platform: str, version: str, folder: Path) -> Path:
     into = folder / "conda"
     create = ["micromamba", "create", "--yes", "--no-pyc", "--root-prefix", folder / "mamba", "--prefix", into]
-    _run(*create, "--channel=conda-forge", f"--platform={platform}", f"python={version}")
+    run(*create, "--channel=conda-forge", f"--platform={platform}", f"python={version}")
     return into
 
 
 def _unpack_wheels(requirements: list[str], version: str, tags: list[str], into: Path) -> None:
     choice = ["--only-binary=:all:", f"--python-version={version}", *(f"--platform={each}" for each in tags)]
-    _run(sys.executable, "-m", "pip", "install", "--no-compile", "--target", into, *choice, *requirements, *TEST_TOOLS)
+    run(sys.executable, "-m", "pip", "install", "--no-compile", "--target", into, *choice, *requirements, *TEST_TOOLS)
 
 
 def _linux(conda_platform: str, processor: str, folder: Path, version: str, requirements: list[str]) -> Path:
@@ -110,5 +111,5 @@ def windows(folder: Path, version: str, requirements: list[str]) -> list[str]:
         WINEPREFIX=folder / "prefix",
         WINESERVER=programs / "wineserver64",
     )
-    _run("sh", "-c", "\n".join([*settings, '"$WINELOADER" winecfg -v win10']))
+    run("sh", "-c", "\n".join([*settings, '"$WINELOADER" winecfg -v win10']))
     return [*settings, f'exec "$WINELOADER" {shlex.quote(str(conda / "python.exe"))} "$@"']

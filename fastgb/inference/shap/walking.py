@@ -98,14 +98,22 @@ def _enter(paths: Paths, slots: Slots, thread: int, split: Any, n_points: int, i
 
 
 @inline
+def _flows_and_leans(slots: Slots, thread: int, split: Any, slot_size: int) -> tuple[Doubles, Doubles, Doubles]:
+    """Where a split's flows start, where its children's do, and its leans."""
+    depth = split.slot >> 1
+    here = skip(slots.flows[thread], split.slot * slot_size)
+    children = skip(slots.flows[thread], 2 * (depth + 1) * slot_size)
+    leans = skip(slots.leans[thread], depth * WALK_ROWS)
+    return here, children, leans
+
+
+@inline
 def _descend(slots: Slots, thread: int, split: Any, n_points: int, count: int, both_split: bool) -> None:
     """Pass the chance of coming to a split on to its first child, and if `both_split` to its second."""
     depth = split.slot >> 1
     share = split.share
     slot_size = n_points * WALK_ROWS
-    here = skip(slots.flows[thread], split.slot * slot_size)
-    children = skip(slots.flows[thread], 2 * (depth + 1) * slot_size)
-    leans = skip(slots.leans[thread], depth * WALK_ROWS)
+    here, children, leans = _flows_and_leans(slots, thread, split, slot_size)
     pulls = _pulls_and_slopes(slots, thread, depth, n_points)[0]
     for row in range(0, count, _ROW_LANES):
         lean = load(leans, row, _ROW_LANES)
@@ -124,9 +132,7 @@ def _ascend(slots: Slots, thread: int, split: Any, n_points: int, count: int, su
     depth = split.slot >> 1
     share = split.share
     slot_size = n_points * WALK_ROWS
-    here = skip(slots.flows[thread], split.slot * slot_size)
-    children = skip(slots.flows[thread], 2 * (depth + 1) * slot_size)
-    leans = skip(slots.leans[thread], depth * WALK_ROWS)
+    here, children, leans = _flows_and_leans(slots, thread, split, slot_size)
     pulls, slopes = _pulls_and_slopes(slots, thread, depth, n_points)
     second_value = split.second_value
     leaf_gap = split.first_value - second_value  # if both are leaves, it is the same for all rows and points
