@@ -121,6 +121,11 @@ class Params:
         "The most bins for a column's values. Missing values have one more.",
         unset="255, or that of a `Dataset`",
     )
+    split_search: Any = _declare(
+        domains.one_of("exact", "coarse"),
+        "Try every threshold of every column, or choose the column on a coarse grid and then try all its thresholds.",
+        unset="whichever is faster at the table's shape",
+    )
     min_samples_leaf: Any = _declare(
         domains.whole(1, 2**30), "The fewest training rows in a leaf: an exact count.", unset="1"
     )

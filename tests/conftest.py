@@ -31,7 +31,7 @@ class Internals:
         rows = grower.rows
         scales = grower.settings.scales
         width = scales.width
-        work = grower.workspaces[width]
+        work = grower.split_finder.workspaces[width]
         layout = work.layout
         stored = rows.gradients.derivatives[grower.tree.output][: 2 * rows.n_rows]
         units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit

@@ -29,6 +29,8 @@ class Purpose(IntEnum):
     ORDER = auto()
     MODELS = auto()
     TRIALS = auto()
+    GRIDS = auto()
+    PROJECTIONS = auto()
 
 
 def _mix(word: Any) -> Any:
