@@ -27,21 +27,27 @@ class Internals:
         (column,) = np.flatnonzero(binned.features == feature)
         return binned.edges_of(column)[:-1], binned.column(column)[: len(dataset)]
 
+    def grid_keys(self):
+        """Those of the trees in turn, or None if their search was exact."""
+        return iter([tree.grids_key for tree in self.trees]) if self.trees[0].is_coarse else None
+
     def record(self, grower):
         rows = grower.rows
         scales = grower.settings.scales
         width = scales.width
         work = grower.split_finder.workspaces[width]
         layout = work.layout
+        panels = grower.split_finder.panels
         stored = rows.gradients.derivatives[grower.tree.output][: 2 * rows.n_rows]
         units = np.array([rows.loss.hessian_unit, rows.loss.gradient_unit]) * rows.weight_unit
+        n_places = LANES * layout.panels["end_group"][layout.n_panels - 1]
         slots = grower.tree.nodes["slot"][: grower.tree.n_nodes].copy()
 
         def running_sums(node, feature):
             """[code][hessian, gradient], or None if the node kept none. Only the last tree's are still there."""
             if slots[node] == NO_SLOT:
                 return None
-            (place,) = np.flatnonzero(np.append(rows.bins.features, -1)[layout.columns] == feature)
+            (place,) = np.flatnonzero(np.append(rows.bins.features, -1)[layout.columns[:n_places]] == feature)
             group = layout.groups[place // LANES]
             sums = work.histograms.kept[slots[node], group["start"] * width :][: group["size"] * width]
             return sums.view(np.int64 if width == 2 else np.int32).reshape(-1, 2, LANES)[:, :, place % LANES]
@@ -57,10 +63,12 @@ class Internals:
                 key=scales.key,
                 running_sums=running_sums,
                 can_sweep=len(work.swept_builds) > 0,
-                n_bundles=layout.panels["n_bundles"].sum(),
+                n_bundles=panels.packing.n_bundles,
                 n_sparse_panels=np.count_nonzero(layout.panels["row_starts"]),
-                features=np.sort(rows.bins.features[layout.is_drawn != 0]),
-                features_key=layout.key,
+                features=np.sort(rows.bins.features[panels.packing.is_drawn != 0]),
+                features_key=panels.packing.columns_key,
+                grids_key=panels.packing.grids_key,
+                is_coarse=panels.is_coarse,
                 n_slots=len(work.histograms.kept),
                 n_threads=rows.threads.n_threads,
             )

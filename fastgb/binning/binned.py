@@ -5,7 +5,7 @@ into the `Bins` that kernels read. A part is padded to whole column groups, and 
 
     codes      [column][row]: a byte a cell
     entries    column after column, the (row, code) of each cell whose code is not the column's default
-    panels     those same cells row after row, each as the bin of a histogram that it adds to
+    panels     those same cells row after row, as (column, code)
 
 Rows are routed by `codes`, or by `entries` if there are none. Histograms are built from `panels` if there are any.
 """
@@ -36,7 +36,7 @@ class SparsePanel(NamedTuple):
 
     n_groups: int
     starts: Array  # [row]: its first entry; the next row's ends them
-    bins: Array  # [entry]: the bin that it adds to, counted from the panel's first
+    entries: Array  # uint32: 256 times the column, counted from the panel's first, plus the code
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,10 +1,8 @@
-"""Give a part its `SparsePanel`s: row after row, the histogram bins of the codes that are not their column's default.
+"""Give a part its `SparsePanel`s: row after row, the codes that are not their column's default.
 
-`table.py` decides which parts get them. A panel's histogram is [column group][code][lane], so a code's bin is that of
-its column's code 0, plus LANES times the code. A wide part is cut into several panels, between column groups.
+`table.py` decides which parts get them. A wide part is cut into several panels, between column groups.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated
@@ -25,22 +23,17 @@ from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.runtime.vectors import count_ones, like, load, store, to_bits, where
 
 # Smaller panels have histograms that fit the cache better, but each takes a pass over the rows and an int32 a row.
-BINS_A_PANEL = 2**16
-MAX_PANELS = 8
+COLUMNS_A_PANEL = 2048
+MAX_PANELS = 8  # which leaves each fewer than 2**24 columns
 _MOST_ENTRIES = 2**31 - 1  # of a panel, whose `starts` are int32
 _ROWS_FOR_DEFAULTS = 1024  # about so many rows vote on each column's commonest code
 
 
-def _lay_out(part: Binned) -> Iterator[tuple[slice, Array]]:
-    """Cut a part into panels of about as many bins each. Yield each one's columns, and the bin of their code 0."""
-    bins_by_group = part.n_codes.reshape(-1, LANES).max(axis=1) * LANES
-    group_starts = np.append(0, np.cumsum(bins_by_group))
-    n_bins = group_starts[-1]
-    n_panels = min(MAX_PANELS, ceil_div(n_bins, BINS_A_PANEL))
-    limits = np.unique(np.searchsorted(group_starts, np.linspace(0, n_bins, n_panels + 1)))
-    for first, end in pairwise(limits):
-        first_bins = group_starts[first:end, None] - group_starts[first] + np.arange(LANES)
-        yield slice(first * LANES, end * LANES), first_bins.ravel().astype(np.int32)
+def _panel_columns(part: Binned) -> list[slice]:
+    """Cut a part's columns into panels of about as many each."""
+    n_panels = min(MAX_PANELS, ceil_div(len(part.features), COLUMNS_A_PANEL))
+    limits = LANES * (np.arange(n_panels + 1) * (len(part.features) // LANES) // n_panels)
+    return [slice(first, end) for first, end in pairwise(limits.tolist())]
 
 
 def panels_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
@@ -48,26 +41,25 @@ def panels_from_entries(part: Binned, entries: Entries, n_rows: int) -> Binned:
     from scipy.sparse import csc_array
 
     panels = []
-    for columns, first_bins in _lay_out(part):
-        n_groups = len(first_bins) // LANES
+    for columns in _panel_columns(part):
+        n_columns = columns.stop - columns.start
         starts = entries.starts[columns.start : columns.stop + 1]
         first, end = starts[0], starts[-1]
-        bins = np.repeat(first_bins, np.diff(starts))
-        bins += entries.codes[first:end] * np.int32(LANES)
-        by_row = csc_array((bins, entries.rows[first:end], starts - first), (n_rows, len(first_bins))).tocsr()
+        cells = np.repeat(np.arange(n_columns, dtype=np.uint32) << 8, np.diff(starts))
+        cells |= entries.codes[first:end]
+        by_row = csc_array((cells, entries.rows[first:end], starts - first), (n_rows, n_columns)).tocsr()
         if by_row.nnz > _MOST_ENTRIES:
             raise ValueError(f"X has {len(entries.rows):,} stored entries, too many for one process.")
-        panels.append(SparsePanel(n_groups, by_row.indptr.astype(np.int32, copy=False), by_row.data))
+        panels.append(SparsePanel(n_columns // LANES, by_row.indptr.astype(np.int32, copy=False), by_row.data))
     return replace(part, panels=tuple(panels))
 
 
 class _Listing(Struct):
     codes: Annotated[Array, np.uint8, 2]  # [column][row], of one panel's columns
     defaults: Bytes  # [column]
-    first_bins: Ints  # [column]
     n_rows: int
     starts: Ints  # [row], with room for whole tiles
-    bins: Ints  # [entry]
+    entries: Annotated[Array, np.uint32]
 
 
 @kernel
@@ -85,7 +77,7 @@ def _count_tile(listing: _Listing, tile: int) -> None:
 
 @kernel
 def _list_tile(listing: _Listing, tile: int) -> None:
-    """Write the `bins` of a tile's rows, once `starts` holds the running total of the counts."""
+    """Write the `entries` of a tile's rows, once `starts` holds the running total of the counts."""
     first_row = tile * BINNING_TILE
     count = min(BINNING_TILE, listing.n_rows - first_row)
     next_entry = on_stack(int32, BINNING_TILE)  # [row]
@@ -93,13 +85,12 @@ def _list_tile(listing: _Listing, tile: int) -> None:
     for column in range(len(listing.codes)):
         codes = skip(listing.codes[column], first_row)
         default = listing.defaults[column]
-        first_bin = listing.first_bins[column]
         for first in range(0, count, 64):
             entry_bits = to_bits(load(codes, first, 64) != default)
             while entry_bits:
                 row = first + count_ones(~entry_bits & (entry_bits - 1))  # that of the lowest bit
                 if row < count:
-                    listing.bins[next_entry[row]] = first_bin + LANES * codes[row]
+                    listing.entries[next_entry[row]] = column << 8 | codes[row]
                     next_entry[row] += 1
                 entry_bits &= entry_bits - 1  # clear the lowest bit
 
@@ -115,15 +106,13 @@ def panels_from_codes(
     defaults = pad_columns(np.array(commonest, np.uint8), 0)
     is_too_large = False
     panels = []
-    for columns, first_bins in _lay_out(part):
-        n_groups = len(first_bins) // LANES
+    for columns in _panel_columns(part):
         listing = _Listing(
             codes=part.codes[columns],
             defaults=defaults[columns],
-            first_bins=first_bins,
             n_rows=n_rows,
             starts=zeros((n_tiles * BINNING_TILE + 1,), np.int32, folder),
-            bins=np.empty(0, np.int32),
+            entries=np.empty(0, np.uint32),
         )
         threads.run(Program(Stage(n_tiles, (_count_tile, listing))))
         starts = listing.starts[: n_rows + 1]
@@ -132,9 +121,9 @@ def panels_from_codes(
             is_too_large = True
             break
         np.cumsum(starts, out=starts)
-        listing.bins = zeros((n_entries,), np.int32, folder)
+        listing.entries = zeros((n_entries,), np.uint32, folder)
         threads.run(Program(Stage(n_tiles, (_list_tile, listing))))
-        panels.append(SparsePanel(n_groups, starts, listing.bins))
+        panels.append(SparsePanel(len(listing.defaults) // LANES, starts, listing.entries))
     if all_rows.any(is_too_large):  # all rows must lay their histograms out alike
         return part
     return replace(part, defaults=defaults, panels=tuple(panels))

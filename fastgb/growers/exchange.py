@@ -6,6 +6,7 @@ Each function returns the pause for a program to make, or nothing if one process
 import numpy as np
 
 from fastgb.kernels.bins import Bins
+from fastgb.kernels.fine_histograms import Refinement
 from fastgb.kernels.gradients import HESSIAN_SUM, Gradients
 from fastgb.kernels.histograms import collect
 from fastgb.kernels.tree import Tree
@@ -45,6 +46,16 @@ def combine_histograms(all_rows: AllRows, bins: Bins, tree: Tree, work: Workspac
         work.is_combined = True
 
     return [Stage((work, "n_collect_tasks"), (collect(width), bins, work)), Pause(combine)]
+
+
+def combine_fine_histograms(all_rows: AllRows, fine: Refinement) -> list[Pause]:
+    """For those of the coarse search, before they are scanned."""
+
+    def combine() -> None:
+        if fine.n_histograms > fine.first_new:
+            all_rows.combine([fine.histograms[fine.first_new : fine.n_histograms].reshape(-1)])
+
+    return all_rows.pauses(combine)
 
 
 def refuse_large_exchange(all_rows: AllRows, tree: Tree, most_codes: Array) -> None:

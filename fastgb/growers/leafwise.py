@@ -4,7 +4,7 @@ One split at a time would need a pass over the blocks for each. So an expansion 
 their splits are kept only when their turn comes. The tree is the same; a few tries are wasted.
 """
 
-from fastgb.growers.splitting import enqueue, keep_split, split, take_candidates
+from fastgb.growers.splitting import enqueue, free_idle_slots, keep_split, split
 from fastgb.kernels.tree import Tree
 from fastgb.kernels.workspace import Workspace
 from fastgb.runtime.compiler import inline, kernel
@@ -33,7 +33,7 @@ def _keep_best_splits(tree: Tree) -> None:
 @kernel
 def choose_leafwise(tree: Tree, work: Workspace) -> None:
     """Keep the splits whose turn has come, and try those of the best few leaves."""
-    take_candidates(tree, work)
+    free_idle_slots(tree, work)
     if not tree.n_splits and tree.nodes[0].gain > 0:
         enqueue(tree, 0, True)
     _keep_best_splits(tree)

@@ -45,6 +45,7 @@ def _add_build(tree: Tree, work: Workspace, built: int, derived: int, subtotal: 
             build.partial = work.n_swept
             work.swept_builds[work.n_swept] = work.n_builds
             work.n_swept += 1
+            work.n_swept_rows += node.local_count
     work.n_builds += 1
 
 
@@ -118,7 +119,7 @@ def plan(tree: Tree, work: Workspace) -> None:
     """Once the rows are routed: turn `tree.opened` into `work.builds`, and set the later stages' numbers of tasks."""
     _count_rows(tree, work)
     work.expansion += 1
-    work.n_builds = work.n_swept = 0
+    work.n_builds = work.n_swept = work.n_swept_rows = 0
     work.is_combined = False
     work.n_subtotals = max(1, min(len(work.depth_gains), tree.n_opened))
     for position in range(tree.n_opened):

@@ -1,7 +1,7 @@
 """The edits to a growing tree that all growers share. A grower's own kernel only decides which nodes to split.
 
-It calls `take_candidates` to give the scanned nodes their best splits, `split` to give a node children, and
-`keep_split` to make that final. `split` opens the children, so the next expansion scans them.
+By then the scanned nodes have their best splits. It calls `split` to give a node children, and `keep_split` to make
+that final. `split` opens the children, so the next expansion scans them.
 """
 
 import math
@@ -22,10 +22,11 @@ def open_node(tree: Tree, number: int) -> None:
 
 
 @inline
-def _add_node(tree: Tree, depth: int) -> None:
+def _add_node(tree: Tree, depth: int, column: int) -> None:
     clear(skip(tree.nodes, tree.n_nodes), 1)
     node = tree.nodes[tree.n_nodes]
     node.depth = depth
+    node.column = column
     node.slot = NO_SLOT
     node.lower, node.upper = -math.inf, math.inf
     tree.n_nodes += 1
@@ -36,7 +37,7 @@ def start_tree(tree: Tree, histograms: Histograms) -> None:
     """Make the tree an open root, and free all slots for histograms."""
     tree.n_nodes = tree.n_splits = tree.n_routed = tree.n_opened = tree.n_queued = tree.depth = 0
     tree.n_leaves = 1
-    _add_node(tree, 0)
+    _add_node(tree, 0, 0)
     if len(tree.node_sets):
         for word in range(len(tree.node_sets[0])):
             tree.node_sets[0][word] = -1  # all sets hold an empty path
@@ -61,7 +62,7 @@ def split(tree: Tree, number: int) -> None:
     node.left = tree.n_nodes
     for _ in range(2):
         narrow_sets(tree, number, node.column, tree.n_nodes)
-        _add_node(tree, node.depth + 1)
+        _add_node(tree, node.depth + 1, node.column)
     if len(tree.signs):
         bound_children(tree, node, node.middle)
     tree.splits[tree.n_splits] = number
@@ -97,9 +98,9 @@ def best_candidate(work: Workspace, position: int) -> Any:
     return best
 
 
-@inline
+@kernel
 def take_candidates(tree: Tree, work: Workspace) -> None:
-    """Give each scanned node its best split. One that has none needs its histogram no more."""
+    """Give each scanned node its best split, if it has one."""
     for position in range(2 * work.n_builds):
         number = scanned_node(work, position)
         if number == NO_NODE:
@@ -112,8 +113,14 @@ def take_candidates(tree: Tree, work: Workspace) -> None:
             node.low, node.high = best.low, best.high
             node.middle = best.middle
             node.leans_left = best.leans_left
-        else:
-            free_slot(node, work.histograms)
+
+
+@inline
+def free_idle_slots(tree: Tree, work: Workspace) -> None:
+    """A new node that found no split needs its histogram no more."""
+    for number in range(tree.first_new, tree.n_nodes):
+        if tree.nodes[number].gain <= 0:
+            free_slot(tree.nodes[number], work.histograms)
 
 
 @inline

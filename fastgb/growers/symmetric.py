@@ -4,70 +4,87 @@ A node that the split does not serve, because a child would break a minimum, sta
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 from fastgb.growers.splitting import best_candidate, free_slot, keep_split, narrow_sets, open_node, split
 from fastgb.kernels.bins import Bins
-from fastgb.kernels.gains import gain_functions
-from fastgb.kernels.histograms import build_panel, kept_sums, running_sums, sum_type
+from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
+from fastgb.kernels.histograms import RunningSums, build_panel, kept_sums, running_sums, sum_type
 from fastgb.kernels.split_search import can_split, leans_left, scanned_node
 from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree
 from fastgb.kernels.workspace import Variant, Workspace
-from fastgb.runtime.compiler import Kernel, inline
+from fastgb.runtime.compiler import Kernel, inline, kernel
 from fastgb.runtime.spans import as_span
 
 
 @functools.cache
-def choose_symmetric(variant: Variant) -> Kernel:
-    """The kernel that makes the shared split under these options."""
+def split_rater(variant: Variant) -> Callable[..., None]:
+    """`rate_split` under these options."""
+    _, worth, middle = gain_functions(variant)
+
+    def rate_split(sums: RunningSums, size: int, lane: int, terms: Terms, node: Any) -> None:
+        """Set a node's own gain from the split that it was given, on a lane of a column group."""
+        node.gain = gain_of(worth(sums, node.high, node.low, terms), terms)[lane]
+        node.middle = middle(sums, node.high, node.low, terms)[lane]
+        node.leans_left = leans_left(sums, size, lane, node)
+
+    return inline(rate_split)
+
+
+@functools.cache
+def take_shared_split(variant: Variant) -> Kernel:
+    """The kernel that stands in for `take_candidates` under these options."""
     width = variant.width
     integer = sum_type(width)
     build = build_panel(width)
     sums_of = running_sums(width)
-    node_terms, worth, middle = gain_functions(variant)
+    node_terms = gain_functions(variant)[0]
+    rate_split = split_rater(variant)
 
-    @inline
-    def rate_split(bins: Bins, tree: Tree, work: Workspace, position: int, place: int) -> None:
-        """Set a scanned node's own gain from the split that it was given, on the column at `place`."""
-        node = tree.nodes[scanned_node(work, position)]
-        group = work.layout.groups[place >> 3]
-        lane = place & 7
-        if node.slot == NO_SLOT:  # there was no room to keep its histogram
-            build(bins, work, position >> 1, group.panel, 0)
-            sums = sums_of(tree, work, position >> 1, group, 0, False)[0]
-        else:
-            sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
-        terms = node_terms(work, node, place >> 3, sums)
-        here = worth(sums, node.high, node.low, terms)
-        node.gain = ((here - terms.penalty) * terms.share)[lane] if here[lane] > terms.least_worth[lane] else 0.0
-        node.middle = middle(sums, node.high, node.low, terms)[lane]
-        node.leans_left = leans_left(sums, group.size, lane, node)
-
-    def choose_symmetric(bins: Bins, tree: Tree, work: Workspace) -> None:
-        """Make the depth's best split in each scanned node that gains by it, and open the others again."""
-        if not work.n_builds:
-            return
+    def take_shared_split(bins: Bins, tree: Tree, work: Workspace) -> None:
+        """Give each scanned node the depth's best split, if there is one."""
         shared = best_candidate(work, 0)
-        if shared.gain <= 0:
+        if not work.n_builds or shared.gain <= 0:
             return
-        column = work.layout.columns[shared.place]
+        group = work.layout.groups[shared.place >> 3]
         for position in range(2 * work.n_builds):
             number = scanned_node(work, position)
-            if number == NO_NODE:
+            if number == NO_NODE or not can_split(tree.nodes[number], tree, work):
                 continue
             node = tree.nodes[number]
-            if not can_split(node, tree, work):
-                free_slot(node, work.histograms)
-                continue
-            node.column = column
+            node.column = work.layout.columns[shared.place]
             node.low, node.high = shared.low, shared.high
-            rate_split(bins, tree, work, position, shared.place)
-            if node.gain > 0:
-                node.depth = tree.depth
-                split(tree, number)
-                keep_split(tree, number)
-            elif tree.depth + 1 < tree.max_depth:
-                open_node(tree, number)
-        narrow_sets(tree, 0, column, 0)  # the root's sets stand for the whole tree
-        tree.depth += 1
+            if node.slot == NO_SLOT:  # there was no room to keep its histogram
+                build(bins, work, position >> 1, group.panel, 0)
+                sums = sums_of(tree, work, position >> 1, group, 0, False)[0]
+            else:
+                sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
+            terms = node_terms(work.scales, in_all_lanes(work, node, shared.place >> 3), sums, group.size)
+            rate_split(sums, group.size, shared.place & 7, terms, node)
 
-    return Kernel(choose_symmetric)
+    return Kernel(take_shared_split)
+
+
+@kernel
+def choose_symmetric(tree: Tree, work: Workspace) -> None:
+    """Make the depth's split in each scanned node that gains by it, and open the others again."""
+    first_split = tree.n_splits
+    for position in range(2 * work.n_builds):
+        number = scanned_node(work, position)
+        if number == NO_NODE:
+            continue
+        node = tree.nodes[number]
+        if not can_split(node, tree, work):
+            free_slot(node, work.histograms)
+        elif node.gain > 0:
+            node.depth = tree.depth
+            split(tree, number)
+            keep_split(tree, number)
+        elif tree.depth + 1 < tree.max_depth:
+            open_node(tree, number)
+    if tree.n_splits == first_split:
+        tree.n_opened = 0
+    else:
+        narrow_sets(tree, 0, tree.nodes[tree.splits[first_split]].column, 0)  # the root's sets stand for the whole tree
+        tree.depth += 1

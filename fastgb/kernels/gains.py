@@ -19,7 +19,7 @@ from numba import float32
 
 from fastgb.kernels.bins import LANES
 from fastgb.kernels.histograms import SUMS_PER_CODE, RunningSums
-from fastgb.kernels.workspace import WIDE, Variant, Workspace
+from fastgb.kernels.workspace import WIDE, Scales, Variant, Workspace
 from fastgb.runtime.arithmetic import to_float32, to_float64
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.vectors import Vector, full, like, load, maximum, minimum, where
@@ -27,6 +27,22 @@ from fastgb.runtime.vectors import Vector, full, like, load, maximum, minimum, w
 WIDE_GRADIENT_UNIT = 2.0**-20  # gains take wide gradients in these units, so that their squares fit float32
 NOISE_MARGIN = 4  # a worth must be this many times the variance that quantising gives a node's sums
 FLOAT32_NOISE = 1e-13  # of a squared gradient sum: a few times the square of float32's precision
+
+
+class NodeLanes(NamedTuple):
+    """What gains must know of each lane's node and column, as float32."""
+
+    count: Vector
+    lower: Vector
+    upper: Vector
+    signs: Vector
+
+
+@inline
+def in_all_lanes(work: Workspace, node: Any, group: int) -> NodeLanes:
+    """One node, on a column group."""
+    signs = load(work.layout.signs, group * LANES, LANES)
+    return NodeLanes(like(signs, node.count), like(signs, node.lower), like(signs, node.upper), signs)
 
 
 class Terms(NamedTuple):
@@ -52,6 +68,12 @@ class Terms(NamedTuple):
 
 
 @inline
+def gain_of(worth: Vector, terms: Terms) -> Vector:
+    """The gain of splits of this worth, or 0 where that is too little."""
+    return where(worth > terms.least_worth, (worth - terms.penalty) * terms.share, 0)
+
+
+@inline
 def _bounded(values: Vector, lower: Vector, upper: Vector) -> Vector:
     return minimum(maximum(values, lower), upper)
 
@@ -66,7 +88,7 @@ def _worth_of_distant_rows(gradient: Vector, a_or_b: Vector, terms: Terms) -> Ve
 
 @functools.cache
 def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[..., Vector], Callable[..., Vector]]:
-    """`node_terms`, `worth` and `middle` under these options. A split's gain is (worth - penalty) * share."""
+    """`node_terms`, `worth` and `middle` under these options."""
     is_wide = variant.width == WIDE
     has_l1, is_monotone, seeks_distant_rows = variant.has_l1, variant.is_monotone, variant.seeks_distant_rows
 
@@ -77,10 +99,9 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         return to_float32(hessian), to_float32(gradient)
 
     @inline
-    def node_terms(work: Workspace, node: Any, group: int, sums: RunningSums) -> Terms:
-        """From a node's running sums on a column group."""
-        scales = work.scales
-        last_code = 2 * work.layout.groups[group].size - SUMS_PER_CODE
+    def node_terms(scales: Scales, nodes: NodeLanes, sums: RunningSums, size: int) -> Terms:
+        """From the running sums of a column group that has `size` bins."""
+        last_code = 2 * size - SUMS_PER_CODE
         hessian = load(sums, last_code, LANES)
         gradient = load(sums, last_code + LANES, LANES)
         count_bits = like(hessian, scales.count_bits)
@@ -92,16 +113,14 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         step = -shrunk / (real_hessian + scales.l2)
         penalty = -shrunk * step * scales.l2
 
-        signs = like(l1, 0)
-        lower, upper = like(l1, node.lower) / share, like(l1, node.upper) / share
+        lower, upper = nodes.lower / share, nodes.upper / share
         if is_monotone:
             excess = step / share - _bounded(step / share, lower, upper)
             penalty = penalty - excess * excess * (real_hessian + scales.l2) * share
-            signs = load(work.layout.signs, group * LANES, LANES)
 
         # A node whose rows all want the same value must not be split on the noise of rounding.
         noise_per_row = step * step * scales.hessian_noise + (WIDE_GRADIENT_UNIT**2 if is_wide else 1.0)
-        noise = noise_per_row * (NOISE_MARGIN * node.count) + real_gradient * real_gradient * FLOAT32_NOISE
+        noise = noise_per_row * (nodes.count * NOISE_MARGIN) + real_gradient * real_gradient * FLOAT32_NOISE
         above_noise = minimum(penalty, 0) * 0.99999 + noise  # a negative penalty has rounding errors of its own
         least_worth = maximum(penalty + like(l1, scales.min_gain) / share, above_noise)
 
@@ -120,7 +139,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
             like(hessian, scales.min_hessian << scales.count_bits),
             like(hessian, scales.min_count),
             count_bits,
-            signs,
+            nodes.signs,
             lower,
             upper,
             where(is_distant, math.inf, like(l1, scales.distant_gradient)),

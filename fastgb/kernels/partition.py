@@ -10,7 +10,7 @@ split rearranges only the parent's range of that list:
 from typing import Annotated
 
 import numpy as np
-from numba import uint8, uint16
+from numba import uint8, uint16, uint32
 
 from fastgb.kernels.bins import Bins, RowNumbers, codes_at
 from fastgb.kernels.tree import Tree
@@ -62,12 +62,11 @@ def are_consecutive(rows: BlockRows, count: int) -> bool:
 
 
 @inline
-def row_numbers(partition: RowPartition, rows: Vector) -> Vector:
-    """What random draws hash, for eight rows."""
+def row_numbers(partition: RowPartition, first: int) -> Vector:
+    """What random draws hash, for the eight rows from `first` on."""
     if len(partition.numbers):
-        for lane in range(8):
-            rows = with_lane(rows, lane, partition.numbers[rows[lane]])
-    return rows
+        return load(partition.numbers, first, 8)
+    return counting(uint32, 8) + first
 
 
 @kernel
@@ -127,8 +126,10 @@ def _split_rows(
 
 
 @inline
-def _expand_entries(bins: Bins, column: int, first_row: int, out: Bytes) -> Bytes:
-    """Write out the codes of a column that has only entries, from `first_row` on."""
+def block_codes(bins: Bins, column: int, first_row: int, out: Bytes) -> Bytes:
+    """A column's codes from `first_row` on. If it has only entries, a block of them is written to `out`."""
+    if bins.addresses[column]:
+        return skip(codes_at(bins, bins.addresses[column]), first_row)
     for row in range(0, len(out), 64):
         store(out, row, full(bins.defaults[column], uint8, 64))
     entry = bins.entry_starts[column]
@@ -159,11 +160,11 @@ def route(bins: Bins, tree: Tree, partition: RowPartition, block: int, thread: i
         if not node.left:  # a split that was tried and dropped
             continue
         rows, count = rows_of(partition, block, parent)
-        codes = skip(codes_at(bins, bins.addresses[node.column]), first_row)
-        if count and not bins.addresses[node.column]:
-            codes = _expand_entries(bins, node.column, first_row, partition.expanded_codes[thread])
-        right_rows = partition.right_rows[thread]
-        n_left = _split_rows(codes, node.low, node.high, rows, count, partition.prefetch_distance, right_rows)
+        n_left = 0
+        if count:
+            codes = block_codes(bins, node.column, first_row, partition.expanded_codes[thread])
+            right_rows = partition.right_rows[thread]
+            n_left = _split_rows(codes, node.low, node.high, rows, count, partition.prefetch_distance, right_rows)
         left, right = ranges[node.left], ranges[node.left + 1]
         left.start, left.count = ranges[parent].start, n_left
         right.start, right.count = left.start + n_left, count - n_left

@@ -6,7 +6,7 @@ A draw is a hash of the row's number, so it depends on neither the threads nor w
 from typing import Annotated
 
 import numpy as np
-from numba import float32, int32, uint32
+from numba import float32, int32
 
 from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.partition import RowPartition, block_range, row_numbers
@@ -15,7 +15,7 @@ from fastgb.runtime.compiler import kernel
 from fastgb.runtime.hashing import scramble
 from fastgb.runtime.spans import as_span
 from fastgb.runtime.structs import Array, Bytes, Struct
-from fastgb.runtime.vectors import astype, counting, full, interleave, load, minimum, odds, sqrt, store, to_bits, view
+from fastgb.runtime.vectors import astype, full, interleave, load, minimum, odds, sqrt, store, to_bits, view
 
 # A gradient's size falls in a bucket by the top bits of its float32: four buckets to a power of two.
 BUCKET_SHIFT = 21
@@ -62,7 +62,7 @@ def draw_rows(gradients: Gradients, tree: Tree, partition: RowPartition, draw: D
             scaled = odds(load(derivatives, 2 * row, 16)) * slope
             chance = minimum(sqrt(scaled * scaled + chance * chance), 1)
             store(derivatives, 2 * row, load(derivatives, 2 * row, 16) / interleave(chance, chance))
-        random_words = scramble(row_numbers(partition, counting(uint32, 8) + row), key)
+        random_words = scramble(row_numbers(partition, row), key)
         uniform = astype(view(random_words >> 8, int32), float32) * 2**-24
         is_drawn = to_bits(uniform < chance)
         members = draw.members[row >> 3]

@@ -6,12 +6,13 @@ keeps the best split so far of each of the eight columns in a vector. The grower
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from numba import int32, uint32
 
 from fastgb.kernels.bins import LANES, Bins
-from fastgb.kernels.gains import gain_functions
+from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
 from fastgb.kernels.histograms import SUMS_PER_CODE, RunningSums, build_panel, running_sums
 from fastgb.kernels.tree import NO_NODE, Tree, may_split_on
 from fastgb.kernels.workspace import Variant, Workspace
@@ -79,9 +80,8 @@ def _is_empty(column_sums: RunningSums, code: int) -> bool:
 
 
 @inline
-def _settle_open_choices(sums: RunningSums, n_codes: int, split: Any) -> None:
+def _settle_open_choices(column_sums: RunningSums, n_codes: int, split: Any) -> None:
     """Decide what the node's rows leave open. Cut in the middle of empty bins; send missing values the heavier way."""
-    column_sums = skip(sums, split.place & 7)
     last_empty = split.high
     while last_empty < n_codes - 1 and _is_empty(column_sums, last_empty + 1):
         last_empty += 1
@@ -106,20 +106,15 @@ def leans_left(sums: RunningSums, group_size: int, lane: int, split: Any) -> boo
 
 
 @functools.cache
-def scan_nodes(variant: Variant) -> Kernel:
-    """The kernel that finds splits under these options."""
-    build = build_panel(variant.width)
-    sums_of = running_sums(variant.width)
-    node_terms, worth, middle = gain_functions(variant)
+def scan_functions(variant: Variant) -> tuple[Callable[..., tuple[Vector, Vector]], Callable[..., None]]:
+    """`scan_lanes` and `finish_split` under these options."""
+    _, worth, middle = gain_functions(variant)
 
     @inline
-    def scan_group(bins: Bins, tree: Tree, work: Workspace, node: int, group: int, sums: RunningSums, out: Any) -> None:
-        """Try every split of a node on a column group, and put the best in the candidate `out` if it beats that."""
-        size = work.layout.groups[group].size
-        is_one_hot = work.layout.groups[group].is_one_hot
-        terms = node_terms(work, tree.nodes[node], group, sums)
+    def scan_lanes(sums: RunningSums, size: int, is_one_hot: int, terms: Terms) -> tuple[Vector, Vector]:
+        """Try every split of a column group. Return each lane's best gain, and that split as 2 * high + low."""
         best_worth = terms.least_worth
-        best_split = full(0, int32, LANES)  # as 2 * high + low; 0 for none
+        best_split = full(0, int32, LANES)  # 0 for none
 
         has_missing = to_bits(load(sums, 0, SUMS_PER_CODE) != 0) != 0
         if is_one_hot or has_missing:  # one code goes left, or the codes up to one without the missing values
@@ -134,15 +129,36 @@ def scan_nodes(variant: Variant) -> Kernel:
                 split += 2
                 best_split = where(here > best_worth, split, best_split)
                 best_worth = maximum(here, best_worth)
+        return gain_of(best_worth, terms), best_split
 
-        gains = where(best_split > 0, (best_worth - terms.penalty) * terms.share, 0)
+    @inline
+    def finish_split(bins: Bins, column: int, sums: RunningSums, size: int, lane: int, terms: Terms, out: Any) -> None:
+        """Complete the candidate or node `out`, which has got a lane's best split."""
+        out.middle = middle(sums, out.high, out.low, terms)[lane]
+        if not bins.is_one_hot[column]:
+            _settle_open_choices(skip(sums, lane), min(bins.n_codes[column], size // LANES), out)
+        out.leans_left = leans_left(sums, size, lane, out)
+
+    return scan_lanes, finish_split
+
+
+@functools.cache
+def scan_nodes(variant: Variant) -> Kernel:
+    """The kernel that finds splits under these options."""
+    build = build_panel(variant.width)
+    sums_of = running_sums(variant.width)
+    node_terms = gain_functions(variant)[0]
+    scan_lanes, finish_split = scan_functions(variant)
+
+    @inline
+    def scan_group(bins: Bins, tree: Tree, work: Workspace, node: int, group: int, sums: RunningSums, out: Any) -> None:
+        """Try every split of a node on a column group, and put the best in the candidate `out` if it beats that."""
+        size = work.layout.groups[group].size
+        terms = node_terms(work.scales, in_all_lanes(work, tree.nodes[node], group), sums, size)
+        gains, splits = scan_lanes(sums, size, work.layout.groups[group].is_one_hot, terms)
         key = work.scales.key + tree.nodes[node].count
-        if take_best_lane(gains, best_split, bins, tree, work, node, group, key, out):
-            lane = out.place & 7
-            out.middle = middle(sums, out.high, out.low, terms)[lane]
-            if not is_one_hot:
-                _settle_open_choices(sums, bins.n_codes[work.layout.columns[out.place]], out)
-            out.leans_left = leans_left(sums, size, lane, out)
+        if take_best_lane(gains, splits, bins, tree, work, node, group, key, out):
+            finish_split(bins, work.layout.columns[out.place], sums, size, out.place & 7, terms, out)
 
     def scan_nodes(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
         """Set the two `work.candidates` of one panel and one build. Return the number of bins scanned."""

@@ -7,41 +7,37 @@ histograms of its own thread, which `histograms.py` then merges. Small nodes are
 
 import functools
 
-from numba import int32, int64
+from numba import int64
 
+from fastgb.kernels.accumulation import NodeRows
 from fastgb.kernels.bins import LANES, Bins
-from fastgb.kernels.gradients import Gradients
 from fastgb.kernels.histograms import add_to_panel, columns_of_panel
+from fastgb.kernels.partition import rows_of
 from fastgb.kernels.prefetching import PREFETCH_WORDS, PrefetchState, start_prefetching
-from fastgb.kernels.quantisation import quantise_rows
-from fastgb.kernels.tree import Tree
-from fastgb.kernels.workspace import MAX_BLOCKS_AT_ONCE, MAX_SWEPT, Workspace
+from fastgb.kernels.workspace import Workspace
 from fastgb.runtime.compiler import Kernel, inline
 from fastgb.runtime.spans import address, clear, first_of, on_stack, skip
-from fastgb.runtime.structs import Ints
-
-_MOST_OFFSETS = MAX_BLOCKS_AT_ONCE * MAX_SWEPT + 1
 
 
 @inline
-def _prefetch_block(work: Workspace, panel: int, block: int, derivatives: int, n_rows: int, out: PrefetchState) -> None:
-    """Fetch a panel's codes in a block while `n_rows` are added, and the derivatives too if their address is not 0."""
-    size = work.block_size
+def _prefetch_block(work: Workspace, panel: int, block: int, with_derivatives: bool, out: PrefetchState) -> None:
+    """Fetch a panel's codes in a block, and perhaps its derivatives, while the rows of another block are added."""
+    size = work.partition.block_size
+    width = work.scales.width
     addresses, n_columns = columns_of_panel(work, panel)
     for lane in range(LANES):
         out[lane] = addresses[lane if lane < n_columns else 0] + block * size
-        if derivatives:  # they take eight bytes a row, so each further stream has an eighth of them
-            out[LANES + lane] = derivatives + (LANES * block + lane) * size
+        if with_derivatives:  # a word takes eight bytes, so each further stream has an eighth of them
+            out[LANES + lane] = address(work.quantised) + (LANES * block * width + lane) * size
         else:  # each column has two streams, one for each half
             out[LANES + lane] = out[lane] + (size >> 1)
-    start_prefetching(out, size if derivatives else size >> 1, n_rows)
+    start_prefetching(out, size if with_derivatives else size >> 1, work.n_swept_rows // len(work.partition.order))
 
 
 @functools.cache
 def sweep(width: int) -> Kernel:
     """The sweep for histograms of this width."""
     add = add_to_panel(width)
-    quantise = quantise_rows(width)
 
     @inline
     def clear_partials(work: Workspace, panel_number: int, thread: int) -> None:
@@ -55,31 +51,22 @@ def sweep(width: int) -> Kernel:
                 clear(own, panel.partial_size * width)
 
     @inline
-    def quantise_block(gradients: Gradients, tree: Tree, work: Workspace, block: int, thread: int, out: Ints) -> None:
-        """Append each swept node's rows to the thread's. `out[0]` says where to start, and the rest get the ends."""
-        for partial in range(work.n_swept):
-            node = work.builds[work.swept_builds[partial]].built
-            start = out[partial]
-            into = skip(work.thread_rows[thread], start), skip(work.thread_quantised[thread], start * width)
-            out[partial + 1] = start + quantise(gradients, tree, work, block, node, into, False)
-
-    @inline
-    def add_block(bins: Bins, work: Workspace, panel: int, offsets: Ints, ahead: PrefetchState, thread: int) -> int:
-        """Add what `quantise_block` left to a panel of each partial histogram. Return the number of adds."""
+    def add_block(bins: Bins, work: Workspace, panel: int, block: int, ahead: PrefetchState, thread: int) -> int:
+        """Add a block's rows to a panel of each partial histogram. Return the number of adds."""
         first_word = work.layout.panels[panel].partial_start * width
+        first_row = block * work.partition.block_size
+        quantised = skip(work.quantised, first_row * width)
         n_adds = 0
         for partial in range(work.n_swept):
-            start = offsets[partial]
-            rows = skip(first_of(work.thread_rows[thread], offsets[partial + 1]), start)
-            quantised = skip(work.thread_quantised[thread], start * width)
+            rows, count = rows_of(work.partition, block, work.builds[work.swept_builds[partial]].built)
             histogram = skip(work.histograms.partials[thread][partial], first_word)
-            n_adds += add(bins, work, panel, rows, quantised, ahead, histogram)
+            n_adds += add(bins, work, panel, NodeRows(first_row, first_of(rows, count), quantised), ahead, histogram)
         return n_adds
 
-    def sweep(bins: Bins, gradients: Gradients, tree: Tree, work: Workspace, task: int, thread: int) -> int:
+    def sweep(bins: Bins, work: Workspace, task: int, thread: int) -> int:
         """Add a task's blocks and panels to the thread's partial histograms. Return the number of adds.
 
-        It takes a few blocks at once. The first panel quantises their rows, and the others find those in the cache.
+        It takes a few blocks at once. The first panel fetches their derivatives, and the others find them cached.
         """
         panel_share = task // work.n_block_shares
         first_panel = panel_share * work.layout.n_panels // work.n_panel_shares
@@ -87,8 +74,6 @@ def sweep(width: int) -> Kernel:
         block_share = task % work.n_block_shares
         first_block = block_share * len(work.partition.order) // work.n_block_shares
         end_block = (block_share + 1) * len(work.partition.order) // work.n_block_shares
-        n_swept = work.n_swept
-        all_offsets = on_stack(int32, _MOST_OFFSETS)  # [block at hand][partial]: where its rows start
         ahead = on_stack(int64, PREFETCH_WORDS)
         n_adds = 0
         for first in range(first_block, end_block, work.blocks_at_once):
@@ -96,15 +81,11 @@ def sweep(width: int) -> Kernel:
             for panel in range(first_panel, end_panel):
                 clear_partials(work, panel, thread)
                 for block in range(first, end):
-                    offsets = skip(all_offsets, (block - first) * n_swept)
-                    if panel == first_panel:
-                        quantise_block(gradients, tree, work, block, thread, offsets)
                     if work.prefetches:
                         next_panel, next_block = _next_visit(panel, block, first_panel, end_panel, first, end)
-                        derivatives = address(gradients.derivatives[tree.output]) if next_panel == first_panel else 0
-                        _prefetch_block(work, next_panel, next_block, derivatives, offsets[n_swept] - offsets[0], ahead)
+                        _prefetch_block(work, next_panel, next_block, next_panel == first_panel, ahead)
                     if not work.layout.panels[panel].is_idle:
-                        n_adds += add_block(bins, work, panel, offsets, ahead, thread)
+                        n_adds += add_block(bins, work, panel, block, ahead, thread)
         return n_adds
 
     return Kernel(sweep)

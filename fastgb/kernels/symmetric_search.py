@@ -5,12 +5,13 @@ the order of adding matters. The nodes are dealt into a few *subtotals* that dep
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from numba import float32, int32
 
 from fastgb.kernels.bins import LANES, Bins
-from fastgb.kernels.gains import Terms, gain_functions
+from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
 from fastgb.kernels.histograms import RunningSums, build_panel, running_sums
 from fastgb.kernels.split_search import MISSING_LEFT, MISSING_RIGHT, can_split, scanned_node, take_best_lane
 from fastgb.kernels.tree import NO_NODE, Tree
@@ -28,19 +29,26 @@ def _may_send_missing_right(group: Any) -> bool:
 
 
 @functools.cache
+def gain_adder(variant: Variant) -> Callable[..., None]:
+    """`add_gains` under these options."""
+    worth = gain_functions(variant)[1]
+
+    def add_gains(terms: Terms, size: int, sums: RunningSums, low: int, is_one_hot: int, out: Floats) -> None:
+        """Add the gain of each split of a column group to `out`, [code][lane]."""
+        for code in range(1, size // LANES):
+            gains = gain_of(worth(sums, code, code if is_one_hot else low, terms), terms)
+            store(out, code * LANES, load(out, code * LANES, LANES) + gains)
+
+    return inline(add_gains)
+
+
+@functools.cache
 def scan_depth(variant: Variant) -> Kernel:
     """The kernel that adds up gains under these options."""
     build = build_panel(variant.width)
     sums_of = running_sums(variant.width)
-    node_terms, worth, _ = gain_functions(variant)
-
-    @inline
-    def add_gains(terms: Terms, size: int, sums: RunningSums, low: int, is_one_hot: int, out: Floats) -> None:
-        """Add one node's gains on a column group to `out`, [code][lane]."""
-        for code in range(1, size // LANES):
-            here = worth(sums, code, code if is_one_hot else low, terms)
-            gains = where(here > terms.least_worth, (here - terms.penalty) * terms.share, 0)
-            store(out, code * LANES, load(out, code * LANES, LANES) + gains)
+    node_terms = gain_functions(variant)[0]
+    add_gains = gain_adder(variant)
 
     def scan_depth(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
         """Set one panel of one subtotal of `work.depth_gains`. Return the number of bins scanned."""
@@ -67,7 +75,9 @@ def scan_depth(variant: Variant) -> Kernel:
                     if node == NO_NODE or not can_split(tree.nodes[node], tree, work):
                         continue
                     sums = derived if node == work.builds[build_number].derived else built
-                    terms = node_terms(work, tree.nodes[node], group_number, sums)
+                    terms = node_terms(
+                        work.scales, in_all_lanes(work, tree.nodes[node], group_number), sums, group.size
+                    )
                     if not group.is_one_hot:
                         add_gains(terms, group.size, sums, MISSING_LEFT, 0, skip(missing_left, group.start))
                     if _may_send_missing_right(group):

@@ -26,8 +26,8 @@ NODE = np.dtype(
         ("left", np.int32),  # 0 in a leaf; the right child follows the left one
         ("depth", np.int32),
         ("slot", np.int32),  # where its histogram is kept, or NO_SLOT
-        ("column", np.int32),  # its best split: rows with low <= code <= high go left
-        ("low", np.int16),
+        ("column", np.int32),  # of its best split; until it has one, of its parent's
+        ("low", np.int16),  # rows with low <= code <= high go left
         ("high", np.int16),
         ("is_kept", np.int32),  # its split is not just tried; after `finish_tree`, the node is in the tree
         ("count", np.int64),  # of its rows

@@ -20,7 +20,6 @@ NARROW = 1
 WIDE = 2
 NOT_SWEPT = -1
 MAX_SWEPT = 64  # builds in an expansion: each costs every thread a partial histogram to clear and merge
-MAX_BLOCKS_AT_ONCE = 8  # whose quantised rows a sweep holds, so that they stay in the second-level cache
 
 # One node's histogram is built from its rows. Its sibling's may be derived, by subtraction from the parent's.
 BUILD = np.dtype(
@@ -96,12 +95,10 @@ class Workspace(Struct):
     partition: RowPartition
     histograms: Histograms
     builds: Annotated[Array, BUILD]
-    block_size: int
+    quantised: Longs  # [row][word]: the derivatives
 
     # Large nodes are swept. A task takes a share of the panels in a share of the blocks.
     swept_builds: Ints  # [partial]
-    thread_rows: Annotated[Array, np.uint32, 2]  # [thread]: their rows in the blocks that it has at hand
-    thread_quantised: Annotated[Array, np.int64, 2]  # [thread]: and those rows' derivatives
     n_panel_shares: int
     n_block_shares: int
     most_blocks_at_once: int
@@ -110,7 +107,6 @@ class Workspace(Struct):
     # The rows of smaller nodes are gathered, build after build.
     gather_offsets: Annotated[Array, np.uint32, 2]  # [block][build]: where they go; one more block holds the ends
     gathered_rows: RowNumbers
-    gathered_quantised: Longs
 
     # What the search for splits finds.
     candidates: Annotated[Array, CANDIDATE, 2]  # [panel][2 * build + side], where the left child is side 0
@@ -120,6 +116,7 @@ class Workspace(Struct):
     expansion: int = 0  # its number
     n_builds: int = 0
     n_swept: int = 0
+    n_swept_rows: int = 0
     n_subtotals: int = 0
     n_bins: int = 0  # in a histogram
     blocks_at_once: int = 1

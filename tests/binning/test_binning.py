@@ -309,8 +309,6 @@ def test_sparse_panels_equal_the_twin(n_rows):
     (part,) = Dataset(np.where(X < 45, 47, X), y).parts
     part = panels_from_codes(part, n_rows, None, ThreadPool(1))
     codes = np.column_stack([part.column(column)[:n_rows] for column in range(11)])
-    second_group = 8 * part.n_codes[:8].max()
-    first_bins = np.r_[0:8, second_group : second_group + 3]
-    starts, bins = binning.sparse_panel(codes, part.defaults[:11], first_bins)
+    starts, entries = binning.sparse_panel(codes, part.defaults[:11])
     assert_array_equal(part.panels[0].starts, starts)
-    assert_array_equal(part.panels[0].bins, bins)
+    assert_array_equal(part.panels[0].entries, entries)

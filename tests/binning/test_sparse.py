@@ -39,7 +39,7 @@ def test_bytes_panels_and_entries_give_the_same_bits(n_rows, settings, monkeypat
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_PANELS", np.inf)
     plain = Dataset(X, y > 0)
     monkeypatch.setattr(storage, "FEWEST_ROWS_FOR_PANELS", 0)
-    monkeypatch.setattr("fastgb.binning.sparse_panels.BINS_A_PANEL", 500)
+    monkeypatch.setattr("fastgb.binning.sparse_panels.COLUMNS_A_PANEL", 16)
     with_panels = Dataset(X, y > 0)
     entries = Dataset(matrix, y > 0)
     assert not plain.parts[-1].panels

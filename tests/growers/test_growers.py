@@ -10,7 +10,7 @@ from fastgb.growers import allocation
 from tests.reference import prediction, trees
 from tests.support import POLICIES, TASKS, audit, leaves_of, make_table, make_weights, nodes_by_path
 
-ONE_TREE = {"loss": "squared_error", "n_estimators": 1, "learning_rate": 1, "reg_lambda": 0}
+ONE_TREE = {"loss": "squared_error", "n_estimators": 1, "learning_rate": 1, "reg_lambda": 0, "split_search": "exact"}
 FLOAT32 = 2e-6  # what storing gradients as float32 may cost a score
 
 
@@ -31,20 +31,26 @@ FLOAT32 = 2e-6  # what storing gradients as float32 may cost a score
     ],
     ids=str,
 )
-def test_whole_models_equal_the_twin(shape, task, settings):
+@pytest.mark.parametrize("search", ["exact", "coarse"])
+def test_whole_models_equal_the_twin(internals, search, shape, task, settings):
     X, y = make_table(1100, 9, task, n_values=30, missing=0.1)
+    X[:, 1] = np.nan_to_num(X[:, 1])
+    X[:, 2] //= 10  # too few bins for a grid
     weights = make_weights(len(y))
-    model = Booster(loss=TASKS[task], n_estimators=2, learning_rate=0.5, **shape, **settings)
+    model = Booster(loss=TASKS[task], n_estimators=3, learning_rate=0.5, split_search=search, **shape, **settings)
     model.fit(X, y, sample_weight=weights)
-    assert_allclose(model.predict_raw(X), trees.boost(X, y, model.params_, weights), atol=FLOAT32)
+    assert_allclose(
+        model.predict_raw(X), trees.boost(X, y, model.params_, weights, internals.grid_keys()), atol=FLOAT32
+    )
 
 
+@pytest.mark.parametrize("search", ["exact", "coarse"])
 @pytest.mark.parametrize("policy", POLICIES)
-def test_swept_models_equal_the_twin(internals, policy):
+def test_swept_models_equal_the_twin(internals, policy, search):
     X, y = make_table(70_000, 9, n_values=255, missing=0.05)
-    model = Booster(grow_policy=policy, n_estimators=2, max_depth=4, n_jobs=2).fit(X, y)
+    model = Booster(grow_policy=policy, n_estimators=2, max_depth=4, n_jobs=2, split_search=search).fit(X, y)
     assert internals.trees[0].can_sweep
-    assert_allclose(model.predict(X), trees.boost(X, y, model.params_), atol=FLOAT32)
+    assert_allclose(model.predict(X), trees.boost(X, y, model.params_, None, internals.grid_keys()), atol=FLOAT32)
 
 
 @pytest.mark.parametrize("max_leaves", [2, 3, 4, 5, 7, 16, 31, 100, 257])
@@ -84,7 +90,7 @@ def test_boosting_equals_scikit_learns(task):
     weights, shared = make_weights(len(y)), {"learning_rate": 0.2, "min_samples_leaf": 20}
     peer = HistGradientBoostingRegressor if task == "amounts" else HistGradientBoostingClassifier
     expected = peer(**shared, max_iter=4, max_leaf_nodes=8, l2_regularization=99).fit(X, y, sample_weight=weights)
-    model = Booster(**shared, loss=TASKS[task], n_estimators=4, max_leaves=8, reg_lambda=99)
+    model = Booster(**shared, loss=TASKS[task], n_estimators=4, max_leaves=8, reg_lambda=99, split_search="exact")
     model.fit(X, y, sample_weight=weights)
     method = "predict" if task == "amounts" else "predict_proba"
     assert_allclose(getattr(model, method)(X), getattr(expected, method)(X), atol=FLOAT32)
@@ -131,6 +137,7 @@ def test_a_symmetric_level_has_one_split():
 def test_a_tiny_histogram_pool_gives_the_same_trees(internals, monkeypatch, policy, least_rows, pool_bytes):
     X, y = make_table(12_000, 10, "two classes", missing=0.05)
     params = {"grow_policy": policy, "n_estimators": 3, "max_depth": 8, "min_samples_leaf": least_rows, "n_jobs": 2}
+    params["split_search"] = "exact"
     expected = Booster(**params).fit(X, y)
     monkeypatch.setattr(allocation, "KEPT_BYTES", pool_bytes)
     assert_frame_equal(nodes_by_path(Booster(**params).fit(X, y)), nodes_by_path(expected), check_exact=True)

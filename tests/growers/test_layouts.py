@@ -16,12 +16,10 @@ PLAIN = {
 # With these, a few thousand rows take the paths of millions.
 LAYOUTS = {
     "growers.panels.FEWEST_ROWS_TO_BUNDLE": [0, 0, np.inf],
-    "growers.panels.UNBUNDLING_COST": [0, 700],
-    "growers.panels.PASS_COST": [0, 3],
     "binning.table.FEWEST_ROWS_FOR_PANELS": [0, np.inf],
     "binning.table.ROW_COST": [0],
     "binning.table.ENTRY_COST": [0, 3],
-    "binning.sparse_panels.BINS_A_PANEL": [300, 2**16],
+    "binning.sparse_panels.COLUMNS_A_PANEL": [8, 2048],
     "growers.rows.MAX_BLOCK": [1024, 2048],
     "growers.rows.CACHED_ROWS_PER_THREAD": [0, 10**5],
     "growers.allocation.CACHED_ROWS": [2048, 4096, 2**16],
@@ -33,6 +31,7 @@ SETTINGS = {
     "max_depth": [2, 5, 8],
     "max_leaves": [None, 7, 40],
     "max_bins": [255, 255, 15],
+    "split_search": ["exact", "coarse", "coarse"],
     "colsample": [1, 1, 0.7, 0.15],
     "subsample": [1, 1, 0.6],
     "min_samples_leaf": [1, 1, 4],  # beside unequal hessians it makes the sums wide

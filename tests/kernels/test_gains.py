@@ -23,7 +23,9 @@ SETTINGS = [
 def test_splits_gains_and_values_equal_the_twin(is_weighted, task, settings):
     X, y = make_table(900, 10, task, n_values=40, missing=0.15)
     weights = make_weights(len(y)) if is_weighted else None
-    model = Booster(n_estimators=2, max_depth=4, learning_rate=0.5, **settings).fit(X, y, sample_weight=weights)
+    model = Booster(split_search="exact", n_estimators=2, max_depth=4, learning_rate=0.5, **settings).fit(
+        X, y, sample_weight=weights
+    )
     assert len(leaves_of(model)) > 6
     audit(model, X, y, weights)
 

@@ -14,6 +14,7 @@ def check_histograms(internals, n_rows, n_columns, is_wide, depth, sizes=(255, 4
     X = np.floor(X * np.resize(sizes, n_columns))
     X[np.random.default_rng(1).random(X.shape) > density] = 1
     dataset = Dataset(X, y, sample_weight=make_weights(n_rows))
+    params = {"split_search": "exact"} | params
     params |= {"grow_policy": "symmetric", "max_depth": depth, "min_samples_leaf": 1 + is_wide, "reg_lambda": 0}
     frame = Booster(loss="squared_error", n_estimators=1, **params).fit(dataset).trees_to_frame()
     tree = internals.trees[-1]
@@ -24,11 +25,14 @@ def check_histograms(internals, n_rows, n_columns, is_wide, depth, sizes=(255, 4
     assert (np.abs(amounts[tree.is_drawn]).sum(axis=0) < (2**51 if is_wide else 2**31)).all()
     if is_wide:
         amounts[:, 0] = (amounts[:, 0] << tree.count_bits) + 1
+    all_codes = np.column_stack([internals.bins(dataset, feature)[1] for feature in range(n_columns)]).astype(int)
+    if tree.is_coarse:
+        all_codes = np.take_along_axis(histograms.grids(all_codes, tree.grids_key).T, all_codes, 0)
     n_checked = 0
     for node, rows in route(frame, X):
         rows = rows[tree.is_drawn[rows]]
         for feature in range(n_columns):
-            sums, codes = tree.running_sums(node.node, feature), internals.bins(dataset, feature)[1]
+            sums, codes = tree.running_sums(node.node, feature), all_codes[:, feature]
             if sums is not None and len(set(codes)) > 1:
                 assert_array_equal(sums, histograms.running_sums(codes[rows], amounts[rows], len(sums)))
                 n_checked += 1
@@ -64,9 +68,21 @@ def test_bundled_sums_equal_the_twin(internals, n_rows, n_columns, n_jobs, is_wi
 
 
 @pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_jobs"), [(1025, 1, 1), (1025, 5, 1), (2049, 43, 1), (20_001, 33, 3)]
+)
+def test_coarse_sums_equal_the_twin(internals, n_rows, n_columns, n_jobs, is_wide):
+    sizes = (255, 2, 5, 40, 3, 4, 128)
+    params = {"split_search": "coarse", "n_jobs": n_jobs}
+    assert check_histograms(internals, n_rows, n_columns, is_wide, 3, sizes, **params).is_coarse
+
+
+@pytest.mark.parametrize("is_wide", [False, True])
+@pytest.mark.parametrize("search", ["exact", "coarse"])
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_banded_sums_equal_the_twin(internals, n_jobs, is_wide):
-    assert check_histograms(internals, 20_001, 21, is_wide, 3, (255, 40), density=0.03, n_jobs=n_jobs).n_sparse_panels
+def test_sparse_sums_equal_the_twin(internals, n_jobs, search, is_wide):
+    params = {"split_search": search, "n_jobs": n_jobs}
+    assert check_histograms(internals, 20_001, 21, is_wide, 3, (255, 40), density=0.03, **params).n_sparse_panels
 
 
 @pytest.mark.parametrize(("n_columns", "colsample"), [(3, 0.01), (9, 0.5), (40, 0.8)])

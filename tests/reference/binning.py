@@ -79,7 +79,7 @@ def tops_of_equal_shares(column, max_bins):
     return np.array(tops)
 
 
-def sparse_panel(codes, defaults, first_bins):
-    """Row after row, where each row's entries start, and the histogram bins of its codes that are not the default."""
+def sparse_panel(codes, defaults):
+    """Row after row, where its entries start, and the columns and codes of its cells that are not the default."""
     rows, columns = np.nonzero(codes != defaults)
-    return np.searchsorted(rows, np.arange(len(codes) + 1)), first_bins[columns] + 8 * codes[rows, columns].astype(int)
+    return np.searchsorted(rows, np.arange(len(codes) + 1)), 256 * columns + codes[rows, columns]

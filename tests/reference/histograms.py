@@ -33,3 +33,14 @@ def running_sums(codes, amounts, n_codes):
     histogram = np.zeros((n_codes, 2), np.int64)
     np.add.at(histogram, codes, amounts)
     return histogram.cumsum(axis=0)
+
+
+def grids(codes, key):
+    """[column][code]: the coarse bin of each code. A column of up to four bins keeps them."""
+    on_grid = np.tile(np.arange(257), (codes.shape[1], 1))
+    for column, luck in enumerate(hashes(codes.shape[1], key) / 2**32):
+        n_values, has_missing = codes[:, column].max(), (codes[:, column] == 0).any()
+        if n_values + has_missing > 4:
+            spacing = int(np.ceil(n_values / (3 - has_missing)))
+            on_grid[column, 1:] = 1 + (np.arange(256) + int(luck * spacing)) // spacing
+    return on_grid

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tests.reference import losses
+from tests.reference import histograms, losses
 from tests.reference.binning import ranks
 
 
@@ -15,6 +15,7 @@ class Problem:
         self.codes, self.params = codes, params
         self.amounts = np.stack([gradients, hessians, np.ones(len(codes))])
         self.n_codes = max(2, codes.max() + 1)
+        self.grids = None  # of the coarse search: [column][code]
 
     def _shrunk(self, gradient):
         return np.sign(gradient) * np.maximum(np.abs(gradient) - self.params["reg_alpha"], 0)
@@ -38,16 +39,27 @@ class Problem:
 
     def gains(self, rows):
         """[column][missing values go right][the last code that goes left, less 1]"""
-        histograms = np.array(
+        sums = np.array(
             [
                 [np.bincount(column, amounts, self.n_codes) for column in self.codes[rows].T]
                 for amounts in self.amounts[:, rows]
             ]
         )
-        missing, values = histograms[..., :1], histograms[..., 1:]
+        missing, values = sums[..., :1], sums[..., 1:]
         below = values.cumsum(axis=-1)
         above = np.concatenate([values[..., :0:-1].cumsum(axis=-1)[..., ::-1], 0 * missing], axis=-1)
         return np.stack([self.gain(below + missing, above), self.gain(below, above + missing)], axis=1)
+
+    def best_split(self, gains, parents_column):
+        """The coarse search tries in full only the column that is best on the grids, and the parent's."""
+        if self.grids is not None:
+            is_on_grid = np.diff(self.grids)[:, 1 : self.n_codes] > 0
+            is_on_grid[np.arange(len(gains)), self.codes.max(axis=0) - 1] = True  # it sets missing values apart
+            coarse = (gains * is_on_grid[:, None]).max(axis=(1, 2))
+            is_tried = np.arange(len(gains)) == parents_column
+            is_tried[coarse.argmax()] |= coarse.max() > 0
+            gains = gains * is_tried[:, None, None]
+        return gains.max(), np.unravel_index(gains.argmax(), gains.shape)
 
     def divide(self, rows, split):
         column, missing_right, last = split
@@ -62,40 +74,40 @@ class Leaf:
     depth: int
     gains: np.ndarray
     best_gain: float
+    best_split: tuple
 
 
-def _leaf(problem, rows, depth):
+def _leaf(problem, rows, depth, parents_column):
     gains = problem.gains(rows) * (depth < (problem.params["max_depth"] or np.inf))
-    return Leaf(rows, depth, gains, gains.max())
+    return Leaf(rows, depth, gains, *problem.best_split(gains, parents_column))
 
 
-def _best(gains):
-    return np.unravel_index(gains.argmax(), gains.shape)
-
-
-def _depthwise(leaves, level, params):
+def _depthwise(problem, leaves, level, last_column):
     ready = sorted((leaf for leaf in leaves if leaf.best_gain > 0), key=lambda leaf: -leaf.best_gain)
-    room = (params["max_leaves"] or 2 * len(leaves)) - len(leaves)
-    return [(leaf, _best(leaf.gains)) for leaf in ready[:room]]
+    room = (problem.params["max_leaves"] or 2 * len(leaves)) - len(leaves)
+    return [(leaf, leaf.best_split) for leaf in ready[:room]]
 
 
-def _leafwise(leaves, level, params):
-    return _depthwise(leaves, level, params)[:1]
+def _leafwise(*arguments):
+    return _depthwise(*arguments)[:1]
 
 
-def _symmetric(leaves, level, params):
-    split = _best(sum(leaf.gains for leaf in leaves))
-    return [(leaf, split) for leaf in leaves if leaf.gains[split] > 0 and level < params["max_depth"]]
+def _symmetric(problem, leaves, level, last_column):
+    gain, split = problem.best_split(sum(leaf.gains for leaf in leaves), last_column)
+    if gain == 0 or level == problem.params["max_depth"]:
+        return []
+    return [(leaf, split) for leaf in leaves if leaf.gains[split] > 0]
 
 
 def grow(problem):
     """The rows of each leaf."""
     choose = {"depthwise": _depthwise, "leafwise": _leafwise, "symmetric": _symmetric}[problem.params["grow_policy"]]
-    leaves, level = [_leaf(problem, np.arange(len(problem.codes)), 0)], 0
-    while chosen := choose(leaves, level, problem.params):
+    leaves, level, column = [_leaf(problem, np.arange(len(problem.codes)), 0, None)], 0, None
+    while chosen := choose(problem, leaves, level, column):
         for leaf, split in chosen:
+            column = split[0]
             leaves.remove(leaf)
-            leaves += [_leaf(problem, rows, leaf.depth + 1) for rows in problem.divide(leaf.rows, split)]
+            leaves += [_leaf(problem, rows, leaf.depth + 1, column) for rows in problem.divide(leaf.rows, split)]
         level += 1
     return [leaf.rows for leaf in leaves]
 
@@ -107,12 +119,14 @@ def problems(codes, y, weights, scores, params):
     return [Problem(codes, g * weights, h * weights, params) for g, h in zip(gradients.T, hessians.T, strict=True)]
 
 
-def boost(X, y, params, weights=None):
-    """The training rows' scores, shaped as `predict_raw` has them."""
+def boost(X, y, params, weights=None, grid_keys=None):
+    """The training rows' scores, shaped as `predict_raw` has them. A coarse search has a key for each tree."""
     codes, weights = ranks(X), np.ones(len(y)) if weights is None else weights
     scores = np.tile(losses.start(params["loss"], y, weights), (len(y), 1))
     for _ in range(params["n_estimators"]):
         for output, problem in enumerate(problems(codes, y, weights, scores, params)):
+            if grid_keys:
+                problem.grids = histograms.grids(codes, next(grid_keys))
             for rows in grow(problem):
                 scores[rows, output] += problem.value(rows)
     return scores[:, 0] if scores.shape[1] == 1 else scores
