@@ -1,25 +1,32 @@
 """fastgb and its peers at matched settings. `fit` starts from the raw table, so binning is timed too.
 
-All use 255 bins, an L2 of 1 and one Newton step for a leaf. A `Task` holds the other settings.
+All use an L2 of 1 and one Newton step for a leaf. A `Task` holds the other settings.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
+from scipy.special import expit, softmax
 
 import fastgb
+from bench import tables
 from bench.options import N_THREADS
+from fastgb.params import Params
 
 DEPTH = 6
 QUANTILE = 0.9
 SHAPES = ("depthwise", "symmetric")
 LIGHTGBM_MODES = {"LightGBM": {}, "LightGBM quantised": {"use_quantized_grad": True}}
+# By default LightGBM adds 0.7 to the log of the hessian, which halves every step.
+LIGHTGBM_POISSON = {"objective": "poisson", "poisson_max_delta_step": 1e-9}
+HAS_SHARED_TREES = hasattr(Params, "multi_output")
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Task:
     loss: str = "log_loss"
     depth: int = DEPTH
     max_leaves: int | None = None  # for leafwise trees of any depth
+    n_bins: int = 255
     weights: np.ndarray | None = None
     queries: np.ndarray | None = None  # rising
     subsample: float = 1.0
@@ -54,7 +62,9 @@ class Task:
 
 class Fitted(NamedTuple):
     predict: Callable[[Any], np.ndarray]  # probabilities or values, from the rounds that were kept
+    predict_at: Callable[[Any, int], np.ndarray]  # the same from only so many rounds; never timed
     n_rounds: int
+    predict_one: Callable[[np.ndarray], Any] | None = None  # the library's call for a single row, if it has one
 
 
 class Entrant(NamedTuple):
@@ -72,23 +82,34 @@ def _given(**settings: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
+def from_scores(objective: str, scores: np.ndarray) -> np.ndarray:
+    """Probabilities or values, by the inverse of the objective's link."""
+    if objective == "log_loss":
+        return expit(scores)
+    if objective == "classes":
+        return softmax(scores, axis=1)
+    if objective in ("poisson", "gamma", "tweedie"):
+        return np.exp(scores)
+    return scores
+
+
 def _fastgb_rows(task: Task) -> dict[str, Any]:
     rows = {"X": task.X, "y": task.y, "sample_weight": task.weights, "groups": task.queries}
-    return {"X": fastgb.Dataset(**rows, n_jobs=task.n_threads)} if task.is_binned else rows
+    return {"X": fastgb.Dataset(**rows, max_bins=task.n_bins, n_jobs=task.n_threads)} if task.is_binned else rows
 
 
-def _fastgb(task: Task, rows: dict[str, Any], grow_policy: str) -> Fitted:
+def _fastgb(task: Task, rows: dict[str, Any], grow_policy: str, **mode: Any) -> Fitted:
     estimator = {"log_loss": "FastGBClassifier", "lambdarank": "FastGBRanker"}.get(task.loss, "FastGBRegressor")
     model = getattr(fastgb, estimator if task.as_estimator else "Booster")(
         loss=task.loss,
         quantiles=QUANTILE if task.loss == "quantile" else None,
-        grow_policy=grow_policy,
+        grow_policy="leafwise" if task.max_leaves else grow_policy,
         n_estimators=task.n_rounds,
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
         max_depth=None if task.max_leaves else task.depth,
         max_leaves=task.max_leaves,
-        max_bins=255,
+        max_bins=task.n_bins,
         reg_lambda=1,
         subsample=task.subsample,
         sampling=task.sampling if task.subsample < 1 else None,
@@ -99,15 +120,22 @@ def _fastgb(task: Task, rows: dict[str, Any], grow_policy: str) -> Fitted:
         boosting="ordered" if task.is_ordered else "plain",
         n_jobs=task.n_threads,
         verbose=False,
+        **mode,
     ).fit(**rows, eval_set=task.validation)
-    return Fitted(model.predict_proba if task.loss == "log_loss" else model.predict, model.n_rounds_)
+    booster = model.booster_ if task.as_estimator else model
+
+    def predict_at(X: Any, n_rounds: int) -> np.ndarray:
+        return from_scores(task.objective, booster.predict_raw(X, n_rounds=n_rounds))
+
+    predict = model.predict_proba if task.loss == "log_loss" else model.predict
+    return Fitted(predict, predict_at, model.n_rounds_, booster.predict_one)
 
 
 def _lightgbm_rows(task: Task) -> Any:
     import lightgbm
 
     sizes = None if task.queries is None else np.unique(task.queries, return_counts=True)[1]
-    params = {"min_data_in_leaf": 1, "num_threads": task.n_threads, "verbose": -1}
+    params = {"max_bin": task.n_bins, "min_data_in_leaf": 1, "num_threads": task.n_threads, "verbose": -1}
     rows = lightgbm.Dataset(task.X, task.y, weight=task.weights, group=sizes, params=params)
     return rows.construct() if task.is_binned else rows
 
@@ -120,9 +148,11 @@ def _lightgbm(task: Task, rows: Any, **mode: Any) -> Fitted:
         "classes": {"objective": "multiclass", "num_class": task.n_classes},
         "squared_error": {"objective": "l2"},
         "quantile": {"objective": "quantile", "alpha": QUANTILE},
-        "poisson": {"objective": "poisson", "poisson_max_delta_step": 1e-9},
+        "poisson": LIGHTGBM_POISSON,
         "lambdarank": {"objective": "lambdarank"},
     }
+    # Its softmax hessian is the true one times this factor, which would shorten every step.
+    factor = task.n_classes / (task.n_classes - 1) if task.objective == "classes" else 1
     third = task.subsample / 3
     sampling = {
         "uniform": {"bagging_fraction": task.subsample, "bagging_freq": int(task.subsample < 1)},
@@ -131,10 +161,11 @@ def _lightgbm(task: Task, rows: Any, **mode: Any) -> Fitted:
     params = _given(
         **objective[task.objective],
         **sampling[task.sampling],
-        learning_rate=task.learning_rate,
+        learning_rate=factor * task.learning_rate,
         max_depth=-1 if task.max_leaves else task.depth,
         num_leaves=task.max_leaves or 2**task.depth,
-        lambda_l2=1,
+        max_bin=task.n_bins,
+        lambda_l2=factor,
         min_data_in_leaf=1,
         feature_fraction=task.colsample,
         monotone_constraints=task.monotone,
@@ -145,7 +176,9 @@ def _lightgbm(task: Task, rows: Any, **mode: Any) -> Fitted:
     )
     watched = [rows.create_valid(*task.validation)] if task.validation else []
     model = lightgbm.train(params | mode, rows, task.n_rounds, watched)
-    return Fitted(partial(model.predict, num_threads=task.n_threads), model.best_iteration or model.current_iteration())
+    predict = partial(model.predict, num_threads=task.n_threads)
+    n_rounds = model.best_iteration or model.current_iteration()
+    return Fitted(predict, lambda X, n: predict(X, num_iteration=n), n_rounds)
 
 
 def _train_like_xgboost(library: str, task: Task, rows: Any, held: Any, **mode: Any) -> tuple[Any, int]:
@@ -163,6 +196,7 @@ def _train_like_xgboost(library: str, task: Task, rows: Any, held: Any, **mode: 
         **objective[task.objective],
         **(leafwise if task.max_leaves else {"max_depth": task.depth}),
         tree_method="hist",
+        max_bin=task.n_bins,
         eta=doubling * task.learning_rate,
         reg_lambda=doubling,
         min_child_weight=1e-3,
@@ -178,18 +212,24 @@ def _train_like_xgboost(library: str, task: Task, rows: Any, held: Any, **mode: 
     return model, model.best_iteration + 1 if stopping else task.n_rounds
 
 
-def _xgboost_rows(task: Task) -> Any:
+def _xgboost_matrix(task: Task, X: Any, y: np.ndarray, **more: Any) -> Any:
     from xgboost import QuantileDMatrix
 
-    return QuantileDMatrix(
-        task.X, task.y, weight=task.weights, qid=task.queries, enable_categorical=True, nthread=task.n_threads
-    )
+    return QuantileDMatrix(X, y, max_bin=task.n_bins, enable_categorical=True, nthread=task.n_threads, **more)
+
+
+def _xgboost_rows(task: Task) -> Any:
+    return _xgboost_matrix(task, task.X, task.y, weight=task.weights, qid=task.queries)
 
 
 def _xgboost(task: Task, rows: Any, **mode: Any) -> Fitted:
-    held = task.validation and type(rows)(*task.validation, ref=rows, nthread=task.n_threads)
+    held = task.validation and _xgboost_matrix(task, *task.validation, ref=rows)
     model, n_rounds = _train_like_xgboost("xgboost", task, rows, held, **mode)
-    return Fitted(partial(model.inplace_predict, iteration_range=(0, n_rounds)), n_rounds)
+
+    def predict_at(X: Any, n_rounds: int) -> np.ndarray:
+        return model.inplace_predict(X, iteration_range=(0, n_rounds))
+
+    return Fitted(partial(predict_at, n_rounds=n_rounds), predict_at, n_rounds)
 
 
 def _hessboost_rows(task: Task) -> Any:
@@ -198,7 +238,7 @@ def _hessboost_rows(task: Task) -> Any:
     X = task.X
     can_borrow = isinstance(X, np.ndarray) and X.dtype == np.float32 and X.flags.c_contiguous and not X.flags.writeable
     rows = DMatrix(X, label=task.y, weight=task.weights, qid=task.queries, copy=not can_borrow)
-    return BinnedMatrix(rows) if task.is_binned else rows
+    return BinnedMatrix(rows, task.n_bins) if task.is_binned else rows
 
 
 def _hessboost(task: Task, rows: Any, **mode: Any) -> Fitted:
@@ -206,17 +246,31 @@ def _hessboost(task: Task, rows: Any, **mode: Any) -> Fitted:
 
     held = task.validation and DMatrix(task.validation[0], label=task.validation[1])
     model, n_rounds = _train_like_xgboost("hessboost", task, rows, held, **mode)
-    return Fitted(model.predict, n_rounds)
+    return Fitted(model.predict, lambda X, n: model.predict(X, iteration_range=(0, n)), n_rounds, model.predict_row)
+
+
+def _catboost_start(task: Task) -> np.ndarray | None:
+    """The scores that the others start from, for the losses with which CatBoost would start from 0."""
+    if task.objective == "poisson":
+        return np.log([np.average(task.y, weights=task.weights)])
+    if task.objective == "classes":
+        counts = np.unique(task.y, return_counts=True)[1]
+        return np.log(counts / len(task.y))
+    return None
+
+
+def _catboost_pool(task: Task, X: Any, y: np.ndarray, **more: Any) -> Any:
+    from catboost import Pool
+
+    start = _catboost_start(task)
+    baseline = None if start is None else np.tile(start, (len(y), 1))
+    return Pool(X, y, task.categorical, baseline=baseline, thread_count=task.n_threads, **more)
 
 
 def _catboost_rows(task: Task) -> Any:
-    from catboost import Pool
-
-    rows = Pool(
-        task.X, task.y, task.categorical, weight=task.weights, group_id=task.queries, thread_count=task.n_threads
-    )
+    rows = _catboost_pool(task, task.X, task.y, weight=task.weights, group_id=task.queries)
     if task.is_binned:
-        rows.quantize(border_count=254)
+        rows.quantize(border_count=task.n_bins - 1)
     return rows
 
 
@@ -240,7 +294,7 @@ def _catboost(task: Task, rows: Any) -> Fitted:
         iterations=task.n_rounds,
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
-        border_count=254,
+        border_count=task.n_bins - 1,
         l2_leaf_reg=1,
         rsm=task.colsample,
         monotone_constraints=task.monotone,
@@ -253,9 +307,13 @@ def _catboost(task: Task, rows: Any) -> Fitted:
         verbose=0,
         allow_writing_files=False,
     )
-    model = CatBoost(params).fit(rows, eval_set=task.validation)
+    held = task.validation and _catboost_pool(task, *task.validation)
+    model = CatBoost(params).fit(rows, eval_set=held)
+    if (start := _catboost_start(task)) is not None:
+        model.set_scale_and_bias(1, start.tolist())
     scale = {"log_loss": "Probability", "poisson": "Exponent"}.get(task.loss, "RawFormulaVal")
-    return Fitted(partial(model.predict, prediction_type=scale, thread_count=task.n_threads), model.tree_count_)
+    predict = partial(model.predict, prediction_type=scale, thread_count=task.n_threads)
+    return Fitted(predict, lambda X, n: predict(X, ntree_end=n), model.tree_count_)
 
 
 def _chimeraboost(task: Task, _: None) -> Fitted:
@@ -273,7 +331,7 @@ def _chimeraboost(task: Task, _: None) -> Fitted:
         early_stopping_rounds=task.patience,
         learning_rate=task.learning_rate,
         depth=task.depth,
-        max_bins=255,
+        max_bins=task.n_bins,
         subsample=task.subsample,
         colsample=task.colsample,
         ordered_boosting=task.is_ordered,
@@ -284,7 +342,86 @@ def _chimeraboost(task: Task, _: None) -> Fitted:
         thread_count=task.n_threads,
         random_state=0,
     ).fit(task.X, task.y, task.categorical, eval_set=task.validation, sample_weight=task.weights)
-    return Fitted(model.predict_proba if task.loss == "log_loss" else model.predict, len(model.model_.trees_))
+    method = "predict_proba" if task.loss == "log_loss" else "predict"
+
+    def predict_at(X: Any, n_rounds: int) -> np.ndarray:
+        shorter = copy(model)
+        shorter.model_ = copy(model.model_)  # a copy has no packed trees
+        shorter.model_.trees_ = model.model_.trees_[:n_rounds]
+        return getattr(shorter, method)(X)
+
+    return Fitted(getattr(model, method), predict_at, len(model.model_.trees_))
+
+
+def _bonsai_rows(task: Task) -> tuple[Any, Callable[[Any], np.ndarray]]:
+    """Its `Dataset`, and how other rows become the float32 array that it needs."""
+    from bonsai import Dataset, OrderedTargetEncoder
+
+    convert = partial(np.ascontiguousarray, dtype=np.float32)
+    if task.categorical:
+        encoder = OrderedTargetEncoder(task.X.columns.get_indexer(task.categorical))
+        X = encoder.fit_transform(tables.as_numbers(task.X), task.y)
+    else:
+        X = task.X
+
+    def read(X: Any) -> np.ndarray:
+        return convert(encoder.transform(tables.as_numbers(X)) if task.categorical else X)
+
+    weights = None if task.weights is None else convert(task.weights)
+    return Dataset(convert(X), convert(task.y), weights, max_bin=task.n_bins, n_threads=task.n_threads), read
+
+
+def bonsai_params(task: Task, grower: str) -> dict[str, Any]:
+    objective = {"log_loss": "logloss", "classes": "softmax", "squared_error": "mse"}
+    params = {
+        "dispatch.objective_name": objective.get(task.objective, task.objective),
+        "dispatch.grower_name": grower,
+        "booster.n_iters": task.n_rounds,
+        "booster.learning_rate": task.learning_rate,
+        "booster.early_stopping_rounds": task.patience or 0,
+        "objective.n_classes": task.n_classes if task.objective == "classes" else None,
+        "objective.quantile_alpha": QUANTILE,
+        "tree.max_depth": task.depth,
+        "tree.lambda_l2": 1,
+        "tree.min_data_in_leaf": 1,
+        "tree.min_child_hess": 1e-3,
+        "tree.feature_fraction": task.colsample,
+        "tree.monotone_constraints": task.monotone,
+        "tree.interaction_constraints": task.interactions and ["+".join(map(str, each)) for each in task.interactions],
+        "parallel.n_threads": task.n_threads,
+    }
+    if task.max_leaves:
+        params["dispatch.grower_name"] = "leafwise"
+        params["tree.max_leaves"] = task.max_leaves
+        params["tree.max_depth"] = task.max_leaves - 1  # it has no setting for any depth
+    if task.sampling == "gradient":
+        params["dispatch.sampler_name"] = "goss"
+        params["sampler.top_rate"] = task.subsample / 3
+        params["sampler.other_rate"] = 2 * task.subsample / 3
+    elif task.subsample < 1:
+        params["dispatch.sampler_name"] = "bernoulli"
+        params["sampler.subsample"] = task.subsample
+    return _given(**params)
+
+
+def _bonsai(task: Task, rows: tuple[Any, Callable[[Any], np.ndarray]], grower: str) -> Fitted:
+    import bonsai
+    import msgpack
+
+    dataset, read = rows
+    held = task.validation and (read(task.validation[0]), task.validation[1].astype(np.float32))
+    model = bonsai.train(bonsai_params(task, grower), dataset, eval_set=held)
+    if task.objective != "classes":
+        return Fitted(lambda X: model.predict(read(X)), lambda X, n: model.predict(read(X), n), model.n_iters)
+    saved = cache(lambda: msgpack.unpackb(model.__getstate__()))
+
+    def predict_at(X: Any, n_rounds: int) -> np.ndarray:
+        """`predict_proba` takes no number of rounds, so the later trees are cut from a saved model."""
+        shorter = bonsai.Model.__new__(bonsai.Model)
+        shorter.__setstate__(msgpack.packb(saved() | {"trees": saved()["trees"][: n_rounds * task.n_classes]}))
+        return shorter.predict_proba(read(X))
+
+    return Fitted(lambda X: model.predict_proba(read(X)), predict_at, model.n_iters)
 
 
 def _is_plain(task: Task) -> bool:
@@ -304,8 +441,32 @@ def _suits_chimeraboost(task: Task) -> bool:
     return not (task.max_leaves or is_constrained or task.is_binned or issparse(task.X) or task.loss == "lambdarank")
 
 
-def ours(shape: str) -> Entrant:
-    return Entrant("fastgb", shape, _fastgb_rows, partial(_fastgb, grow_policy=shape))
+def _suits_bonsai(task: Task) -> bool:
+    lacks_encoder = task.categorical and _has_many_classes(task)
+    return not (task.is_ordered or lacks_encoder or issparse(task.X) or task.loss == "lambdarank")
+
+
+def _suits_symmetric_bonsai(task: Task) -> bool:
+    crashes = task.colsample < 1  # in 2.10.0, with a segmentation fault
+    return _suits_bonsai(task) and not (task.max_leaves or task.interactions or crashes)
+
+
+def ours(shape: str, **mode: Any) -> Entrant:
+    """`mode` has further parameters of fastgb."""
+
+    def can(task: Task) -> bool:
+        return shape != "symmetric" or not task.max_leaves
+
+    return Entrant("fastgb", shape, _fastgb_rows, partial(_fastgb, grow_policy=shape, **mode), can)
+
+
+def ours_for(task: Task, **mode: Any) -> dict[str, Entrant]:
+    """fastgb in each tree shape that suits the task, by that shape."""
+    shapes = ("leafwise",) if task.max_leaves else SHAPES
+    entrants = {shape: ours(shape, **mode) for shape in shapes}
+    if HAS_SHARED_TREES and _has_many_classes(task):
+        entrants["vector"] = ours("depthwise", multi_output="shared", **mode)._replace(shape="vector")
+    return entrants
 
 
 def _hessboost_in(shape: str, can: Callable[[Task], bool] = _is_plain, **mode: Any) -> Entrant:
@@ -327,6 +488,10 @@ _PEERS = {
     "hessboost symmetric": _hessboost_in("symmetric", _suits_symmetric_hessboost, grow_policy="symmetric"),
     "CatBoost": Entrant("catboost", "symmetric", _catboost_rows, _catboost, lambda task: not task.interactions),
     "ChimeraBoost": Entrant("chimeraboost", "symmetric", lambda task: None, _chimeraboost, _suits_chimeraboost),
+    "bonsai": Entrant("bonsai", "depthwise", _bonsai_rows, partial(_bonsai, grower="depthwise"), _suits_bonsai),
+    "bonsai symmetric": Entrant(
+        "bonsai", "symmetric", _bonsai_rows, partial(_bonsai, grower="levelwise"), _suits_symmetric_bonsai
+    ),
 }
 _VECTOR_LEAVES = {"multi_strategy": "multi_output_tree"}
 _SPECIAL_MODES = {

@@ -6,16 +6,17 @@ import platform
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from statistics import geometric_mean
 
 import fastgb
 from bench.options import N_THREADS, Options
 
 DEFAULT = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
-CHART = "benchmarks.png"
-LIBRARIES = ("numba", "numpy", "lightgbm", "xgboost", "xgboost-cpu", "catboost", "hessboost", "chimeraboost")
+PEERS = ("lightgbm", "xgboost", "xgboost-cpu", "catboost", "hessboost", "chimeraboost", "bonsai-gbt")
+NO_PEER = "No peer is installed, so there is nothing to compare with."
 
 
 @dataclass
@@ -24,11 +25,13 @@ class Section:
     summary: str
     parts: list[str]  # paragraphs and tables
     passed: bool = True
-    draw: Callable[[Path], None] | None = None
+    charts: dict[str, Callable[[Path], None]] = field(default_factory=dict)  # what draws each file beside the page
 
 
 def table(rows: list[dict[str, str]]) -> str:
     """The first column holds names, and the others figures."""
+    if not rows:
+        return ""
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [columns, ["---"] + ["---:"] * (len(columns) - 1)]
     lines += [[row.get(column, "") for column in columns] for row in rows]
@@ -39,6 +42,17 @@ def figure(value: float, digits: int = 3) -> str:
     """So many significant digits, without an exponent."""
     exponent = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
     return f"{value:,.{max(digits - 1 - exponent, 0)}f}"
+
+
+def speed_claim(leads: dict[str, float], mean_target: float, each_target: float) -> str:
+    """The mean and the least of the speed-ups, which are given by job, against their targets."""
+    mean = geometric_mean(leads.values())
+    worst = min(leads, key=leads.__getitem__)
+    return (
+        f"{mean:.2f}x as a geometric mean of {len(leads)} (target {mean_target:g}x: {verdict(mean >= mean_target)}) "
+        f"and {leads[worst]:.2f}x at least, on `{worst}` (target {each_target:g}x: "
+        f"{verdict(leads[worst] >= each_target)})"
+    )
 
 
 def change(ratio: float) -> str:
@@ -58,7 +72,7 @@ def _processor() -> str:
 
 def _versions() -> str:
     versions = [f"Python {platform.python_version()}", f"fastgb {fastgb.__version__}"]
-    for name in LIBRARIES:
+    for name in ("numba", "numpy", *PEERS):
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{name} {metadata.version(name)}")
     return ", ".join(versions)
@@ -86,5 +100,5 @@ def rewrite(path: Path, name: str, section: Section, text: str) -> None:
         raise ValueError(f"{path} must have {begin} and then {end}, or neither.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{before}{begin}\n{text}\n{end}{after}", encoding="utf-8")
-    if section.draw:
-        section.draw(path.with_name(CHART))
+    for file_name, draw in section.charts.items():
+        draw(path.with_name(file_name))

@@ -27,7 +27,9 @@ CLASSIFICATION = {
     "kick",
     "letter",
 }
-REAL = CLASSIFICATION | {"ames", "bike_sharing", "california_housing", "fremtpl2", "lightgbm_rank", "nyc_flights"}
+COUNTS = ("bike_sharing", "fremtpl2")
+REGRESSION = {"ames", "california_housing", "cpu_act", "house_16h", "nyc_flights", "pol"}
+REAL = CLASSIFICATION | REGRESSION | {*COUNTS, "lightgbm_rank"}
 
 
 class Split(NamedTuple):
@@ -37,9 +39,13 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
+def is_real(job: str) -> bool:
+    return job.partition(":")[0] in REAL
+
+
 def is_absent(job: str, options: Options) -> bool:
     name = job.partition(":")[0]
-    return name in REAL and not (options.data and (options.data / f"{name}.parquet").exists())
+    return is_real(job) and not (options.data and (options.data / f"{name}.parquet").exists())
 
 
 def signal(X: np.ndarray) -> np.ndarray:
@@ -92,6 +98,13 @@ def as_numbers(X: pd.DataFrame) -> np.ndarray:
     return np.ascontiguousarray(X.assign(**codes), dtype=np.float32)
 
 
+def read_only(X: np.ndarray) -> np.ndarray:
+    """hessboost copies an array, on its own time, unless nothing can write to it."""
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
 def as_text(X: pd.DataFrame, dtype: Any) -> pd.DataFrame:
     """Levels as text, with a word for the missing ones, which CatBoost refuses."""
     texts = {name: X[name].astype("string").fillna("(missing)").astype(dtype) for name in categorical_columns(X)}
@@ -100,6 +113,11 @@ def as_text(X: pd.DataFrame, dtype: Any) -> pd.DataFrame:
 
 def loss_name(name: str) -> str:
     return "log_loss" if name in CLASSIFICATION else "squared_error"
+
+
+def own_loss_name(name: str) -> str:
+    """The same, but Poisson for counts."""
+    return "poisson" if name in COUNTS else loss_name(name)
 
 
 def class_loss(y: np.ndarray, predicted: np.ndarray) -> float:

@@ -7,22 +7,20 @@ from sklearn.metrics import mean_poisson_deviance
 
 from bench import tables
 from bench.options import N_THREADS
+from bench.tables import COUNTS
 from fastgb import Booster
 
-TABLES = tuple(sorted(tables.REAL - {"fashion_mnist", "kdd99", "lightgbm_rank"}))
-COUNTS = ("bike_sharing", "fremtpl2")
+FOR_SPEED = {"cpu_act", "fashion_mnist", "house_16h", "kdd99", "lightgbm_rank", "pol"}
+TABLES = tuple(sorted(tables.REAL - FOR_SPEED))
 LOSSES = (
     f"The loss is log loss on classes, Poisson deviance on {' and '.join(COUNTS)}, and otherwise RMSE. Every fifth "
     "shuffled row is a test row, and a table of under 10,000 rows gets the mean of five folds."
 )
 
 
-def loss_name(name: str) -> str:
-    return "poisson" if name in COUNTS else tables.loss_name(name)
-
-
 def fit(name: str, split: tables.Split, **settings: Any) -> Booster:
-    return Booster(**{"loss": loss_name(name), "n_jobs": N_THREADS, "verbose": False} | settings).fit(split.X, split.y)
+    usual = {"loss": tables.own_loss_name(name), "n_jobs": N_THREADS, "verbose": False}
+    return Booster(**usual | settings).fit(split.X, split.y)
 
 
 def mean_loss(name: str, models: list[Booster], splits: list[tables.Split]) -> float:

@@ -40,7 +40,7 @@ def _time_chimeraboost(name: str, split: tables.Split) -> tuple[float, bool]:
         "log_loss": ChimeraBoostClassifier,
         "squared_error": ChimeraBoostRegressor,
         "poisson": partial(ChimeraBoostRegressor, loss="Poisson"),
-    }[untuned.loss_name(name)]
+    }[tables.own_loss_name(name)]
 
     def fit(n_rows: int, seconds: float, **settings: int) -> bool:
         deadline, stops = perf_counter() + seconds, []

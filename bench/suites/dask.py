@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.metrics import log_loss
 
 from bench import tables
+from bench.equal_loss import is_as_good
 from bench.options import Options
 from bench.page import Section, figure, table, verdict
 from bench.timing import best_peer
@@ -198,9 +199,10 @@ def report(results: dict[str, Figures], options: Options) -> Section:
     seconds, losses = figures.seconds, figures.losses
     peer = best_peer(seconds)
     ratio = seconds[peer] / seconds["fastgb"]
+    met = ratio >= TARGET and is_as_good(losses["fastgb"], losses[peer])
     summary = (
         f"On {n_rows:,} x {N_COLUMNS} and {N_WORKERS} one-thread workers, fastgb is {ratio:.2f}x as fast as {peer}, "
-        f"the fastest peer; target {TARGET:g}x: {verdict(ratio >= TARGET)}."
+        f"the fastest peer; target {TARGET:g}x at a loss as good: {verdict(met)}."
     )
     method = (
         f"{options.rounds(N_ROUNDS)} trees of depth {DEPTH}, from float32 partitions that already lie evenly on the "

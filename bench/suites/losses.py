@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from scipy.special import huber
 from sklearn import metrics
 
 from bench import tables
-from bench.entrants import DEPTH, INSTALLED_LIGHTGBM_MODES
+from bench.entrants import DEPTH, INSTALLED_LIGHTGBM_MODES, LIGHTGBM_POISSON, from_scores
+from bench.equal_loss import Contest, Curve, Outcome, Side, misses, rules
 from bench.options import N_THREADS, Options
 from bench.page import Section, change, figure, table, verdict
-from bench.timing import best_peer, race, race_rules
+from bench.timing import best_peer
 from fastgb import Booster
 
 JOBS = (
@@ -26,8 +27,16 @@ JOBS = (
     "fremtpl2:tweedie",
     "lightgbm_rank:lambdarank",
 )
+OURS = "fastgb depthwise"
 N_ROUNDS, LEAF_ROWS, TARGET = 100, 20, 1.02
 DELTA, QUANTILE, POWER = 50_000.0, 0.9, 1.5
+
+Predict = Callable[[np.ndarray, int], np.ndarray]  # from rows and a number of rounds
+
+
+class Result(NamedTuple):
+    losses: dict[str, float]  # by entrant, at the same rounds
+    outcome: Outcome | None  # None without LightGBM
 
 
 class Loss(NamedTuple):
@@ -59,7 +68,7 @@ LOSSES = {
         {"objective": "quantile", "alpha": QUANTILE},
         partial(metrics.mean_pinball_loss, alpha=QUANTILE),
     ),
-    "poisson": Loss({}, {"objective": "poisson"}, metrics.mean_poisson_deviance),
+    "poisson": Loss({}, LIGHTGBM_POISSON, metrics.mean_poisson_deviance),
     "gamma": Loss({"calibrate": False}, {"objective": "gamma"}, metrics.mean_gamma_deviance),
     "tweedie": Loss(
         {"tweedie_power": POWER, "calibrate": False},
@@ -82,7 +91,7 @@ def _folds(name: str, options: Options) -> list[Fold]:
     return [Fold(tables.Split(X[~test], y[~test], X[test], y[test]), query[~test], query[test]) for test in masks]
 
 
-def _fastgb(loss: str, fold: Fold, n_rounds: int) -> Any:
+def _fastgb(loss: str, fold: Fold, n_rounds: int) -> Predict:
     model = Booster(
         loss=loss,
         grow_policy="depthwise",
@@ -95,10 +104,11 @@ def _fastgb(loss: str, fold: Fold, n_rounds: int) -> Any:
         verbose=False,
         **LOSSES[loss].ours,
     )
-    return model.fit(fold.split.X, fold.split.y, groups=fold.groups)
+    model.fit(fold.split.X, fold.split.y, groups=fold.groups)
+    return lambda X, n: from_scores(loss, model.predict_raw(X, n_rounds=n))
 
 
-def _lightgbm(loss: str, fold: Fold, n_rounds: int, **mode: Any) -> Any:
+def _lightgbm(loss: str, fold: Fold, n_rounds: int, **mode: Any) -> Predict:
     import lightgbm
 
     params = {
@@ -112,47 +122,68 @@ def _lightgbm(loss: str, fold: Fold, n_rounds: int, **mode: Any) -> Any:
     }
     sizes = None if fold.groups is None else np.unique(fold.groups, return_counts=True)[1]
     rows = lightgbm.Dataset(fold.split.X, fold.split.y, group=sizes)
-    return lightgbm.train(params | LOSSES[loss].lightgbm | mode, rows, n_rounds)
+    model = lightgbm.train(params | LOSSES[loss].lightgbm | mode, rows, n_rounds)
+    return lambda X, n: model.predict(X, num_iteration=n)
 
 
-def _score(loss: str, model: Any, fold: Fold) -> float:
-    by_query = {} if fold.groups is None else {"groups": fold.test_groups}
-    return LOSSES[loss].score(fold.split.y_test, model.predict(fold.split.X_test).ravel(), **by_query)
+def _side(loss: str, folds: list[Fold], fit: Callable[..., Predict]) -> Side:
+    """A fit is of all the folds, and its loss is their mean."""
+
+    def fit_folds(n_rounds: int) -> tuple[list[Predict], int]:
+        return [fit(loss, fold, n_rounds) for fold in folds], n_rounds
+
+    def score(predict: Predict, fold: Fold, n_rounds: int) -> float:
+        by_query = {} if fold.groups is None else {"groups": fold.test_groups}
+        return LOSSES[loss].score(fold.split.y_test, predict(fold.split.X_test, n_rounds).ravel(), **by_query)
+
+    def curve(fitted: tuple[list[Predict], int]) -> Curve:
+        models, n_rounds = fitted
+        return Curve(lambda n: fmean(map(partial(score, n_rounds=n), models, folds, strict=True)), n_rounds)
+
+    return Side("depthwise", lambda n_rounds: partial(fit_folds, n_rounds), curve)
 
 
-def measure(job: str, options: Options) -> tuple[dict[str, float], dict[str, float]]:
-    """Test losses and seconds, by entrant."""
+def measure(job: str, options: Options) -> Result:
     table_name, loss = job.split(":")
-    folds, n_rounds = _folds(table_name, options), options.rounds(N_ROUNDS)
-    fits = {"fastgb": _fastgb} | {name: partial(_lightgbm, **mode) for name, mode in INSTALLED_LIGHTGBM_MODES.items()}
-    scores = {name: fmean(_score(loss, fit(loss, f, n_rounds), f) for f in folds) for name, fit in fits.items()}
-    runs = race({name: partial(fit, loss, folds[0], n_rounds) for name, fit in fits.items()}, options.repeats)
-    return scores, {name: run.seconds for name, run in runs.items()}
+    folds = _folds(table_name, options)
+    fits = {OURS: _fastgb} | {name: partial(_lightgbm, **mode) for name, mode in INSTALLED_LIGHTGBM_MODES.items()}
+    sides = {name: _side(loss, folds, fit) for name, fit in fits.items()}
+    contest = Contest(sides, options.rounds(N_ROUNDS), options.repeats)
+    outcome = contest.judge("depthwise")
+    return Result({name: run.loss for name, run in contest.runs.items()}, outcome)
 
 
-def report(results: dict[str, tuple[dict[str, float], dict[str, float]]], options: Options) -> Section:
+def report(results: dict[str, Result], options: Options) -> Section:
+    title = "Other losses"
+    outcomes = {job: result.outcome for job, result in results.items() if result.outcome}
+    if not outcomes:
+        return Section(title, "LightGBM is not installed, so there is nothing to compare with.", [])
     rows, ratios = [], []
-    for job, (scores, seconds) in results.items():
-        row = {"table and loss": job.replace(":", ", "), "fastgb loss": figure(scores["fastgb"], 4)}
-        if peer := best_peer(scores):
-            ratios.append(scores["fastgb"] / scores[peer])
-            row |= {"LightGBM loss": figure(scores[peer], 4), "difference": change(ratios[-1])}
-        row["fastgb seconds"] = figure(seconds["fastgb"])
-        if peer := best_peer(seconds):
-            row["LightGBM seconds"] = figure(seconds[peer])
-        rows.append(row)
-    summary = "LightGBM is not installed, so there is nothing to compare with."
-    if ratios:
-        summary = (
-            f"Test loss against LightGBM's: {change(geometric_mean(ratios))} as a geometric mean and "
-            f"{change(max(ratios))} at worst; target {change(TARGET)} on each: {verdict(max(ratios) <= TARGET)}."
+    for job, (losses, _) in results.items():
+        theirs = losses[best_peer(losses)]
+        ratios.append(losses[OURS] / theirs)
+        rows.append(
+            {
+                "at equal rounds": job,
+                "fastgb loss": figure(losses[OURS], 4),
+                "LightGBM loss": figure(theirs, 4),
+                "difference": change(ratios[-1]),
+            }
         )
+    summary = (
+        f"Test loss against LightGBM's: {change(geometric_mean(ratios))} as a geometric mean, "
+        f"{change(median(ratios))} as the median and {change(max(ratios))} at worst; target {change(TARGET)} on each: "
+        f"{verdict(max(ratios) <= TARGET)}. Speed-up, as a geometric mean: "
+        f"{geometric_mean(each.lead for each in outcomes.values()):.2f}x. {misses(outcomes)}"
+    )
     method = (
         f"{N_ROUNDS} trees of depth {DEPTH}, learning rate 0.1, an L2 of 1 and at least {LEAF_ROWS} rows a leaf, with "
         "categories as numeric codes so that only the losses differ. Each is scored by its own loss or deviance on "
         f"every fifth of at most {tables.ROW_CAP:,} shuffled rows: Huber with a delta of {DELTA:,.0f}, the {QUANTILE} "
         f"quantile, Tweedie with a power of {POWER}. Neither side calibrates. "
         "Ranking is scored by 1 - NDCG@10 over five folds of queries. "
-        f"LightGBM's loss and time are each the better of its plain and quantised modes. {race_rules(options.repeats)}"
+        "LightGBM's loss is the better of its plain and quantised modes, and its Poisson steps are not damped. "
+        f"{rules(options.repeats)}"
     )
-    return Section("Other losses", summary, [method, table(rows)])
+    speeds = table([{"at equal loss": job} | outcome.cells() for job, outcome in outcomes.items()])
+    return Section(title, summary, [method, table(rows), speeds])

@@ -12,7 +12,7 @@ import pandas as pd
 from bench import tables
 from bench.entrants import DEPTH, HAS_CATBOOST, SHAPES, default_catboost
 from bench.options import N_THREADS, Options
-from bench.page import Section, figure, table, verdict
+from bench.page import NO_PEER, Section, figure, table, verdict
 from bench.timing import is_ours
 from fastgb import Booster
 
@@ -108,7 +108,7 @@ def report(results: dict[str, dict[str, Latency]], options: Options) -> Section:
         f"{min(each):.1f}x over {name} (target {TARGETS[name]}x: {verdict(min(each) >= TARGETS[name])})"
         for name, each in leads.items()
     ]
-    summary = "No peer is installed, so there is nothing to compare with."
+    summary = NO_PEER
     if claims:
         summary = f"The least speed-up, at the median or the 99th percentile: {', '.join(claims)}."
     method = (

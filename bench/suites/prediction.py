@@ -1,16 +1,16 @@
-"""Prediction of 1, 100 and a million rows, beside every peer that grows the same shape of tree."""
+"""Prediction of batches from one row to a million, beside every peer that grows the same shape of tree."""
 
+from collections.abc import Callable
 from functools import partial
-from statistics import geometric_mean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bench import tables
-from bench.entrants import ENTRANTS, Task, ours
+from bench.entrants import ENTRANTS, SHAPES, Fitted, Task, ours
 from bench.options import Options
-from bench.page import Section, figure, table, verdict
+from bench.page import NO_PEER, Section, figure, speed_claim, table
 from bench.timing import best_peer, is_ours, timed
 
 
@@ -23,14 +23,16 @@ class Job(NamedTuple):
     n_columns: int = 28
     n_training: int = 20_000
     as_frame: bool = False
-    most_rows: int = 1_000_000
+    batches: tuple[int, ...] = (1, 100, 1_000_000)
+    missing: float = 0.0
+    by_row: bool = False  # through a library's call for a single row, if it has one
 
 
-JOBS = {
+USUAL = {
     "small": Job("depthwise"),
     "small-frame": Job("depthwise", as_frame=True),
     "small-symmetric": Job("symmetric"),
-    "wide": Job("depthwise", n_columns=400, n_training=4000, most_rows=100_000),
+    "wide": Job("depthwise", n_columns=400, n_training=4000, batches=(1, 100, 100_000)),
     "depth12": Job("depthwise", 50, depth=12),
     "depth10-symmetric": Job("symmetric", 50, depth=10),
     "leaves255": Job("leafwise", 50, max_leaves=255),
@@ -39,10 +41,28 @@ JOBS = {
     "trees5000": Job("depthwise", 5000, n_columns=12, n_training=2000),
     "trees5000-symmetric": Job("symmetric", 5000, n_columns=12, n_training=2000),
 }
-MEAN_TARGET, EACH_TARGET = 2, 1
+MIDDLING = {
+    f"{name}-{shape}": Job(shape, **settings)
+    for name, settings in {
+        "gaps64": {"n_columns": 64, "batches": (6_000,), "missing": 0.2},
+        "columns13": {"n_columns": 13, "batches": (20_000, 40_000)},
+        "columns230": {"n_columns": 230, "n_training": 10_000, "batches": (20_000, 40_000)},
+        "row400": {"n_columns": 400, "n_training": 10_000, "batches": (1,), "by_row": True},
+    }.items()
+    for shape in SHAPES
+}
+JOBS = USUAL | MIDDLING
+# Each group's jobs, and its targets as a mean and on each.
+GROUPS = {"One row, 100 and very many": (USUAL, 2, 1), "Middling batches, and one wide row": (MIDDLING, 2, 1.3)}
 SCREENED_ROWS, CONTENDER, SHORTEST_SAMPLE = 10_000, 1.3, 0.05
 
 Seconds = dict[int, dict[str, float]]  # by rows, then by entrant
+
+
+def _predictor(job: Job, fitted: Fitted) -> Callable[[Any], Any]:
+    if job.by_row and fitted.predict_one:
+        return lambda X: fitted.predict_one(X[0])
+    return fitted.predict
 
 
 def _predictors(job: Job, X: np.ndarray, y: np.ndarray, options: Options) -> dict:
@@ -53,7 +73,7 @@ def _predictors(job: Job, X: np.ndarray, y: np.ndarray, options: Options) -> dic
         for name, each in ENTRANTS.items()  # quantised training makes the same kind of model
         if each.shape == peer_shape and each.can(task) and not is_ours(name) and "quantised" not in name
     }
-    return {name: each.fit(task).predict for name, each in ({"fastgb": ours(job.shape)} | peers).items()}
+    return {name: _predictor(job, each.fit(task)) for name, each in ({"fastgb": ours(job.shape)} | peers).items()}
 
 
 def _race(predictors: dict, X: np.ndarray, repeats: int) -> dict[str, float]:
@@ -71,8 +91,11 @@ def _contenders(predictors: dict, seconds: dict[str, float]) -> dict:
 
 def measure(name: str, options: Options) -> Seconds:
     job = JOBS[name]
-    n_training, most_rows = options.rows(job.n_training), options.rows(job.most_rows)
-    X, y = tables.synthetic(n_training + most_rows, job.n_columns)
+    n_training = options.rows(job.n_training)
+    batches = [options.rows(each) for each in job.batches]
+    X, y = tables.synthetic(n_training + max(batches), job.n_columns)
+    if job.missing:
+        X[np.random.default_rng(1).random(X.shape) < job.missing] = np.nan
     if job.n_classes > 2:
         y = (X[:, : job.n_classes] + X[:, -job.n_classes :] * y[:, None]).argmax(axis=1)
     if job.as_frame:
@@ -82,7 +105,7 @@ def measure(name: str, options: Options) -> Seconds:
         predict(X[:1])
         predict(X[:100])
     seconds = {}
-    for n_rows in (1, 100, most_rows):
+    for n_rows in batches:
         contenders = _contenders(predictors, _race(predictors, X[: min(n_rows, SCREENED_ROWS)], 1))
         is_long = n_rows * job.n_rounds > 10**9
         seconds[n_rows] = _race(contenders, X[:n_rows], 1 if is_long else options.repeats)
@@ -91,36 +114,52 @@ def measure(name: str, options: Options) -> Seconds:
 
 def _describe(job: Job) -> str:
     size = f"{job.max_leaves} leaves" if job.max_leaves else f"depth {job.depth}"
-    notes = [f"{job.n_classes} classes"] * (job.n_classes > 2) + ["pandas"] * job.as_frame
-    return ", ".join([f"{job.n_rounds:,} rounds", f"{job.shape} of {size}", f"{job.n_columns} columns", *notes])
+    parts = [f"{job.n_rounds:,} rounds", f"{job.shape} of {size}", f"{job.n_columns} columns"]
+    if job.n_classes > 2:
+        parts.append(f"{job.n_classes} classes")
+    if job.as_frame:
+        parts.append("pandas")
+    if job.missing:
+        parts.append(f"{job.missing:.0%} missing")
+    if job.by_row:
+        parts.append("by the call for one row")
+    return ", ".join(parts)
 
 
-def report(results: dict[str, Seconds], options: Options) -> Section:
-    rows, leads = [], []
+def _compare(results: dict[str, Seconds]) -> tuple[str, dict[str, float]]:
+    """A table, and the speed-up in each of its rows."""
+    rows, leads = [], {}
     for name, by_rows in results.items():
         for n_rows, seconds in by_rows.items():
             row = {
-                "model": _describe(JOBS[name]),
+                "model": f"`{name}`: {_describe(JOBS[name])}",
                 "rows": f"{n_rows:,}",
                 "fastgb, ms": figure(1000 * seconds["fastgb"]),
             }
             if peer := best_peer(seconds):
-                leads.append(seconds[peer] / seconds["fastgb"])
-                row |= {"fastest peer": peer, "its ms": figure(1000 * seconds[peer]), "speed-up": f"{leads[-1]:.2f}x"}
+                lead = seconds[peer] / seconds["fastgb"]
+                leads[f"{name}, {n_rows:,}"] = lead
+                row |= {"fastest peer": peer, "its ms": figure(1000 * seconds[peer]), "speed-up": f"{lead:.2f}x"}
             rows.append(row)
-    summary = "No peer is installed, so there is nothing to compare with."
-    if leads:
-        mean, least = geometric_mean(leads), min(leads)
-        summary = (
-            f"Speed-up over the fastest peer of the same tree shape: {mean:.2f}x as a geometric mean (target "
-            f"{MEAN_TARGET}x: {verdict(mean >= MEAN_TARGET)}) and {least:.2f}x at least (target {EACH_TARGET}x: "
-            f"{verdict(least >= EACH_TARGET)})."
-        )
+    return table(rows), leads
+
+
+def report(results: dict[str, Seconds], options: Options) -> Section:
+    claims, parts = [], []
+    for title, (jobs, mean_target, each_target) in GROUPS.items():
+        text, leads = _compare({name: seconds for name, seconds in results.items() if name in jobs})
+        parts.append(text)
+        if leads:
+            claims.append(f"- **{title}:** {speed_claim(leads, mean_target, each_target)}.")
+    summary = NO_PEER
+    if claims:
+        summary = "Speed-up over the fastest peer of the same tree shape:\n\n" + "\n".join(claims)
     method = (
         "Each library predicts probabilities for new float32 rows with its own model, fitted at matched settings on "
         f"synthetic data. All are timed once on up to {SCREENED_ROWS:,} of the rows. Then fastgb and the peers within "
         f"{CONTENDER}x of the fastest run in turn, for the median of {options.repeats} runs; 5,000 trees run once on "
         f"the million rows. A call under {SHORTEST_SAMPLE} s is repeated to fill that time. With several classes a "
-        "round is a tree for each class, but one tree with vectors in its leaves for CatBoost and ChimeraBoost."
+        "round is a tree for each class, but one tree with vectors in its leaves for CatBoost and ChimeraBoost. "
+        "The call for one row is fastgb's `predict_one` and hessboost's `predict_row`; the others have none for arrays."
     )
-    return Section("Batch prediction", summary, [method, table(rows)])
+    return Section("Batch prediction", summary, [method, *parts])

@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, RandomizedSearchCV
 import fastgb
 from bench import tables
 from bench.entrants import INSTALLED_LIGHTGBM_MODES
+from bench.equal_loss import TOLERANCE
 from bench.options import N_THREADS, Options
 from bench.page import Section, change, figure, table, verdict
 from bench.timing import best_peer, timed
@@ -19,7 +20,7 @@ from fastgb.selection.space import draw_trials
 JOBS = ("adult", "california_housing")
 N_TRIALS, N_ROUNDS = 30, 200
 FOLDS = KFold(3, shuffle=True, random_state=0)
-SPEED_TARGET, LOSS_TARGET = 5, 1.01
+SPEED_TARGET = 5
 SPACE = {
     "learning_rate": [0.02, 0.05, 0.1, 0.2],
     "max_leaves": [7, 15, 31, 63, 127],
@@ -75,11 +76,11 @@ def report(results: dict[str, Result], options: Options) -> Section:
     if INSTALLED_LIGHTGBM_MODES:
         speeds = {job: seconds[best_peer(seconds)] / seconds["fastgb"] for job, (_, seconds) in results.items()}
         ratios = {job: losses["fastgb"] / losses[best_peer(losses)] for job, (losses, _) in results.items()}
-        met = min(speeds.values()) >= SPEED_TARGET and max(ratios.values()) <= LOSS_TARGET
+        met = min(speeds.values()) >= SPEED_TARGET and max(ratios.values()) <= TOLERANCE
         claims = ", ".join(f"{speeds[job]:.1f}x and {change(ratios[job])} on {job}" for job in results)
         summary = (
             f"Speed-up over LightGBM's faster mode, and test loss against its better one: {claims}; target "
-            f"{SPEED_TARGET}x at a loss as good, taken as at most {change(LOSS_TARGET)}: {verdict(met)}."
+            f"{SPEED_TARGET}x at a loss as good, taken as at most {change(TOLERANCE)}: {verdict(met)}."
         )
     method = (
         f"`random_search`, and `RandomizedSearchCV` over LightGBM with a fit on each core: {N_TRIALS} trials of "

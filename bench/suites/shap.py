@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench import tables
-from bench.entrants import DEPTH
+from bench.entrants import DEPTH, Task, bonsai_params
 from bench.options import N_THREADS, Options
-from bench.page import Section, figure, table, verdict
+from bench.page import NO_PEER, Section, figure, table, verdict
 from bench.timing import best_peer, race, race_rules, timed
 from fastgb import Booster
 
@@ -112,6 +112,15 @@ def _chimeraboost(X: np.ndarray, y: np.ndarray, shape: Shape) -> Explain:
     return model.fit(X, y).shap_values
 
 
+def _bonsai(X: np.ndarray, y: np.ndarray, shape: Shape) -> Explain:
+    import bonsai
+
+    max_leaves = shape.n_leaves if shape.policy == "leafwise" else None
+    task = Task(X, y, shape.n_rounds, LEARNING_RATE, shape.n_classes, max_leaves=max_leaves)
+    params = bonsai_params(task, "levelwise" if shape.policy == "symmetric" else "depthwise")
+    return bonsai.train(params, X, y.astype(np.float32)).pred_contribs
+
+
 _UNEVEN = ("depthwise", "leafwise")
 PEERS: dict[str, tuple[Callable[[np.ndarray, np.ndarray, Shape], Explain], tuple[str, ...]]] = {
     "LightGBM": (_lightgbm, _UNEVEN),
@@ -119,6 +128,7 @@ PEERS: dict[str, tuple[Callable[[np.ndarray, np.ndarray, Shape], Explain], tuple
     "hessboost": (partial(_like_xgboost, "hessboost"), (*_UNEVEN, "symmetric")),
     "CatBoost": (_catboost, ("symmetric",)),
     "ChimeraBoost": (_chimeraboost, ("symmetric",)),
+    "bonsai": (_bonsai, (*_UNEVEN, "symmetric")),
 }
 
 
@@ -198,5 +208,5 @@ def report(results: dict[str, Figures], options: Options) -> Section:
         "fastgb arranges a model's trees on the first call, and keeps nothing else between calls. That call took, in "
         f"ms for the smaller batch: {first_calls}. Its values sum to the raw score within {error:.0e}.",
     )
-    summary = " ".join(verdicts) or "No peer is installed, so there is nothing to compare with."
+    summary = " ".join(verdicts) or NO_PEER
     return Section("SHAP values", summary, [method, table(rows), *notes], passed=error < 1e-9)

@@ -1,15 +1,14 @@
 """Fits with early stopping on real tables, two of them with many classes."""
 
-from dataclasses import replace
-from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from bench import tables
-from bench.entrants import ENTRANTS, SHAPES, Task
+from bench.case import Case
+from bench.entrants import SHAPES, Task
+from bench.equal_loss import Contest, Outcome, Run, misses, rules
 from bench.options import Options
-from bench.page import Section, change, figure, table
-from bench.timing import best_peer, timed
+from bench.page import NO_PEER, Section, figure, table
 
 MAX_ROUNDS, PATIENCE = 150, 20
 ROWS_AND_RATE = {"covertype": (tables.ROW_CAP, 0.3), "fashion_mnist": (5_000, 0.5), "higgs_7k": (tables.ROW_CAP, 0.1)}
@@ -18,54 +17,59 @@ JOBS = tuple(ROWS_AND_RATE)
 
 class Result(NamedTuple):
     title: str
-    loss: dict[str, float]  # each by entrant
-    rounds: dict[str, int]
-    seconds: dict[str, float]
+    runs: dict[str, Run]  # by entrant
+    rounds_kept: dict[str, int]
+    outcomes: dict[str, Outcome]  # by our tree shape; none without a peer
 
 
 def measure(job: str, options: Options) -> Result:
     cap, learning_rate = ROWS_AND_RATE[job]
     frame, labels = tables.shuffled(job, options, cap)
     X, y, X_test, y_test = next(tables.folds(tables.as_numbers(frame), labels))
+    X = tables.read_only(X)
     cut, n_classes = len(X) * 9 // 10, int(labels.max()) + 1
     task = Task(X[:cut], y[:cut], options.rounds(MAX_ROUNDS), learning_rate, n_classes, (X[cut:], y[cut:]), PATIENCE)
-    result = Result(f"{job}: {cut:,} x {X.shape[1]}, {n_classes} classes, rate {learning_rate}", {}, {}, {})
-    for name, entrant in ENTRANTS.items():
-        entrant.fit(replace(task, n_rounds=2))
-        result.seconds[name], fitted = timed(partial(entrant.fit, task))
-        result.loss[name] = tables.class_loss(y_test, fitted.predict(X_test))
-        result.rounds[name] = fitted.n_rounds
-    return result
+    sides = Case(task, X_test, y_test).sides
+    contest = Contest(sides, task.n_rounds, options.repeats)
+    outcomes = {shape: outcome for shape in SHAPES if (outcome := contest.judge(shape))}
+    return Result(
+        f"{job}: {cut:,} x {X.shape[1]}, {n_classes} classes, rate {learning_rate}",
+        dict(sorted(contest.runs.items())),
+        {name: fitted.n_rounds for name, fitted in contest.results.items()},
+        outcomes,
+    )
 
 
-def _claim(name: str, results: list[Result]) -> str:
-    speed = geometric_mean(each.seconds[best_peer(each.seconds)] / each.seconds[name] for each in results)
-    loss = geometric_mean(each.loss[name] / each.loss[best_peer(each.loss)] for each in results)
-    return f"{name} has {speed:.2f}x the speed of the fastest peer and {change(loss)} on the loss of the best"
+def _entrants_table(result: Result) -> str:
+    rows = [
+        {
+            result.title: name,
+            "test log loss": figure(run.loss, 4),
+            "rounds kept": str(result.rounds_kept[name]),
+            "seconds": figure(run.seconds),
+        }
+        for name, run in result.runs.items()
+    ]
+    return table(rows)
 
 
 def report(results: dict[str, Result], options: Options) -> Section:
-    summary = "No peer is installed, so there is nothing to compare with."
-    if len(ENTRANTS) > len(SHAPES):
-        claims = "; ".join(_claim(f"fastgb {shape}", list(results.values())) for shape in SHAPES)
-        summary = f"As geometric means, with no target: {claims}."
-    parts = [
-        f"Depth 6, at most {MAX_ROUNDS} rounds, patience {PATIENCE}, one run each after a warm-up. Of at most "
-        f"{tables.ROW_CAP:,} shuffled rows, every fifth is a test row, and all entrants stop on the last tenth of the "
-        f"rest. fashion_mnist is cut to {ROWS_AND_RATE['fashion_mnist'][0]:,} rows, since the peers are slow on it. "
-        "With many classes, CatBoost and ChimeraBoost grow one tree a round and the others one for each class, and "
-        "libraries scale the hessian differently, so equal settings do not give equal models. "
-        "ChimeraBoost also calibrates its probabilities on the validation rows."
-    ]
-    for result in results.values():
-        rows = [
-            {
-                result.title: name,
-                "test log loss": figure(result.loss[name], 4),
-                "rounds kept": str(result.rounds[name]),
-                "seconds": figure(result.seconds[name]),
-            }
-            for name in result.loss
-        ]
-        parts.append(table(rows))
+    outcomes = {f"{job}, {shape}": each for job, result in results.items() for shape, each in result.outcomes.items()}
+    summary = NO_PEER
+    if outcomes:
+        claims = ", ".join(
+            f"{shape} {geometric_mean(result.outcomes[shape].lead for result in results.values()):.2f}x"
+            for shape in SHAPES
+        )
+        summary = f"Speed-up over the fastest peer, as geometric means with no target: {claims}. {misses(outcomes)}"
+    method = (
+        f"Depth 6, at most {MAX_ROUNDS} rounds and patience {PATIENCE}. Of at most {tables.ROW_CAP:,} shuffled rows, "
+        "every fifth is a test row, and all entrants stop on the last tenth of the rest. fashion_mnist is cut to "
+        f"{ROWS_AND_RATE['fashion_mnist'][0]:,} rows, since the peers are slow on it. With many classes, CatBoost, "
+        "ChimeraBoost and the modes with vector leaves grow one tree a round, and the others one for each class. "
+        f"ChimeraBoost also calibrates its probabilities on the validation rows. {rules(options.repeats)} A side that "
+        "is behind gets a higher limit on its rounds, and still stops early."
+    )
+    comparison = table([{"at equal loss": name} | outcome.cells() for name, outcome in outcomes.items()])
+    parts = [method, comparison, *map(_entrants_table, results.values())]
     return Section("Early stopping on real tables", summary, parts)

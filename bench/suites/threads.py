@@ -16,7 +16,7 @@ ROWS = {"100k": 100_000, "1M": 1_000_000}
 JOBS = (*ROWS, "estimate")
 SHAPES = {"depthwise": None, "symmetric": None, "leafwise": 31}  # and their most leaves
 ESTIMATED = (2, 16, 64)
-PAIR_TARGET, MANY, MANY_TARGET = 1.8, 16, 11
+PAIR_TARGET, MANY, MANY_TARGET = 1.8, 16, 12
 N_CAUSES = 5
 
 

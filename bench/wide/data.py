@@ -7,36 +7,31 @@ import numpy as np
 import pandas as pd
 
 from bench import tables
+from bench.case import QUERY_SIZE
 from bench.options import Options
 from bench.tables import Split
 
 Source = Callable[[Options], Split]
 TEST_ROWS, TEST_CELLS = 50_000, 20_000_000
-QUERY_SIZE = 50
 
 
 def _cut(X: Any, y: np.ndarray, n_rows: int) -> Split:
-    return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+    end = n_rows + TEST_ROWS
+    return Split(X[:n_rows], y[:n_rows], X[n_rows:end], y[n_rows:end])
 
 
-def _labels(loss: str, signal: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    if loss == "poisson":
-        return rng.poisson(np.exp(np.tanh(signal / 4) * 2))
-    noisy = signal + rng.logistic(size=len(signal))
-    return np.digitize(noisy, [1, 2.5, 4, 6]) if loss == "lambdarank" else noisy
+def synthetic(n_rows: int, n_columns: int, is_graded: bool = False, missing: float = 0.0) -> Source:
+    """With two classes, or five grades of relevance."""
 
-
-def synthetic(n_rows: int, n_columns: int, loss: str = "log_loss", missing: float = 0.0) -> Source:
     def make(options: Options) -> Split:
         n_trained = options.rows(n_rows) // QUERY_SIZE * QUERY_SIZE
         X, y = tables.synthetic(n_trained + min(TEST_ROWS, TEST_CELLS // n_columns), n_columns)
         rng = np.random.default_rng(1)
-        if loss != "log_loss":
-            y = _labels(loss, tables.signal(X), rng).astype(np.float32)
+        if is_graded:
+            y = np.digitize(tables.signal(X) + rng.logistic(size=len(y)), [1, 2.5, 4, 6]).astype(np.float32)
         if missing:
             X[rng.random(X.shape, np.float32) < missing] = np.nan
-        X.flags.writeable = False  # which spares hessboost a copy
-        return _cut(X, y, n_trained)
+        return _cut(tables.read_only(X), y, n_trained)
 
     return make
 
@@ -55,8 +50,7 @@ def real(name: str, cap: int | None = None, positive: int | None = None, has_cat
     def make(options: Options) -> Split:
         X, y = tables.shuffled(name, options, cap)
         if not has_categories:
-            X = tables.as_numbers(X).copy()
-            X.flags.writeable = False
+            X = tables.read_only(tables.as_numbers(X))
         return _cut(X, (y if positive is None else y == positive).astype(np.float32), len(y) * 4 // 5)
 
     return make
