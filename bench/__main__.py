@@ -1,6 +1,7 @@
 """Measure fastgb beside its peers, and rewrite each suite's section of the benchmark page."""
 
 import argparse
+import gc
 import sys
 import traceback
 from importlib import import_module
@@ -55,6 +56,8 @@ def run(name: str, only: list[str] | None, options: Options, path: Path | None) 
     for job in jobs:
         if job not in absent:
             print(f"{name}: {job}", file=sys.stderr, flush=True)
+            gc.collect()
+            gc.freeze()  # or the collection before each timed call would walk all that the libraries imported
             results[job] = suite.measure(job, options)
     if not results:
         if absent:

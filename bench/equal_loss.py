@@ -18,6 +18,8 @@ MOST_ROUNDS = 3  # times the job's, for a side that is behind
 STEP = 0.8  # from one count of rounds to the next, in the search for the best
 REPEAT_SECONDS = 1.5  # times `repeats`: no fit is timed again after so long
 CLOSE = 1.2  # speed-ups within this ratio of the least are timed again
+MISS = "**a miss**"
+PEER_BEHIND = "counted at its worse loss, as no peer of this tree shape catches up"
 
 
 def is_as_good(loss: float, other: float) -> bool:
@@ -81,10 +83,11 @@ class Run:
 class Pair(NamedTuple):
     ours: Run
     peer: Run
+    remark: str = ""  # why their losses are not equal
 
     @property
     def is_miss(self) -> bool:
-        return not is_as_good(self.ours.loss, self.peer.loss)
+        return self.remark == MISS
 
     @property
     def lead(self) -> float:
@@ -102,7 +105,7 @@ class Outcome(NamedTuple):
         return self.pair.lead
 
     def cells(self) -> dict[str, str]:
-        ours, peer = self.pair
+        ours, peer, _ = self.pair
         return {
             "fastgb, s": figure(ours.seconds),
             "peer": peer.name,
@@ -166,10 +169,10 @@ class Contest:
         # Dropping peers must not leave only a slow one of another kind to beat.
         alike = [peer for peer in peers if self.sides[peer.name].shape == shape] or peers
         if not {peer.name for peer in alike} & {pair.peer.name for pair in pairs}:
-            pairs.append(Pair(ours, min(alike, key=lambda peer: peer.seconds)))
+            pairs.append(Pair(ours, min(alike, key=lambda peer: peer.seconds), PEER_BEHIND))
 
         least = min(pair.lead for pair in pairs)
-        self._time_again([run for pair in pairs if pair.lead <= CLOSE * least for run in pair])
+        self._time_again([run for pair in pairs if pair.lead <= CLOSE * least for run in (pair.ours, pair.peer)])
         pair = min(pairs, key=lambda pair: (not pair.is_miss, pair.lead))
         return Outcome(pair, self._remarks(pair, ours) + notes)
 
@@ -203,15 +206,17 @@ class Contest:
         """The side of each pair that is behind catches up. If it cannot, a peer is dropped, and fastgb has a miss."""
         pairs = []
         behind = []
-        for ours, peer in starts:
-            if is_as_good(peer.loss, ours.loss):
-                pairs.append(Pair(self._caught_up(ours, peer) or ours, peer))
-            else:
+        for ours, peer, _ in starts:
+            if not is_as_good(peer.loss, ours.loss):
                 behind.append(Pair(ours, peer))
+            elif longer := self._caught_up(ours, peer):
+                pairs.append(Pair(longer, peer))
+            else:
+                pairs.append(Pair(ours, peer, MISS))
         for start in sorted(behind, key=lambda pair: pair.lead):
             if any(pair.lead <= start.lead for pair in pairs):
                 break  # more rounds would only make these peers slower still
-            ours, peer = start
+            ours, peer, _ = start
             with noting_failure(peer.name, notes):
                 if longer := self._caught_up(peer, ours):
                     pairs.append(Pair(ours, longer))
@@ -240,11 +245,10 @@ class Contest:
                     run.samples.append(self._time(run.name, run.n_rounds).seconds)
 
     def _remarks(self, pair: Pair, ours: Run) -> list[str]:
-        remarks = [f"{run.name} needs {run.n_rounds} rounds" for run in pair if run.n_rounds > self.n_rounds]
+        longer = [run for run in (pair.ours, pair.peer) if run.n_rounds > self.n_rounds]
+        remarks = [f"{run.name} needs {run.n_rounds} rounds" for run in longer]
         if pair.ours.name != ours.name:
             remarks.append(f"met by {pair.ours.name}")
-        if pair.is_miss:
-            remarks.append("**a miss**")
-        if not is_as_good(pair.peer.loss, pair.ours.loss):
-            remarks.append("no peer of this tree shape reaches our loss")
+        if pair.remark:
+            remarks.append(pair.remark)
         return remarks

@@ -17,7 +17,7 @@ MENU = (
     {"255 bins": {"n_bins": 255}, "63 bins": {"n_bins": 63}},
     {"all rows": {}, "30% of rows": {"subsample": 0.3, "sampling": "gradient"}},
 )
-FIRST_ROUNDS, GROWTH, MOST_ROUNDS = 4, 4, 5_000
+FIRST_ROUNDS, GROWTH, MOST_ROUNDS = 4, 8, 5_000
 
 
 class Problem(NamedTuple):
@@ -80,6 +80,15 @@ def attempt(entrant: Entrant, choice: Choice, problem: Problem, limit: float) ->
         n_rounds = min(GROWTH * n_rounds, math.ceil(affordable))
 
 
+def in_able_mode(choice: Choice, modes: dict[str, Entrant], problems: dict[str, Problem]) -> Choice | None:
+    """In its own mode, or else in the library's first that allows its settings."""
+    task = choice.task(problems[choice.form])
+    for mode in (choice.mode, *modes):
+        if mode in modes and modes[mode].can(task):
+            return choice._replace(mode=mode)
+    return None
+
+
 def pick(modes: dict[str, Entrant], problems: dict[str, Problem], limit: float, notes: list[str]) -> Choice | None:
     """Settle a library's mode, then the form of the table, then each line of the menu in turn.
 
@@ -90,14 +99,11 @@ def pick(modes: dict[str, Entrant], problems: dict[str, Problem], limit: float, 
     def best() -> Attempt:
         return min(attempts, key=lambda each: (each.seconds, each.curve.best))
 
-    def consider(choice: Choice) -> None:
-        """In its own mode, or else in the first that allows its settings."""
-        problem = problems[choice.form]
-        able = [mode for mode in (choice.mode, *modes) if modes[mode].can(choice.task(problem))]
-        if able:
+    def consider(wanted: Choice) -> None:
+        if choice := in_able_mode(wanted, modes, problems):
             allowed = min([limit, *(each.seconds for each in attempts)])
-            with noting_failure(able[0], notes):
-                attempts.append(attempt(modes[able[0]], choice._replace(mode=able[0]), problem, allowed))
+            with noting_failure(choice.mode, notes):
+                attempts.append(attempt(modes[choice.mode], choice, problems[choice.form], allowed))
 
     first_form, *other_forms = problems
     for mode in modes:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import root_mean_squared_error
 
 from bench.options import Options
 
@@ -125,7 +125,8 @@ def class_loss(y: np.ndarray, predicted: np.ndarray) -> float:
     predicted = predicted.astype(np.float64)
     if predicted.ndim == 1:
         predicted = np.column_stack([1 - predicted, predicted])
-    return log_loss(y, predicted / predicted.sum(axis=1, keepdims=True), labels=np.arange(predicted.shape[1]))
+    of_label = predicted[np.arange(len(y)), y.astype(np.intp)] / predicted.sum(axis=1)
+    return float(-np.log(np.maximum(of_label, np.finfo(np.float64).eps)).mean())
 
 
 def model_loss(name: str, model: Any, split: Split) -> float:

@@ -46,6 +46,10 @@ def test_either_side_pays_the_same_for_being_behind(judge):
     assert judge(side(1, falling(200)), peer=side(4)).lead == 4 / 2
 
 
+def test_a_peer_whose_next_round_overshoots_makes_no_miss(judge):
+    assert judge(side(1), peer=side(2, lambda n: 0.9 if n >= 150 else 1.1)).lead == 3
+
+
 def test_a_peer_that_cannot_catch_up_is_dropped_and_named(judge):
     outcome = judge(side(1), poor=side(2, falling(301)), good=side(5))
     assert outcome.lead == 5

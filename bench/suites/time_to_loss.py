@@ -38,9 +38,9 @@ JOBS = (
     "nyc_flights",
 )
 MEAN_TARGET, EACH_TARGET = 4, 2
-MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 200_000, 4_000, 12_000_000  # a cell counts once for each of several classes
+FEWEST_ROWS, MOST_CELLS = 2_500, 10_000_000  # a cell counts once for each of several classes
 RATE, CLASSES_RATE = 0.1, 0.3
-LEVEL_ROUNDS, PATIENCE = 1000, 20
+LEVEL_ROUNDS, LEVEL_TREES, PATIENCE = 500, 2_500, 20
 LEVEL_ITEMS = ("31 leaves", "255 bins", "all rows")
 LEVEL = "the level's LightGBM"
 SEARCH_SHARE = 0.5  # of the time of the level's fit, for each setting that a library tries
@@ -50,6 +50,7 @@ CHART = "time-to-loss.png"
 
 class Result(NamedTuple):
     title: str
+    level_rounds: int
     choices: dict[str, Choice]  # each by library
     rounds: dict[str, int]  # of those that reach the level
     seconds: dict[str, float]
@@ -62,12 +63,15 @@ class Result(NamedTuple):
         return self.seconds[best_peer(self.seconds)] / self.seconds["fastgb"] if "fastgb" in self.seconds else 1.0
 
 
+def _trees_a_round(n_classes: int) -> int:
+    return n_classes if n_classes > 2 else 1
+
+
 def _rows(job: str, options: Options) -> tuple[pd.DataFrame, np.ndarray, int]:
     """The shuffled rows that are used, and the number of classes, which is 2 for a table without any."""
-    frame, y = tables.shuffled(job, options, MOST_ROWS)
+    frame, y = tables.shuffled(job, options)
     n_classes = len(np.unique(y)) if job in tables.CLASSIFICATION else 2
-    n_outputs = n_classes if n_classes > 2 else 1
-    n_rows = max(options.rows(MOST_CELLS // (frame.shape[1] * n_outputs)), options.rows(FEWEST_ROWS))
+    n_rows = max(options.rows(MOST_CELLS // (frame.shape[1] * _trees_a_round(n_classes))), options.rows(FEWEST_ROWS))
     frame, y = frame[:n_rows], y[:n_rows]
     if job in tables.CLASSIFICATION:
         # A class that the training rows lack cannot be predicted.
@@ -105,7 +109,8 @@ def _libraries(task: Task) -> dict[str, dict[str, Entrant]]:
 def _stopped_fit(lightgbm: Entrant, choice: Choice, problem: Problem, options: Options) -> tuple[float, Any]:
     task = replace(choice.task(problem), validation=(problem.X, problem.y), patience=PATIENCE)
     lightgbm.fit(task)  # one round, to warm up
-    return timed(partial(lightgbm.fit, replace(task, n_rounds=options.rounds(LEVEL_ROUNDS))))
+    n_rounds = min(LEVEL_ROUNDS, LEVEL_TREES // _trees_a_round(task.n_classes))
+    return timed(partial(lightgbm.fit, replace(task, n_rounds=options.rounds(n_rounds))))
 
 
 def _at_level(problems: dict[str, Problem], form: str, fitted: Any) -> dict[str, Problem]:
@@ -113,6 +118,18 @@ def _at_level(problems: dict[str, Problem], form: str, fitted: Any) -> dict[str,
     task, X, y, _ = problems[form]
     level = curve_of(fitted, task.loss, X, y).at(fitted.n_rounds)
     return {name: problem._replace(level=level) for name, problem in problems.items()}
+
+
+def _on_test_rows(
+    choice: Choice, setter: Choice, modes: dict[str, Entrant], test: dict[str, Problem], limit: float
+) -> Attempt:
+    """Picks that just pass on the validation rows may just fail here. Then the level's own settings stand in."""
+    picked = menu.attempt(modes[choice.mode], choice, test[choice.form], limit)
+    fallback = menu.in_able_mode(setter, modes, test)
+    if picked.needed or fallback in (None, choice):
+        return picked
+    other = menu.attempt(modes[fallback.mode], fallback, test[fallback.form], limit)
+    return other if other.needed else picked
 
 
 def _points(attempt: Attempt, seconds: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -136,28 +153,29 @@ def measure(job: str, options: Options) -> Result | None:
     validation = _at_level(validation, setter.form, stopped)
     test = _at_level(test, setter.form, stopped)
 
-    # The level's own settings compete too, so that a peer always reaches it.
-    _, X, y, level = test[setter.form]
-    choices = {LEVEL: setter}
-    rounds = {LEVEL: curve_of(stopped, task.loss, X, y).rounds_to(level) or stopped.n_rounds}
-    entrants = {LEVEL: lightgbm}
     attempts = {}
     notes: list[str] = []
     for library, modes in libraries.items():
         if choice := menu.pick(modes, validation, SEARCH_SHARE * limit, notes):
             print(f"  {library:14}{_describe(choice)}", file=sys.stderr, flush=True)
-            choices[library] = choice
-            entrants[library] = modes[choice.mode]
             with noting_failure(library, notes):
-                attempts[library] = menu.attempt(entrants[library], choice, test[choice.form], limit)
-    rounds |= {library: each.needed for library, each in attempts.items() if each.needed}
+                attempts[library] = _on_test_rows(choice, setter, modes, test, limit)
+    choices = {library: each.choice for library, each in attempts.items()}
+    entrants = {library: libraries[library][choice.mode] for library, choice in choices.items()}
+    rounds = {library: each.needed for library, each in attempts.items() if each.needed}
+
+    # The fit that set the level competes too, so that a peer always reaches it.
+    _, X, y, level = test[setter.form]
+    choices[LEVEL] = setter
+    entrants[LEVEL] = lightgbm
+    rounds[LEVEL] = curve_of(stopped, task.loss, X, y).rounds_to(level)
 
     tasks = {name: replace(choices[name].task(test[choices[name].form]), n_rounds=n) for name, n in rounds.items()}
     runs = race({name: partial(entrants[name].fit, each) for name, each in tasks.items()}, options.repeats)
     seconds = {name: run.seconds for name, run in runs.items()}
     points = {library: _points(each, seconds.get(library)) for library, each in attempts.items()}
     title = f"{len(task.y):,} x {task.X.shape[1]}" + (f", {task.n_classes} classes" if task.n_classes > 2 else "")
-    return Result(title, choices, rounds, seconds, Curves(level, points), list(dict.fromkeys(notes)))
+    return Result(title, stopped.n_rounds, choices, rounds, seconds, Curves(level, points), list(dict.fromkeys(notes)))
 
 
 def _describe(choice: Choice) -> str:
@@ -166,6 +184,7 @@ def _describe(choice: Choice) -> str:
 
 def _times_row(job: str, result: Result) -> dict[str, str]:
     row = {"seconds to the level": f"`{job}`: {result.title}", "level": figure(result.curves.level, 4)}
+    row["its rounds"] = str(result.level_rounds)
     for name in result.choices:
         row[name] = figure(result.seconds[name]) if name in result.seconds else "-"
     row["speed-up"] = f"{result.lead:.2f}x" if "fastgb" in result.seconds else "**a miss**"
@@ -185,20 +204,21 @@ def _picks_row(job: str, result: Result) -> dict[str, str]:
 def _method(options: Options) -> list[str]:
     lines = "; ".join(" or ".join(line) for line in menu.MENU)
     return [
-        f"Each table of 20,000 rows or more is shuffled and cut to {MOST_ROWS:,} rows, and to {MOST_CELLS:,} cells, "
+        f"Each table of 20,000 rows or more is shuffled and cut to {tables.ROW_CAP:,} rows, and to {MOST_CELLS:,} cells, "
         f"counted once for each of several classes, but to no fewer than {FEWEST_ROWS:,} rows. Three fifths are for "
         "training, one for validation and one for the test. The loss is log loss, RMSE or Poisson deviance. All use an "
         f"L2 of 1 and a learning rate of {RATE}, or {CLASSES_RATE} with several classes. The level is the loss of "
         f"LightGBM with {', '.join(LEVEL_ITEMS)} and its own handling of categories, stopped on the validation rows "
-        f"with patience {PATIENCE} within {LEVEL_ROUNDS:,} rounds. To reach it is to be at most {TOLERANCE - 1:.0%} "
-        "above it.",
+        f"with patience {PATIENCE} within {LEVEL_ROUNDS:,} rounds and {LEVEL_TREES:,} trees. To reach it is to be at "
+        f"most {TOLERANCE - 1:.0%} above it.",
         "Each library picks, one after another: a mode of those that it has (symmetric trees, quantised gradients, one "
         f"tree for all classes); categorical columns as numbers or as categories; {lines}, drawn by gradient. It keeps "
         "what reaches the level soonest on the validation rows, or else has the lowest loss there, and each try has "
         f"{SEARCH_SHARE:.0%} of the time of the level's fit. That search is not timed. What is timed is one fit with "
-        "the picks, binning included, of the fewest rounds that reach the level on the test rows. A dash marks a "
-        "library that does not get there in the time of the level's fit; for fastgb that is a miss, which counts as "
-        f"1x. {race_rules(options.repeats)} The curves' times are interpolated between fits of several lengths.",
+        "the picks, binning included, of the fewest rounds that reach the level on the test rows. If they do not "
+        "within the time of the level's fit, the library tries the level's own settings. A dash marks one that fails "
+        "with both; for fastgb that is a miss, which counts as 1x. "
+        f"{race_rules(options.repeats)} The curves' times are interpolated between fits of several lengths.",
     ]
 
 

@@ -56,7 +56,7 @@ JOBS = {
     ),
     "one_thread": Job("one thread", n_threads=1),
     "avx2": Job("fastgb without AVX-512"),
-    # Every real table of 5,000 rows or more that the benchmarks know has a job, and none has over three.
+    # The tables are spread over the jobs by their shapes and labels: none has more than three.
     "higgs_7k": Job("", real("higgs_7k")),
     "diabetes130": Job("", real("diabetes130")),
     "airline_3m": Job("", real("airline_3m", 1_000_000)),
