@@ -55,7 +55,7 @@ def draw_fit_times(workloads: dict[str, dict[str, float]], leads: dict[str, dict
 def draw_curves(panels: dict[str, Curves], path: Path) -> None:
     """Test loss against time, with the level to reach."""
     from matplotlib.figure import Figure
-    from matplotlib.ticker import NullFormatter, PercentFormatter
+    from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
     n_columns = min(len(panels), 3)
     n_rows = -(-len(panels) // n_columns)
@@ -75,6 +75,7 @@ def draw_curves(panels: dict[str, Curves], path: Path) -> None:
         axes.set_yscale("symlog", linthresh=0.1)  # losses start from a few percent above the level to many times it
         axes.set_yticks([0, 0.05, 0.1, 1])
         axes.set_ylim(-0.03, min(axes.dataLim.ymax + 0.02, 2))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

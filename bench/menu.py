@@ -44,11 +44,11 @@ class Choice(NamedTuple):
 class Attempt(NamedTuple):
     choice: Choice
     curve: Curve
-    times: dict[int, float]  # of the fits that were made, by their rounds
+    times: tuple[float, float]  # of a fit of one round, and of the curve's
     needed: int | None  # the rounds to the level, if it was reached
 
     def seconds_at(self, n_rounds: Any) -> Any:
-        return np.interp(n_rounds, list(self.times), list(self.times.values()))
+        return np.interp(n_rounds, (1, self.curve.n_rounds), sorted(self.times))
 
     @property
     def seconds(self) -> float:
@@ -66,17 +66,17 @@ def attempt(entrant: Entrant, choice: Choice, problem: Problem, limit: float) ->
     """Make ever longer fits, until one reaches the level, overfits or takes `limit` seconds."""
     task = choice.task(problem)
     _clocked(entrant, task, 1)  # warms up
-    times = {1: _clocked(entrant, task, 1)[0]}
+    first, _ = _clocked(entrant, task, 1)
     n_rounds = FIRST_ROUNDS
     while True:
-        times[n_rounds], fitted = _clocked(entrant, task, n_rounds)
+        seconds, fitted = _clocked(entrant, task, n_rounds)
         curve = curve_of(fitted, task.loss, problem.X, problem.y)
         needed = curve.rounds_to(problem.level)
-        a_round = max(times[n_rounds] - times[1], 1e-9) / (n_rounds - 1)
-        affordable = min(1 + (limit - times[1]) / a_round, MOST_ROUNDS)
+        a_round = max(seconds - first, 1e-9) / (n_rounds - 1)
+        affordable = min(1 + (limit - first) / a_round, MOST_ROUNDS)
         overfits = curve.best_round < n_rounds / 2
         if needed or overfits or affordable < 1.1 * n_rounds:
-            return Attempt(choice, curve, times, needed)
+            return Attempt(choice, curve, (first, seconds), needed)
         n_rounds = min(GROWTH * n_rounds, math.ceil(affordable))
 
 

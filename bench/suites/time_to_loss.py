@@ -137,7 +137,7 @@ def _points(attempt: Attempt, seconds: float | None) -> tuple[np.ndarray, np.nda
     rounds = np.geomspace(1, attempt.curve.n_rounds, N_POINTS).round().astype(int)
     rounds = np.union1d(rounds, attempt.needed or 1)
     factor = seconds / attempt.seconds if seconds else 1
-    times = np.maximum.accumulate(factor * attempt.seconds_at(rounds))
+    times = factor * attempt.seconds_at(rounds)
     return times, np.array([attempt.curve.at(int(n_rounds)) for n_rounds in rounds])
 
 
@@ -204,7 +204,7 @@ def _picks_row(job: str, result: Result) -> dict[str, str]:
 def _method(options: Options) -> list[str]:
     lines = "; ".join(" or ".join(line) for line in menu.MENU)
     return [
-        f"Each table of 20,000 rows or more is shuffled and cut to {tables.ROW_CAP:,} rows, and to {MOST_CELLS:,} cells, "
+        f"Each table of 20,000 rows or more is shuffled and cut to {tables.ROW_CAP:,} rows and {MOST_CELLS:,} cells, "
         f"counted once for each of several classes, but to no fewer than {FEWEST_ROWS:,} rows. Three fifths are for "
         "training, one for validation and one for the test. The loss is log loss, RMSE or Poisson deviance. All use an "
         f"L2 of 1 and a learning rate of {RATE}, or {CLASSES_RATE} with several classes. The level is the loss of "
@@ -218,7 +218,7 @@ def _method(options: Options) -> list[str]:
         "the picks, binning included, of the fewest rounds that reach the level on the test rows. If they do not "
         "within the time of the level's fit, the library tries the level's own settings. A dash marks one that fails "
         "with both; for fastgb that is a miss, which counts as 1x. "
-        f"{race_rules(options.repeats)} The curves' times are interpolated between fits of several lengths.",
+        f"{race_rules(options.repeats)} The curves' times are interpolated between a fit of one round and a long one.",
     ]
 
 
