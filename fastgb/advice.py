@@ -22,6 +22,7 @@ SPELLINGS = {
     "huber_delta": ("alpha", "huber_slope", ""),
     "tweedie_power": ("tweedie_variance_power", "tweedie_variance_power", "variance_power"),
     "grow_policy": ("", "grow_policy", "grow_policy"),
+    "multi_output": ("", "multi_strategy", ""),
     "n_estimators": (
         "num_iterations num_boost_round num_trees num_round n_iter max_iter",
         "num_boost_round",

@@ -65,9 +65,14 @@ class Params:
         "Depth by depth (CART), one split for each whole depth (oblivious), or best leaf first.",
         unset="`leafwise` if only `max_leaves` is given, else `depthwise`",
     )
+    multi_output: Any = _declare(
+        domains.one_of("separate", "shared"),
+        "With several classes or quantiles: a tree for each in every round, or one whose leaves hold a value for each.",
+        unset="`separate`",
+    )
     n_estimators: Any = _declare(
         domains.whole(1),
-        "The number of rounds. A round grows one tree for each output.",
+        "The number of rounds. A round grows one tree for each output, or one that they share.",
         unset="early stopping picks it",
     )
     n_models: Any = _declare(

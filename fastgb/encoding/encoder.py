@@ -22,9 +22,12 @@ from fastgb.losses.base import StatisticTarget
 from fastgb.model.constraints import Rules
 from fastgb.model.derived import Derived, Feature, check_pair
 from fastgb.params import Params
+from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 from fastgb.tables import Columns, Schema, Table
+
+MOST_TARGETS_A_TREE = 8  # whose statistics a shared tree sees: each brings a column for every categorical one
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,13 @@ class BinnedFeatures:
     def parts(self, output: int) -> list[Binned]:
         """What the trees of one output see. If there is one target, all outputs share it."""
         return self.fixed + self.by_target[output % len(self.by_target)]
+
+    def for_shared_trees(self) -> BinnedFeatures:
+        """With the statistics of several targets as one set. The sets are equally large, so the last may wrap around."""
+        n_targets = len(self.by_target)
+        n_sets = ceil_div(n_targets, MOST_TARGETS_A_TREE) if self.by_target[0] else 1
+        targets = np.arange(n_sets * ceil_div(n_targets, n_sets)).reshape(n_sets, -1) % n_targets
+        return replace(self, by_target=[[part for each in own for part in self.by_target[each]] for own in targets])
 
 
 @dataclass(eq=False)

@@ -57,12 +57,13 @@ def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
         arrays["plain_start"] = fit.plain_start
     arrays |= {f"combination_{number}": combination.keys for number, combination in enumerate(derived.combinations)}
     arrays |= {f"feature_{number}": feature.values for number, feature in enumerate(derived.features)}
-    arrays |= {f"forest_{name}": array for name, array in model.forest.arrays().items()}
+    arrays |= {f"forest_{name}": array.ravel() for name, array in model.forest.arrays().items()}
     arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
     header = {
         "schema": schema,
         "combinations": [[combination.first, combination.second] for combination in derived.combinations],
         "features": [[feature.kind, feature.source, feature.detail] for feature in derived.features],
+        "has_shared_trees": model.forest.is_shared,
         "link": model.link,
         "has_offset": model.has_offset,
         "classes": classes,
@@ -88,10 +89,13 @@ def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         Feature(kind, index(source), index(detail), arrays[f"feature_{number}"])
         for number, (kind, source, detail) in enumerate(header["features"])
     )
+    trees = {declared.name: arrays[f"forest_{declared.name}"] for declared in fields(Forest)}
+    if header.get("has_shared_trees"):  # format 1 lacks it
+        trees["value"] = trees["value"].reshape(-1, len(arrays["start"]))
     model = Model(
         schema=schema,
         derived=Derived(schema.n_columns, combinations, features),
-        forest=Forest(**{declared.name: arrays[f"forest_{declared.name}"] for declared in fields(Forest)}),
+        forest=Forest(**trees),
         start=arrays["start"],
         link=header["link"],
         has_offset=header["has_offset"],

@@ -19,12 +19,14 @@ _LEAST_BYTES_A_SPLIT = 31  # a threshold and a leaf's value of 8 each, a mode of
 def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the graph, or raise a ValueError and write nothing if it would be too large."""
     n_splits = (len(model.forest.feature) - len(model.forest.size)) // 2
+    if model.forest.is_shared:  # a leaf of ONNX has one output
+        n_splits *= len(model.start)
     refuse_too_large(n_splits * _LEAST_BYTES_A_SPLIT)  # before the trees' arrays, which take several times the memory
     graph = Graph()
     features = Features(graph, model)
     offset = graph.input(graph.claim("offset"), np.float64) if model.has_offset else None
     matrix, order = features.side_by_side(model.forest.used_features())
-    scores = _add_trees(graph, model.forest, model.start, matrix, order)
+    scores = _add_trees(graph, model.forest.separated(), model.start, matrix, order)
     if offset is not None:
         scores = graph.apply("Add", scores, offset)
     width = len(model.start) if model.classes is None else len(model.classes)

@@ -11,8 +11,7 @@ import numpy as np
 from fastgb.data.related.turns import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.leaves import Leaves, Scores, newton_step
-from fastgb.kernels.partition import RowPartition, rows_of
+from fastgb.kernels.leaves import Leaves, RowLeaves, Scores, newton_step, note_leaves
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Stage
@@ -33,16 +32,6 @@ class _OrderedUpdate(Struct):
     leaf_of_row: Ints
     hessian_sums: Doubles  # [leaf]: of the rows so far
     gradient_sums: Doubles
-
-
-@kernel
-def note_leaves(tree: Tree, partition: RowPartition, update: _OrderedUpdate, block: int) -> int:
-    """Set `leaf_of_row` for a block. Return the number of rows."""
-    for leaf in range(tree.n_leaves):
-        rows, count = rows_of(partition, block, tree.leaves[leaf])
-        for position in range(count):
-            update.leaf_of_row[block * partition.block_size + rows[position]] = leaf
-    return partition.ranges[block][0].count
 
 
 @kernel
@@ -73,16 +62,17 @@ def update_in_order(tree: Tree, update: _OrderedUpdate, leaves: Leaves) -> int:
 
 def ordered_update_stages(rows: TrainingRows, ordering: Ordering, leaves: Leaves) -> list[Stage]:
     """Update the scores of `rows`, once `ordering.leaf_rows` have passed through the tree."""
+    row_leaves = rows.row_leaves()
     update = _OrderedUpdate(
         order=ordering.order,
         gradients=rows.gradients,
         drawn=rows.drawn.members,
         scores=rows.scores,
-        leaf_of_row=np.zeros(rows.n_rows, np.int32),
+        leaf_of_row=row_leaves.of_row,
         hessian_sums=np.zeros(rows.tree.max_leaves),
         gradient_sums=np.zeros(rows.tree.max_leaves),
     )
     return [
-        rows.each_block((note_leaves, rows.tree, ordering.leaf_rows.drawn, update)),
+        rows.each_block((note_leaves, rows.tree, ordering.leaf_rows.drawn, row_leaves)),
         Stage(1, (update_in_order, rows.tree, update, leaves)),
     ]

@@ -19,7 +19,7 @@ from fastgb.kernels.gradients import (
     measure,
     merge_measurements,
 )
-from fastgb.kernels.leaves import SUMS_PER_LEAF, Leaves, Scores, sum_leaves, update_scores
+from fastgb.kernels.leaves import SUMS_PER_LEAF, Leaves, RowLeaves, Scores, sum_leaves
 from fastgb.kernels.partition import MAX_BLOCK, MIN_BLOCK, NODE_RANGE, SLACK, RowPartition, list_rows, route
 from fastgb.kernels.quantiles import KEY_BYTES, QuantileSearch, count_residuals, next_byte, pick_byte
 from fastgb.kernels.tree import Tree
@@ -66,8 +66,8 @@ class Rows:
         self.targets = loss.targets(examples, self.block_size)
         self.scores = Scores(values=self.targets.scores)
         self.bins = join(features.parts(0), self.n_rows)
-        self._bins_by_output = [join(features.parts(each), self.n_rows) for each in range(len(features.by_target))]
-        self.most_codes: Array = np.max([each.n_codes for each in self._bins_by_output], axis=0)  # [column]
+        self._bins_by_target = [join(features.parts(each), self.n_rows) for each in range(len(features.by_target))]
+        self.most_codes: Array = np.max([each.n_codes for each in self._bins_by_target], axis=0)  # [column]
 
     @property
     def raw(self) -> Array:
@@ -78,10 +78,10 @@ class Rows:
         for own, given in zip(self.raw, scores, strict=True):  # an output at a time, so that Ctrl-C is heard
             own[:] = given
 
-    def select_output(self, output: int) -> None:
-        """Point `bins` at this class's target statistics. It is needed only if classes have their own."""
-        self.bins.addresses[:] = self._bins_by_output[output].addresses
-        self.bins.n_codes[:] = self._bins_by_output[output].n_codes
+    def select_statistics(self, target: int) -> None:
+        """Point `bins` at these of `features.by_target`. It is needed only if there are several."""
+        self.bins.addresses[:] = self._bins_by_target[target].addresses
+        self.bins.n_codes[:] = self._bins_by_target[target].n_codes
 
     def each_block(self, *calls: Call) -> Stage:
         return Stage(self.n_blocks, *calls)
@@ -103,20 +103,17 @@ class Rows:
             is_passive=is_passive,
         )
 
-    def following_stage(self) -> Stage:
-        """Pass the rows through a finished tree, and add its values to their scores."""
-        partition = self.partition(self.members, is_passive=True)
-        return self.each_block(
-            (list_rows, partition),
-            (route, self.bins, self.tree, partition),
-            (update_scores, self.tree, partition, self.scores),
-        )
+    def row_leaves(self) -> RowLeaves:
+        """New room for each row's leaf."""
+        n_rows = round_up(self.n_rows, 8)
+        return RowLeaves(of_row=np.full(n_rows, self.tree.max_leaves, np.int32), block_size=self.block_size)
 
 
 class TrainingRows(Rows):
     """Rows that shape trees, or if passive only their values. Those that `is_member` leaves out play no part.
 
-    If they are sampled, each tree divides the members into `drawn` and `undrawn` ones.
+    If they are sampled, each tree divides the members into `drawn` and `undrawn` ones. If they are projected, for
+    shared trees, their derivatives have room for one more output.
     """
 
     def __init__(
@@ -129,6 +126,7 @@ class TrainingRows(Rows):
         is_member: Array | None,
         is_sampled: bool = False,
         is_passive: bool = False,
+        is_projected: bool = False,
     ) -> None:
         super().__init__(features, examples, loss, tree, threads)
         self.all_rows = examples.all_rows
@@ -137,6 +135,8 @@ class TrainingRows(Rows):
         if is_member is not None:
             self.members = _as_bits(is_member)
             self.n_members = int(np.count_nonzero(is_member))
+        if is_projected:
+            self.targets.derivatives = aligned((loss.n_outputs + 1, 2 * padded(self.n_rows)), np.float32)
         self.differentiate_in_python = loss.differentiator(self.targets, examples, is_member, threads)
 
         self.weight_unit = 1.0  # weights are stored in this unit, so that they are at most 1
@@ -147,7 +147,7 @@ class TrainingRows(Rows):
         self.gradients = Gradients(
             derivatives=self.targets.derivatives,
             weights=pad_rows(weights, np.float32),
-            measuring_scales=np.ones(loss.n_outputs, MEASURING_SCALE),
+            measuring_scales=np.ones(len(self.targets.derivatives), MEASURING_SCALE),
             block_measurements=aligned((self.n_blocks, MEASUREMENT_WORDS), np.int64),
             measurement=aligned(MEASUREMENT_WORDS, np.int64),
             n_rows=self.all_rows.sum(self.n_members),
@@ -157,20 +157,25 @@ class TrainingRows(Rows):
         if examples.numbers is not None:
             self.drawn.numbers = pad_rows(examples.numbers, np.uint32)
         self.undrawn = None
-        self._partitions = [self.drawn]
+        self.partitions = [self.drawn]
         if is_sampled:
             self.undrawn = self.partition(np.zeros_like(self.members), is_passive=True)
             self.undrawn.is_undrawn = True
-            self._partitions.append(self.undrawn)
+            self.partitions.append(self.undrawn)
+
+    def loss_calls(self) -> list[Call]:
+        """For each block: compute the derivatives of all outputs, unless Python does."""
+        return [(self.loss.gradients, self.targets)] if self.loss.gradients else []
+
+    def weighting_calls(self) -> list[Call]:
+        """For each block: weight the derivatives of `tree.output`."""
+        return [] if self.examples.weights is None else [(apply_weights, self.gradients, self.tree, self.drawn)]
 
     def gradient_calls(self, is_first_output: bool) -> list[Call]:
         """For each block: give a tree its weighted derivatives. A round's first tree computes those of all outputs."""
-        calls: list[Call] = []
-        if is_first_output and self.loss.gradients:
-            calls.append((self.loss.gradients, self.targets))
-        if self.examples.weights is not None:
-            calls.append((apply_weights, self.gradients, self.tree, self.drawn))
-        return calls
+        if is_first_output:
+            return self.loss_calls() + self.weighting_calls()
+        return self.weighting_calls()
 
     def root_calls(self) -> list[Call]:
         """For each block, once its rows are drawn: measure their derivatives, and put them in the root."""
@@ -192,7 +197,7 @@ class TrainingRows(Rows):
     def leaf_sum_stages(self, leaves: Leaves) -> list[Instruction]:
         """Bring all members to their leaves, and add them up into `leaves.sums`."""
         calls: list[Call] = [(list_rows, self.undrawn)] if self.undrawn else []
-        for partition in self._partitions:
+        for partition in self.partitions:
             calls.append((route, self.bins, self.tree, partition))
             calls.append((sum_leaves, self.gradients, self.tree, partition, leaves))
         by_leaf = leaves.sums.reshape(len(leaves.sums), -1, SUMS_PER_LEAF)
@@ -213,13 +218,9 @@ class TrainingRows(Rows):
             weight_to_pass=aligned(tree.max_leaves, np.int64),
         )
         one_pass: list[Instruction] = [
-            self.each_block(*[(count_residuals, self.gradients, tree, each, search) for each in self._partitions]),
+            self.each_block(*[(count_residuals, self.gradients, tree, each, search) for each in self.partitions]),
             *combine_leaf_sums(self.all_rows, search.counts, tree),
             Stage((tree, "n_leaves"), (pick_byte, tree, search, leaves)),
             Stage(1, (next_byte, search)),
         ]
         return one_pass * KEY_BYTES
-
-    def update_stage(self) -> Stage:
-        """Add the leaves' values to the scores of the members, which are in their leaves by now."""
-        return self.each_block(*[(update_scores, self.tree, each, self.scores) for each in self._partitions])

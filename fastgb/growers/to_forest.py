@@ -3,20 +3,27 @@
 import numpy as np
 
 from fastgb.encoding.encoder import BinnedFeatures
-from fastgb.growers.rows import TrainingRows
+from fastgb.growers.grower import Grower, Grown
+from fastgb.growers.shared import SharedGrower
 from fastgb.kernels.split_search import MISSING_LEFT
 from fastgb.kernels.tree import NODE
 from fastgb.model.forest import LEAF, Forest
 from fastgb.runtime.structs import Array
 
 
-def to_forest(trees: list[bytes], rows: TrainingRows) -> Forest:
-    """`trees` holds each round's arrays of NODE, output by output. They were grown on `rows`."""
-    nodes, lefts, sizes = _kept_nodes(trees)
-    if not np.isfinite(nodes["value"]).all():
+def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
+    """`trees` are those that `grower` made from that round on, in order. The forest's rounds start from 0."""
+    rows = grower.rows
+    nodes, lefts, sizes = _kept_nodes([tree.nodes for tree in trees])
+    values = nodes["value"]
+    rounds, outputs = np.divmod(np.arange(len(trees)), grower.trees_a_round)
+    turns = outputs
+    if isinstance(grower, SharedGrower):
+        values = np.frombuffer(b"".join(tree.vectors for tree in trees)).reshape(-1, rows.loss.n_outputs)
+        turns = first_round + rounds
+    if not np.isfinite(values).all():
         raise ValueError("The leaf values are no longer finite: the fit diverged. Lower learning_rate.")
-    rounds, outputs = np.divmod(np.arange(len(trees)), rows.loss.n_outputs)
-    features, thresholds = _real_splits(nodes, np.repeat(outputs, sizes), rows.features)
+    features, thresholds = _real_splits(nodes, np.repeat(turns, sizes), rows.features)
     is_split = lefts != 0
     return Forest.of(
         size=sizes,
@@ -27,7 +34,7 @@ def to_forest(trees: list[bytes], rows: TrainingRows) -> Forest:
         missing_left=is_split & (nodes["low"] == MISSING_LEFT),
         left=lefts,
         depth=nodes["depth"],
-        value=nodes["value"],
+        value=values,
         gain=np.where(is_split, nodes["gain"], 0),
         cover=nodes["cover"] * rows.weight_unit,
         count=nodes["count"],
@@ -47,8 +54,8 @@ def _kept_nodes(trees: list[bytes]) -> tuple[Array, Array, Array]:
     return nodes if len(kept) == len(nodes) else nodes.take(kept), lefts, sizes
 
 
-def _real_splits(nodes: Array, outputs: Array, binned: BinnedFeatures) -> tuple[Array, Array]:
-    """Each node's feature and threshold, given its tree's output. Those of leaves mean nothing."""
+def _real_splits(nodes: Array, turns: Array, binned: BinnedFeatures) -> tuple[Array, Array]:
+    """Each node's feature and threshold, given its tree's turn at the statistics. Those of leaves mean nothing."""
     parts = binned.fixed + [part for own in binned.by_target for part in own]
     features = np.concatenate([part.features for part in parts])
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])
@@ -60,7 +67,7 @@ def _real_splits(nodes: Array, outputs: Array, binned: BinnedFeatures) -> tuple[
     n_fixed = sum(len(part.features) for part in binned.fixed)
     n_per_class = sum(len(part.features) for part in binned.by_target[0])
     columns = nodes["column"]
-    columns = np.where(columns < n_fixed, columns, columns + outputs % len(binned.by_target) * n_per_class)
+    columns = np.where(columns < n_fixed, columns, columns + turns % len(binned.by_target) * n_per_class)
     bins = nodes["high"] - 1  # from 0, since code 0 is for missing values
     # A one-hot column stands for a feature for each of its levels.
     return features[columns] + np.where(is_one_hot[columns], bins, 0), edges[first_edges[columns] + bins]

@@ -7,7 +7,7 @@ buffers, and lends each to one thread at a time. Every call from Python shows in
 import numpy as np
 
 from fastgb.inference.planes import PREDICTION_TILE
-from fastgb.inference.prediction import Batch, Cells, predict_rows, tile_calls
+from fastgb.inference.prediction import Batch, Cells, predict_rows, predict_shared_rows, tile_calls
 from fastgb.runtime.compiler import BoundKernel
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array
@@ -30,7 +30,8 @@ class Buffers:
             for tile in range(ceil_div(len(cells), PREDICTION_TILE)):
                 self.calls += [BoundKernel(kernel, struct.address, tile, 0) for kernel, struct in tile_calls(batch)]
         else:
-            self.calls.append(BoundKernel(predict_rows, batch.address, self._cells.address, is_brief=is_brief))
+            predict = predict_shared_rows if batch.row_scores.size else predict_rows
+            self.calls.append(BoundKernel(predict, batch.address, self._cells.address, is_brief=is_brief))
 
     def predict(self, table: Table, offset: Array | None) -> Array:
         """[row][output], for a dense table that fits the cells."""

@@ -24,6 +24,8 @@ Adding a row's byte to the high half carries into the distance just if the row g
 
 `values` holds:  | the masked trees' exits | the tables' exits | all nodes |
                    ^ a tree's `first_exit` is in one of these   ^ first_node
+
+For shared trees `vector_starts` is laid out so, and points into `values`, which then holds the leaves' vectors.
 """
 
 from typing import Annotated
@@ -31,11 +33,12 @@ from typing import Annotated
 import numpy as np
 
 from fastgb.inference.planes import NO_LIMIT, PLANE_SHIFT, PREDICTION_TILE
-from fastgb.model.forest import Forest
+from fastgb.model.forest import LEAF, Forest
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
 TABLE, MASK, MASK_THEN_WALK = range(3)
 BYTE_DEPTH = 8  # a byte can number the exits of a table so deep
+VECTOR_LANES = 8  # outputs that are added at once; the last load of a vector may reach into the next
 _MAX_MASKED_SPLITS = 255  # likewise those of so many masked splits
 _SPLITS_BEFORE_WALKING = 63  # every row meets each masked split, but then has a shorter walk
 _MAX_TABLE_DEPTH = 16
@@ -66,6 +69,7 @@ class Packed(Struct):
     table_tests: Annotated[Array, np.uint32, 2]  # [place in `trees`][bit]: the test that sets that bit of an exit
     exit_nodes: Ints  # the node that each exit of a masked tree stands for
     values: Doubles
+    vector_starts: Longs  # empty unless the trees are shared
     first_node: int  # in `values`
     start: Doubles  # [output]: the score before any tree
     has_large: bool  # whether some tree has more leaves than a byte can number
@@ -144,6 +148,14 @@ def _table_leaves(forest: Forest, roots: Array, depths: Array) -> Array:
     return leaves
 
 
+def _values(forest: Forest, nodes: list[Array | slice]) -> tuple[Array, Array]:
+    """`Packed.values` and `Packed.vector_starts`, for these lists of nodes end to end."""
+    if not forest.is_shared:
+        return np.concatenate([forest.value[each] for each in nodes]), np.empty(0, np.int64)
+    starts = _starts(np.where(forest.feature == LEAF, forest.value.shape[1], 0))
+    return np.append(forest.value, np.zeros(VECTOR_LANES)), np.concatenate([starts[each] for each in nodes])
+
+
 def pack(forest: Forest, tests: Array, start: Array) -> Packed:
     """Pack a forest, given the test of each of its splits and each output's score before any tree."""
     table_tests, depths, is_table = _find_tables(forest, tests)
@@ -172,6 +184,7 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
     trees["first_exit"] = first_exits
     trees["first_exit"][is_table] = len(exit_nodes) + _starts(1 << depths[is_table])
 
+    values, vector_starts = _values(forest, [exit_nodes, table_leaves, slice(None)])
     order = np.argsort(forest.output, kind="stable")
     return Packed(
         trees=trees[order],
@@ -180,7 +193,8 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
         masks=masks,
         table_tests=table_tests[order],
         exit_nodes=exit_nodes.astype(np.int32),
-        values=np.concatenate([forest.value[exit_nodes], forest.value[table_leaves], forest.value]),
+        values=values,
+        vector_starts=vector_starts,
         first_node=len(exit_nodes) + len(table_leaves),
         start=start,
         has_large=bool((depths[is_table] > BYTE_DEPTH).any() or (methods == MASK_THEN_WALK).any()),

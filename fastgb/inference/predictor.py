@@ -18,13 +18,13 @@ from fastgb.data.dataset import Dataset
 from fastgb.inference.buffers import Buffers
 from fastgb.inference.coding import coding_of
 from fastgb.inference.feature_plan import FeaturePlan, plan_features
-from fastgb.inference.packing import MASK_THEN_WALK, Packed, pack
+from fastgb.inference.packing import MASK_THEN_WALK, VECTOR_LANES, Packed, pack
 from fastgb.inference.planes import PREDICTION_TILE, splits_as_tests
 from fastgb.inference.prediction import Batch, tile_calls
 from fastgb.inference.shap.explainer import Explainer
 from fastgb.losses.links import LINKS, ROWS, Tiles, n_linked
 from fastgb.model.model import Model
-from fastgb.runtime.integers import ceil_div
+from fastgb.runtime.integers import ceil_div, round_up
 from fastgb.runtime.program import Program, Stage
 from fastgb.runtime.structs import Array, aligned
 from fastgb.runtime.thread_pool import ThreadPool
@@ -37,6 +37,7 @@ _WORK_A_ROW = 8
 _WORK_A_COLUMN = 5  # to code it, or to look up a combination
 _WORK_A_MOVE = 3  # of a walk
 _MASKS_A_UNIT = 24
+_OUTPUTS_A_UNIT = 2  # of a shared tree
 _WORK_A_THREAD = 700_000  # less would not repay starting it
 _BRIEF_WORK = 2000  # in a row; with less, a call that goes row by row keeps the GIL
 
@@ -76,10 +77,14 @@ class Predictor:
         n_moves = int(trees["depth_after_masks"][trees["method"] == MASK_THEN_WALK].sum())
         coding = _WORK_A_COLUMN * (len(plan.columns) + len(plan.combinations))
         scoring = len(trees) + len(packed.masks) // _MASKS_A_UNIT + _WORK_A_MOVE * n_moves
+        if self.model.forest.is_shared:
+            scoring += len(trees) * ceil_div(len(packed.start), _OUTPUTS_A_UNIT)
         return _WORK_A_ROW + coding + scoring
 
     @cached_property
     def _explainer(self) -> Explainer:
+        if self.model.forest.is_shared:
+            return Predictor(self.model.separated())._explainer
         return Explainer(self.model, *self._packed_and_plan)
 
     @cached_property
@@ -158,11 +163,13 @@ class Predictor:
         n_outputs = len(model.start)
         n_answers = len(model.classes) if link and model.classes is not None else n_outputs
         tiles = Tiles(scores=aligned((n_threads, n_linked(model.link, n_outputs), n_rows_linked), np.float64))
+        row_length = round_up(n_outputs, VECTOR_LANES) if model.forest.is_shared else 0
         return Batch(
             packed=packed,
             coding=coding_of(plan, table, n_threads),
             link=LINKS[model.link].address if link else 0,
             tiles=tiles,
             tiles_address=tiles.address,
+            row_scores=aligned((n_threads, n_rows_linked, row_length), np.float64),
             out=np.empty((table.n_rows, n_answers)),
         )

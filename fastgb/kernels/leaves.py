@@ -17,7 +17,7 @@ from fastgb.kernels.tree import Tree, bound_children
 from fastgb.runtime.arithmetic import to_int64
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import as_span, clear, prefetch, skip
-from fastgb.runtime.structs import Array, Doubles, Floats, Struct
+from fastgb.runtime.structs import Array, Doubles, Floats, Ints, Struct
 from fastgb.runtime.vectors import astype, evens, full, interleave, load, odds, store, total, view
 
 HESSIAN, GRADIENT, COUNT, WEIGHT, SUMS_PER_LEAF = range(5)
@@ -44,6 +44,21 @@ class Leaves(Struct):
 
 class Scores(Struct):
     values: Annotated[Array, np.float64, 2]  # [output][row]
+
+
+class RowLeaves(Struct):
+    of_row: Ints  # [row]: its leaf's position in `tree.leaves`, or `tree.max_leaves` if it is no member
+    block_size: int
+
+
+@kernel
+def note_leaves(tree: Tree, partition: RowPartition, out: RowLeaves, block: int) -> int:
+    """Set `out.of_row` for a block's rows in the partition. Return their number."""
+    for leaf in range(tree.n_leaves):
+        rows, count = rows_of(partition, block, tree.leaves[leaf])
+        for position in range(count):
+            out.of_row[block * partition.block_size + rows[position]] = leaf
+    return partition.ranges[block][0].count
 
 
 @inline

@@ -20,19 +20,11 @@ class Rules(NamedTuple):
         return not self.sets or any(allowed.issuperset(columns) for allowed in self.sets)
 
 
-def _by_depth(forest: Forest) -> Iterator[tuple[Array, Array]]:
-    """From the roots down: the splits of each depth, and their left children."""
-    depths = forest.depth[forest.splits]
-    for depth in np.unique(depths):
-        is_at_depth = depths == depth
-        yield forest.splits[is_at_depth], forest.lefts[is_at_depth]
-
-
 def broken_signs(model: Model, signs: dict[int, int]) -> list[int]:
     """The columns of `Rules.signs` for which some split has a leaf on one side out of order with one on the other."""
-    forest = model.forest
+    forest = model.forest.separated()
     lowest, highest = forest.value.copy(), forest.value.copy()  # [node]: among the leaves under it
-    for splits, lefts in reversed(list(_by_depth(forest))):
+    for splits, lefts in reversed(list(forest.splits_by_depth())):
         lowest[splits] = np.minimum(lowest[lefts], lowest[lefts + 1])
         highest[splits] = np.maximum(highest[lefts], highest[lefts + 1])
     lefts = forest.lefts
@@ -55,7 +47,7 @@ def keeps_to_sets(model: Model, sets: list[frozenset[int]]) -> bool:
     behind = [model.derived.columns_behind(feature) for feature in used]
     holds_feature = np.array([[allowed.issuperset(columns) for allowed in sets] for columns in behind])  # [used][set]
     holds_path = np.ones((len(forest.feature), len(sets)), bool)  # [node][set]
-    for splits, lefts in _by_depth(forest):
+    for splits, lefts in forest.splits_by_depth():
         holds_path[lefts] = holds_path[splits] & holds_feature[np.searchsorted(used, forest.feature[splits])]
         holds_path[lefts + 1] = holds_path[lefts]
     return bool(holds_path.any(axis=1).all())

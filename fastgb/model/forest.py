@@ -1,5 +1,10 @@
-"""Trees as parallel arrays. A tree stands alone: its thresholds are real values, and it names its own output."""
+"""Trees as parallel arrays. A tree stands alone: its thresholds are real values, and it names its own output.
 
+Or all trees of a forest are *shared*, and each leaf has a value for every output. Training and prediction know such
+trees. Whatever else reads values asks for `Forest.separated`.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -22,14 +27,14 @@ class Forest:
     """The nodes of all trees lie end to end. A tree starts with its root, and a parent precedes its children."""
 
     size: Array = _array(np.int32, "tree")  # its number of nodes
-    output: Array = _array(np.int32, "tree")
+    output: Array = _array(np.int32, "tree")  # 0 if it is shared
     round: Array = _array(np.int32, "tree")  # never falling
     feature: Array = _array(np.int32, "node")  # as `derived.py` numbers them; LEAF in a leaf
     threshold: Array = _array(np.float64, "node")  # values up to this go left
     missing_left: Array = _array(np.bool_, "node")
     left: Array = _array(np.int32, "node")  # within the tree; the right child follows; 0 in a leaf
     depth: Array = _array(np.int32, "node")  # in a symmetric tree, the depth that a node's split was chosen for
-    value: Array = _array(np.float64, "node")  # with the learning rate applied
+    value: Array = _array(np.float64, "node")  # with the learning rate applied; [leaf][output] in shared trees
     gain: Array = _array(np.float64, "node")
     cover: Array = _array(np.float64, "node")  # the weight of its training rows
     count: Array = _array(np.int64, "node")  # the number of its training rows
@@ -43,6 +48,8 @@ class Forest:
     @classmethod
     def joined(cls, forests: list[Forest]) -> Forest:
         """Their trees end to end, with the rounds and the features as they are."""
+        if not all(forest.is_shared for forest in forests):
+            forests = [forest.separated() for forest in forests]
         names = [declared.name for declared in fields(cls)]
         return cls.of(**{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names})
 
@@ -51,6 +58,17 @@ class Forest:
 
     def __reduce__(self) -> tuple[Any, ...]:  # leaves the cached properties behind
         return Forest, tuple(self.arrays().values())
+
+    @property
+    def is_shared(self) -> bool:
+        return self.value.ndim == 2
+
+    def _kinds(self) -> dict[str, str]:
+        """By the name of each array, whether it has an element for each "tree", "node" or "leaf"."""
+        kinds = {declared.name: declared.metadata["per"] for declared in fields(self)}
+        if self.is_shared:
+            kinds["value"] = "leaf"
+        return kinds
 
     @property
     def n_rounds(self) -> int:
@@ -83,20 +101,57 @@ class Forest:
     def first_rounds(self, n_rounds: int) -> Forest:
         """The trees of the first `n_rounds` rounds, uncopied."""
         n_trees = int(np.searchsorted(self.round, n_rounds))
-        lengths = {"tree": n_trees, "node": self.size[:n_trees].sum()}
-        cut = {declared.name: lengths[declared.metadata["per"]] for declared in fields(self)}
-        return Forest(**{name: array[: cut[name]] for name, array in self.arrays().items()})
+        n_nodes = self.size[:n_trees].sum()
+        lengths = {"tree": n_trees, "node": n_nodes, "leaf": (n_nodes + n_trees) // 2}
+        return Forest(**{name: getattr(self, name)[: lengths[kind]] for name, kind in self._kinds().items()})
+
+    def by_round(self) -> Forest:
+        """The same trees in the order of their rounds."""
+        node_rounds = self.round[self.tree]
+        rounds = {"tree": self.round, "node": node_rounds, "leaf": node_rounds[self.feature == LEAF]}
+        orders = {kind: np.argsort(each, kind="stable") for kind, each in rounds.items()}
+        return Forest(**{name: getattr(self, name)[orders[kind]] for name, kind in self._kinds().items()})
+
+    def splits_by_depth(self) -> Iterator[tuple[Array, Array]]:
+        """From the roots down: the splits of each depth, and their left children."""
+        depths = self.depth[self.splits]
+        for depth in np.unique(depths):
+            is_at_depth = depths == depth
+            yield self.splits[is_at_depth], self.lefts[is_at_depth]
+
+    def separated(self) -> Forest:
+        """With each shared tree as a tree for every output, which give the same scores and share its gains equally."""
+        if not self.is_shared:
+            return self
+        n_outputs = self.value.shape[1]
+        values = np.empty((len(self.feature), n_outputs))  # a split's is the mean of its leaves'
+        values[self.feature == LEAF] = self.value
+        for splits, lefts in reversed(list(self.splits_by_depth())):
+            left_share = self.cover[lefts] / (self.cover[lefts] + self.cover[lefts + 1])
+            values[splits] = values[lefts + 1] + left_share[:, None] * (values[lefts] - values[lefts + 1])
+
+        trees, outputs = np.divmod(np.arange(len(self.size) * n_outputs), n_outputs)
+        sizes = self.size[trees]
+        nodes = np.arange(values.size) - np.repeat(np.cumsum(sizes) - sizes - self.root[trees], sizes)
+        sources = {"tree": trees, "node": nodes}
+        arrays = {name: getattr(self, name)[sources[kind]] for name, kind in self._kinds().items() if kind in sources}
+        arrays["output"] = outputs
+        arrays["value"] = values[nodes, np.repeat(outputs, sizes)]
+        arrays["gain"] /= n_outputs
+        return Forest.of(**arrays)
 
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise a ValueError unless these are trees that the kernels can trust. Each step relies on those before it."""
-        lengths = {"tree": self.size.size, "node": self.feature.size}
+        n_leaves = np.count_nonzero(self.feature == LEAF)
+        shapes = {"tree": (self.size.size,), "node": (self.feature.size,), "leaf": (n_leaves, n_outputs)}
         for declared in fields(self):
             array = getattr(self, declared.name)
             has_type = array.dtype == declared.metadata["dtype"]
-            has_length = array.shape == (lengths[declared.metadata["per"]],)
+            has_length = array.shape == shapes[self._kinds()[declared.name]]
             _require(has_type and has_length, f"{declared.name} has the wrong type or length")
-        _require((self.size > 0).all() and self.size.sum(dtype=np.int64) == lengths["node"], "the sizes do not add up")
-        _require(((self.output >= 0) & (self.output < n_outputs)).all(), "an output is out of range")
+        _require((self.size > 0).all() and self.size.sum(dtype=np.int64) == self.feature.size, "the sizes do not add up")
+        last_output = 0 if self.is_shared else n_outputs - 1
+        _require(((self.output >= 0) & (self.output <= last_output)).all(), "an output is out of range")
         _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
         _require(((self.feature >= LEAF) & (self.feature < n_features)).all(), "a feature is out of range")
         self._check_children()

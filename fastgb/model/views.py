@@ -42,7 +42,7 @@ def tree_frame(model: Model) -> Any:
     """A data frame with a row for each node. What only a split has is missing in a leaf."""
     import pandas
 
-    forest = model.forest
+    forest = model.forest.separated()
     is_leaf = forest.feature == LEAF
     features, feature_of_node = np.unique(forest.feature, return_inverse=True)
     descriptions = [_describe(model, feature) for feature in features.tolist()]

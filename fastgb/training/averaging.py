@@ -13,8 +13,6 @@ from fastgb.training.problem import Problem
 from fastgb.training.run import Run, RunResult
 from fastgb.training.settings import fill
 
-_BY_TREE = ("size", "output", "round")  # a forest's other arrays are by node
-
 
 def run_models(params: Params, problem: Problem) -> RunResult:
     """The first run is validated and may stop early. The others take its number of rounds."""
@@ -65,9 +63,5 @@ def _averaged(models: list[Model]) -> Model:
 
 def _mean_forest(forests: list[Forest]) -> Forest:
     """All their trees, round by round, so that a prediction may still stop at any round."""
-    joined = Forest.joined(forests)
-    tree_order = np.argsort(joined.round, kind="stable")
-    node_order = np.argsort(joined.round[joined.tree], kind="stable")
-    arrays = {name: array[tree_order if name in _BY_TREE else node_order] for name, array in joined.arrays().items()}
-    arrays["value"] /= len(forests)
-    return Forest.of(**arrays)
+    joined = Forest.joined(forests).by_round()
+    return replace(joined, value=joined.value / len(forests))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastgb.encoding.encoder import Encoder
-from fastgb.growers.grower import Grower
+from fastgb.growers.grower import Grower, Grown
+from fastgb.growers.shared import SharedGrower
 from fastgb.growers.settings import make_tree
 from fastgb.growers.to_forest import to_forest
 from fastgb.kernels.tree import Tree
@@ -20,6 +21,7 @@ from fastgb.training.progress import Progress
 from fastgb.training.resuming.replay import Replayer
 from fastgb.training.run_rows import RunRows
 from fastgb.training.sampling import Sampler
+from fastgb.training.sharing import check_sharing, shares_trees
 from fastgb.training.stopping import Monitor
 
 
@@ -53,6 +55,9 @@ def _encode(params: Params, problem: Problem) -> tuple[Encoder, Tree]:
     rules = read_rules(params, problem.dataset.schema)
     encoder = Encoder(problem.dataset, problem.is_member, params, rules, problem.threads)
     encoder.derive(problem.loss.statistic_targets(problem.examples), problem.examples.weights)
+    if shares_trees(params, problem.loss):
+        check_sharing(params, problem.dataset.schema)
+        encoder.features = encoder.features.for_shared_trees()
     tree = make_tree(params, problem.examples.count())
     constrain(tree, rules, encoder.features, encoder.derived)
     return encoder, tree
@@ -72,29 +77,33 @@ class Run:
             self._start = np.array(problem.loss.start(problem.examples.take(problem.is_member)))
             self._first_round = 0
         self._n_rounds = self._first_round
-        self._trees: list[bytes] = []  # round by round, and output by output
+        self._trees: list[Grown] = []  # round by round, and output by output
 
         self.rows = RunRows(params, problem, self._encoder, tree, self._start)
         self._monitor = Monitor(self.rows.validation, problem.deciding_name(), params, self._first_round)
-        self._grower = Grower(params, self.rows.training, list(self.rows.validation.values()), self.rows.ordering)
+        validation = list(self.rows.validation.values())
+        if shares_trees(params, problem.loss):
+            self._grower: Grower = SharedGrower(params, self.rows.training, validation)
+        else:
+            self._grower = Grower(params, self.rows.training, validation, self.rows.ordering)
         self._sampler = Sampler(params, self._grower)
         self._recorded = problem.journal.open(params, self._encoder.features, self._start)
 
     def boost(self) -> RunResult:
         """Add rounds until there is a reason to stop."""
         params = self._params
-        n_outputs = self._problem.loss.n_outputs
+        n_trees = self._grower.trees_a_round
         total = None if params.early_stopping_rounds else params.n_estimators
         with Progress(total, params.verbose, self._scores_to_show) as progress:
             stop_reason = self._replay_recorded_rounds(progress)
             while stop_reason is None:
-                for output in range(n_outputs):
+                for output in range(n_trees):
                     key = random_key(params.random_state, Purpose.ROUNDING, self._n_rounds, output)
                     # Each of these two lines is one pass of the thread pool, in compiled code.
                     self._sampler.compute_gradients_and_sample(self._n_rounds, output)
                     self._trees.append(self._grower.grow(key))  # and update the scores
                 self._evaluate(progress)
-                self._problem.journal.add_round(self._trees[-n_outputs:], lambda: self._result("checkpoint").fit)
+                self._problem.journal.add_round(self._trees[-n_trees:], lambda: self._result("checkpoint").fit)
                 stop_reason = self._reason_to_stop()
         result = self._result(stop_reason)
         self._problem.journal.close(len(self._trees), result.fit)
@@ -113,11 +122,11 @@ class Run:
         replayer = Replayer(self._grower)
         stop_reason = None
         while stop_reason is None and len(self._trees) < len(recorded):
-            for output in range(self._problem.loss.n_outputs):
+            for output in range(self._grower.trees_a_round):
                 if self.rows.ordering:  # its update of the scores depends on the gradients
                     self._sampler.compute_gradients_and_sample(self._n_rounds, output)
                 tree = recorded[len(self._trees)]
-                replayer.replay(tree, output)
+                replayer.replay(tree, self._n_rounds, output)
                 self._trees.append(tree)
             self._evaluate(progress)
             stop_reason = self._reason_to_stop()
@@ -157,8 +166,8 @@ class Run:
         """With the trees up to the best round."""
         problem = self._problem
         loss = problem.loss
-        n_trees = (self._monitor.best_rounds - self._first_round) * loss.n_outputs
-        forest = to_forest(self._trees[:n_trees], self.rows.training)
+        n_trees = (self._monitor.best_rounds - self._first_round) * self._grower.trees_a_round
+        forest = to_forest(self._trees[:n_trees], self._grower, self._first_round)
         has_offset = problem.examples.offset is not None
         derived = self._encoder.derived
         model = Model(problem.dataset.schema, derived, forest, self._start, loss.link, loss.classes, has_offset)

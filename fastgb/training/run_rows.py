@@ -10,6 +10,7 @@ from fastgb.params import Params
 from fastgb.runtime.structs import Array
 from fastgb.training.continuing.first_scores import earlier_scores, find_stand_ins
 from fastgb.training.problem import Problem
+from fastgb.training.sharing import shares_trees
 
 
 class RunRows:
@@ -19,7 +20,8 @@ class RunRows:
         shared = problem.loss, tree, problem.threads
         scores = _dataset_scores(problem, encoder, start)
         training = encoder.features, problem.examples, *shared, problem.is_member
-        self.training = TrainingRows(*training, is_sampled=params.subsample < 1)
+        is_shared = shares_trees(params, problem.loss)
+        self.training = TrainingRows(*training, is_sampled=params.subsample < 1, is_projected=is_shared)
         self.training.start_from(scores)
 
         self.ordering = None

@@ -62,7 +62,7 @@ class Sampler:
     def _program(self, is_first_output: bool, calls: list[Call], stages: list[Instruction]) -> Program:
         """The gradients, then `calls` on each block, and then `stages`."""
         rows = self._grower.rows
-        parts = [rows.each_block(*rows.gradient_calls(is_first_output), *calls)]
+        parts = [rows.each_block(*self._grower.gradient_calls(is_first_output), *calls)]
         if self._grower.ordering:  # its second scores have gradients too, and their rows are not sampled
             second = self._grower.leaf_rows
             parts.append(second.each_block(*second.gradient_calls(is_first_output), *second.root_calls()))
@@ -72,7 +72,7 @@ class Sampler:
         """Do all that must precede `Grower.grow` for this tree."""
         params = self._params
         grower = self._grower
-        grower.select_output(output)
+        grower.select_tree(round_, output)
         if output == 0:
             grower.rows.differentiate_in_python()
             if grower.ordering:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.formats import container, model_file
-from fastgb.kernels.tree import NODE
+from fastgb.growers.grower import Grown
 from fastgb.model.model import Fit
 from fastgb.tables import Schema
 from fastgb.training.resuming.journal import Journal, Record
@@ -45,8 +45,8 @@ def _read(path: str | os.PathLike[str], identity: dict[str, str]) -> list[Record
         others = [what for what, own in identity.items() if header[what] != own]
         records = []
         for number, (signature, stop_reason) in enumerate(header["runs"]):
-            trees = np.split(arrays[f"nodes_{number}"].view(NODE), arrays[f"ends_{number}"])[:-1]
-            records.append(Record(signature, [each.tobytes() for each in trees], stop_reason))
+            parts = [each.tobytes() for each in np.split(arrays[f"trees_{number}"], arrays[f"ends_{number}"])[:-1]]
+            records.append(Record(signature, list(map(Grown, parts[::2], parts[1::2], strict=True)), stop_reason))
     except FileNotFoundError:
         return []
     except ModelFileError:
@@ -88,7 +88,7 @@ class SavedJournal(Journal):
         fits = [fit] if self._longest is None else [fit, self._longest]
         return max(fits, key=lambda each: (each.model.schema is self._schema, each.model.forest.n_rounds))
 
-    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+    def add_round(self, trees: list[Grown], fit_so_far: Callable[[], Fit]) -> None:
         super().add_round(trees, fit_so_far)
         if time.monotonic() < self._due:
             return
@@ -115,8 +115,9 @@ class SavedJournal(Journal):
         try:
             header, arrays = model_file.to_parts(fit)
             for number, (_, trees, _) in enumerate(self.records):
-                arrays[f"nodes_{number}"] = np.frombuffer(b"".join(trees), np.uint8)
-                arrays[f"ends_{number}"] = np.cumsum(list(map(len, trees)), dtype=np.int64) // NODE.itemsize
+                parts = [part for tree in trees for part in tree]
+                arrays[f"trees_{number}"] = np.frombuffer(b"".join(parts), np.uint8)
+                arrays[f"ends_{number}"] = np.cumsum(list(map(len, parts)), dtype=np.int64)
             runs = [[each.signature, each.stop_reason] for each in self.records]
             container.write(self._checkpoint.path, header | self._identity | {"runs": runs}, arrays)
         except (OSError, MemoryError) as error:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fastgb.encoding.encoder import BinnedFeatures
+from fastgb.growers.grower import Grown
 from fastgb.kernels.tree import NODE
 from fastgb.metrics import catalogue
 from fastgb.model.model import Fit
@@ -15,7 +16,7 @@ from fastgb.runtime.structs import Array
 
 class Record(NamedTuple):
     signature: str
-    trees: list[bytes]  # of whole rounds, each an array of NODE
+    trees: list[Grown]  # of whole rounds
     stop_reason: str | None = None  # until it ends
 
 
@@ -52,7 +53,7 @@ class Journal:
             self.records[self._open :] = [Record(signature, [])]
         return self.records[self._open]
 
-    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+    def add_round(self, trees: list[Grown], fit_so_far: Callable[[], Fit]) -> None:
         """Record a round that was grown, not replayed."""
         record = self.records[self._open]
         self.records[self._open :] = [record._replace(stop_reason=None)]
@@ -75,7 +76,7 @@ class NoJournal(Journal):
     def open(self, params: Params, features: BinnedFeatures, start: Array) -> Record:
         return Record("", [])
 
-    def add_round(self, trees: list[bytes], fit_so_far: Callable[[], Fit]) -> None:
+    def add_round(self, trees: list[Grown], fit_so_far: Callable[[], Fit]) -> None:
         pass
 
     def close(self, n_trees: int, fit: Fit) -> None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastgb.growers.grower import Grower
+from fastgb.growers.grower import Grower, Grown
+from fastgb.growers.shared import SharedGrower
 from fastgb.kernels.tree import NODE
 from fastgb.runtime.program import Program
 from fastgb.runtime.structs import Array
@@ -16,13 +17,12 @@ class Replayer:
         if grower.ordering:  # the rows are readied as for growing, and so lie in the root
             self._program = Program(grower.leaf_rows.routing_stage(), *grower.update_stages())
         else:
-            self._program = Program(*(each.following_stage() for each in (grower.rows, *grower.validation)))
+            self._program = Program(*(grower.following_stage(each) for each in (grower.rows, *grower.validation)))
 
-    def replay(self, recorded: bytes, output: int) -> None:
-        """`recorded` is an array of NODE."""
+    def replay(self, recorded: Grown, round_: int, output: int) -> None:
         tree = self._grower.tree
-        self._grower.select_output(output)
-        nodes = np.frombuffer(recorded, NODE)
+        self._grower.select_tree(round_, output)
+        nodes = np.frombuffer(recorded.nodes, NODE)
         splits = np.flatnonzero(nodes["left"])
         leaves = np.flatnonzero((nodes["left"] == 0) & (nodes["is_kept"] != 0))
         if not self._is_sound(nodes, splits, leaves):
@@ -33,6 +33,8 @@ class Replayer:
         tree.n_splits = len(splits)
         tree.leaves[: len(leaves)] = leaves
         tree.n_leaves = len(leaves)
+        if isinstance(self._grower, SharedGrower):
+            self._grower.restore_vectors(recorded)
         self._grower.rows.threads.run(self._program)
 
     def _is_sound(self, nodes: Array, splits: Array, leaves: Array) -> bool:
