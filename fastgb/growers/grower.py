@@ -15,7 +15,6 @@ from fastgb.kernels.leaves import set_values, update_scores
 from fastgb.kernels.partition import RowPartition, list_rows, route
 from fastgb.params import Params
 from fastgb.runtime.program import Call, Instruction, Program, Stage
-from fastgb.runtime.structs import Array
 
 
 class Grown(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from fastgb.data.related.turns import Order
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.gradients import Gradients
-from fastgb.kernels.leaves import Leaves, RowLeaves, Scores, newton_step, note_leaves
+from fastgb.kernels.leaves import Leaves, Scores, newton_step, note_leaves
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import kernel
 from fastgb.runtime.program import Stage

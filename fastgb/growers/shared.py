@@ -33,7 +33,19 @@ from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Call, Instruction, Stage
 from fastgb.runtime.structs import Array, aligned
 
+# Of the loss's `max_step`. A leaf was not made for any one class, so a stray row of an unlikely one often sets its step.
+STEP_SHARE = 1 / 3
 _FEWEST_ROWS = 2**11  # to leave room for in a sum: a single row must stay under 2**51, for `to_int64`
+
+
+def direction(n_outputs: int, key: int) -> Array:
+    """[output], of length 1: a random half of the outputs against the other half.
+
+    A row's softmax gradients add up to 0, so it would be of no use to give most classes one sign. Directions that
+    follow the gradients or the last tree's values do no better, and this one needs no state to continue a fit.
+    """
+    ranks = random_words(np.arange(n_outputs), key).argsort()
+    return np.where(ranks % 2, 1.0, -1.0) / math.sqrt(n_outputs)
 
 
 class SharedGrower(Grower):
@@ -42,6 +54,7 @@ class SharedGrower(Grower):
     def __init__(self, params: Params, rows: TrainingRows, validation: list[Rows]) -> None:
         super().__init__(params, rows, validation, ordering=None)
         self.trees_a_round = 1
+        self.settings.leaves.max_step = rows.loss.max_step * STEP_SHARE
         self._seed = params.random_state
         n_outputs = rows.loss.n_outputs
         n_leaves = rows.tree.max_leaves + 1
@@ -60,12 +73,9 @@ class SharedGrower(Grower):
     def select_tree(self, round_: int, output: int) -> None:
         self.tree.output = self.rows.loss.n_outputs
         self._select_statistics(round_)
-        self._projection.direction[:] = self._direction(round_)
-
-    def _direction(self, round_: int) -> Array:
-        n_outputs = self.rows.loss.n_outputs
-        words = random_words(np.arange(n_outputs), random_key(self._seed, Purpose.PROJECTIONS, round_))
-        return np.where(words & 1, 1.0, -1.0) / math.sqrt(n_outputs)
+        self._projection.direction[:] = direction(
+            self.rows.loss.n_outputs, random_key(self._seed, Purpose.PROJECTIONS, round_)
+        )
 
     def gradient_calls(self, is_first_output: bool) -> list[Call]:
         rows = self.rows

@@ -83,8 +83,6 @@ class Predictor:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        if self.model.forest.is_shared:
-            return Predictor(self.model.separated())._explainer
         return Explainer(self.model, *self._packed_and_plan)
 
     @cached_property

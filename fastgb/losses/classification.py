@@ -11,17 +11,20 @@ from numba import float32, float64
 from fastgb.data.examples import Examples
 from fastgb.kernels.partition import block_range
 from fastgb.losses.base import MAX_LOG_STEP, Loss, StatisticTarget
-from fastgb.losses.links import ROWS, apply_link, top_score
+from fastgb.losses.links import ROWS, apply_link
 from fastgb.losses.rowwise import Targets, gradient_kernel, loss_kernel
 from fastgb.losses.start import newton_start
 from fastgb.runtime.arithmetic import exact_log, exp32, exp64, log64, to_float32
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.structs import Array
-from fastgb.runtime.vectors import Vector, full, interleave, like, load, maximum, store, where
+from fastgb.runtime.spans import clear, copy, on_stack, skip
+from fastgb.runtime.structs import Array, Doubles
+from fastgb.runtime.vectors import Vector, interleave, like, load, maximum, store, where
 
 MAX_CLASSES = 10_000
 ONE_CLASS_START = -40.0  # log odds at which the only class has a probability of 1, to the last bit
 ABSENT_CLASS_GAP = 20  # a class with no training rows starts this far below the commonest, and not at minus infinity
+# Softmax takes so many rows of one class at a time. With fewer, the classes' rows would evict each other from the cache.
+_STRIP = 256
 
 
 @inline
@@ -41,46 +44,78 @@ def _logistic(score: Vector, label: Vector, _: float) -> Vector:
     return maximum(wrong_score, 0) + log64(exp64(-abs(score)) + 1)
 
 
+@inline
+def _find_tops(scores: Array, first: int, tops: Doubles) -> None:
+    """Set `tops[row]` to the largest of `scores[output][first + row]`."""
+    copy(skip(scores[0], first), tops, _STRIP)
+    for output in range(1, len(scores)):
+        for row in range(0, _STRIP, ROWS):
+            store(tops, row, maximum(load(tops, row, ROWS), load(scores[output], first + row, ROWS)))
+
+
 @kernel
 def softmax_gradients(targets: Targets, block: int) -> int:
-    """Fill a block's `derivatives` for every class: the gradient p - y, and the hessian p (1 - p)."""
+    """Fill a block's `derivatives` for every class: the gradient p - y, and the hessian p (1 - p).
+
+    Each row is first treated as if no class were its own, which needs no look at the labels.
+    """
     scores = targets.scores
-    derivatives = targets.derivatives
-    first, end = block_range(targets.block_size, block, len(targets.labels))
-    for row in range(first, end, ROWS):
-        top = top_score(scores, row)
-        label = to_float32(load(targets.labels, row, ROWS))
-        true_odds = full(0, float32, ROWS)
-        wrong_odds = full(0, float32, ROWS)
+    tops = on_stack(float64, _STRIP)
+    true_odds = on_stack(float32, _STRIP)
+    wrong_odds = on_stack(float32, _STRIP)
+    normalisers = on_stack(float32, _STRIP)
+    labels = on_stack(float32, _STRIP)
+    start, end = block_range(targets.block_size, block, len(targets.labels))
+    for first in range(start, end, _STRIP):
+        _find_tops(scores, first, tops)
+        clear(wrong_odds, _STRIP)
+        for row in range(0, _STRIP, ROWS):
+            store(labels, row, to_float32(load(targets.labels, first + row, ROWS)))
         for output in range(len(scores)):
-            odds = exp32(to_float32(load(scores[output], row, ROWS) - top))
-            store(derivatives[output], 2 * row, odds)  # kept there until the next loop
-            true_odds = where(label == output, odds, true_odds)
-            wrong_odds = wrong_odds + where(label == output, 0, odds)
-        normaliser = like(true_odds, 1) / (true_odds + wrong_odds)
+            kept = skip(targets.derivatives[output], 2 * first)  # holds the odds until the last loop
+            for row in range(0, _STRIP, ROWS):
+                odds = exp32(to_float32(load(scores[output], first + row, ROWS) - load(tops, row, ROWS)))
+                store(kept, 2 * row, odds)
+                store(wrong_odds, row, load(wrong_odds, row, ROWS) + where(load(labels, row, ROWS) == output, 0, odds))
+        for row in range(_STRIP):
+            true_odds[row] = targets.derivatives[int(labels[row])][2 * first + row + (row & -ROWS)]
+        for row in range(0, _STRIP, ROWS):
+            all_odds = load(true_odds, row, ROWS) + load(wrong_odds, row, ROWS)
+            store(normalisers, row, like(all_odds, 1) / all_odds)
         for output in range(len(scores)):
-            p = load(derivatives[output], 2 * row, ROWS) * normaliser
-            # This is 1 - p, in forms that stay above 0 where p rounds to 1.
-            rest = where(label == output, wrong_odds * normaliser, maximum(-p + 1, true_odds * normaliser))
-            store(derivatives[output], 2 * row, interleave(p * rest, where(label == output, -rest, p)))
-    return (end - first) * len(scores)
+            out = skip(targets.derivatives[output], 2 * first)
+            for row in range(0, _STRIP, ROWS):
+                normaliser = load(normalisers, row, ROWS)
+                p = load(out, 2 * row, ROWS) * normaliser
+                rest = maximum(-p + 1, load(true_odds, row, ROWS) * normaliser)  # stays above 0 where p rounds to 1
+                store(out, 2 * row, interleave(p * rest, p))
+        for row in range(_STRIP):
+            own = skip(targets.derivatives[int(labels[row])], 2 * (first + row))
+            own_rest = wrong_odds[row] * normalisers[row]
+            own[0] = own[1] * own_rest
+            own[1] = -own_rest
+    return (end - start) * len(scores)
 
 
 @kernel
 def softmax_losses(targets: Targets, block: int) -> int:
     """Fill a block's `losses` with minus the log of the true class's probability."""
-    first, end = block_range(targets.block_size, block, len(targets.labels))
-    for row in range(first, end, ROWS):
-        top = top_score(targets.scores, row)
-        label = load(targets.labels, row, ROWS)
-        true_score = full(0, float64, ROWS)
-        total_odds = full(0, float64, ROWS)
-        for output in range(len(targets.scores)):
-            score = load(targets.scores[output], row, ROWS) - top
-            true_score = where(label == output, score, true_score)
-            total_odds = total_odds + exp64(score)
-        store(targets.losses, row, log64(total_odds) - true_score)
-    return (end - first) * len(targets.scores)
+    scores = targets.scores
+    tops = on_stack(float64, _STRIP)
+    start, end = block_range(targets.block_size, block, len(targets.labels))
+    for first in range(start, end, _STRIP):
+        _find_tops(scores, first, tops)
+        out = skip(targets.losses, first)  # holds the sums of the odds at first
+        clear(out, _STRIP)
+        for output in range(len(scores)):
+            for row in range(0, _STRIP, ROWS):
+                odds = exp64(load(scores[output], first + row, ROWS) - load(tops, row, ROWS))
+                store(out, row, load(out, row, ROWS) + odds)
+        for row in range(0, _STRIP, ROWS):
+            store(out, row, log64(load(out, row, ROWS)))
+        for row in range(_STRIP):
+            out[row] -= scores[int(targets.labels[first + row])][first + row] - tops[row]
+    return (end - start) * len(scores)
 
 
 def distinct(labels: Array) -> Array:

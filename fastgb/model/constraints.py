@@ -1,11 +1,10 @@
 """Monotone and interaction constraints, and whether a model's trees keep them, as a continued fit must know."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastgb.model.forest import Array, Forest
 from fastgb.model.model import Model
 
 

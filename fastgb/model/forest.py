@@ -1,11 +1,11 @@
 """Trees as parallel arrays. A tree stands alone: its thresholds are real values, and it names its own output.
 
-Or all trees of a forest are *shared*, and each leaf has a value for every output. Training and prediction know such
+Or all trees of a forest are *shared*, and each leaf has a value for every output. Prediction and SHAP know such
 trees. Whatever else reads values asks for `Forest.separated`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -105,12 +105,11 @@ class Forest:
         lengths = {"tree": n_trees, "node": n_nodes, "leaf": (n_nodes + n_trees) // 2}
         return Forest(**{name: getattr(self, name)[: lengths[kind]] for name, kind in self._kinds().items()})
 
-    def by_round(self) -> Forest:
-        """The same trees in the order of their rounds."""
-        node_rounds = self.round[self.tree]
-        rounds = {"tree": self.round, "node": node_rounds, "leaf": node_rounds[self.feature == LEAF]}
-        orders = {kind: np.argsort(each, kind="stable") for kind, each in rounds.items()}
-        return Forest(**{name: getattr(self, name)[orders[kind]] for name, kind in self._kinds().items()})
+    def take(self, trees: Any) -> Forest:
+        """The trees with these numbers, in that order."""
+        n_leaves = (self.size + 1) // 2
+        chosen = {"tree": trees, "node": _ranges(self.size, trees), "leaf": _ranges(n_leaves, trees)}
+        return Forest(**{name: getattr(self, name)[chosen[kind]] for name, kind in self._kinds().items()})
 
     def splits_by_depth(self) -> Iterator[tuple[Array, Array]]:
         """From the roots down: the splits of each depth, and their left children."""
@@ -130,15 +129,9 @@ class Forest:
             left_share = self.cover[lefts] / (self.cover[lefts] + self.cover[lefts + 1])
             values[splits] = values[lefts + 1] + left_share[:, None] * (values[lefts] - values[lefts + 1])
 
-        trees, outputs = np.divmod(np.arange(len(self.size) * n_outputs), n_outputs)
-        sizes = self.size[trees]
-        nodes = np.arange(values.size) - np.repeat(np.cumsum(sizes) - sizes - self.root[trees], sizes)
-        sources = {"tree": trees, "node": nodes}
-        arrays = {name: getattr(self, name)[sources[kind]] for name, kind in self._kinds().items() if kind in sources}
-        arrays["output"] = outputs
-        arrays["value"] = values[nodes, np.repeat(outputs, sizes)]
-        arrays["gain"] /= n_outputs
-        return Forest.of(**arrays)
+        trees, outputs = np.divmod(np.arange(len(self.size) * n_outputs, dtype=np.int32), n_outputs)
+        copies = replace(self, value=values[:, 0], gain=self.gain / n_outputs).take(trees)
+        return replace(copies, output=outputs, value=values[_ranges(self.size, trees), outputs.repeat(copies.size)])
 
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise a ValueError unless these are trees that the kernels can trust. Each step relies on those before it."""
@@ -149,7 +142,9 @@ class Forest:
             has_type = array.dtype == declared.metadata["dtype"]
             has_length = array.shape == shapes[self._kinds()[declared.name]]
             _require(has_type and has_length, f"{declared.name} has the wrong type or length")
-        _require((self.size > 0).all() and self.size.sum(dtype=np.int64) == self.feature.size, "the sizes do not add up")
+        _require(
+            (self.size > 0).all() and self.size.sum(dtype=np.int64) == self.feature.size, "the sizes do not add up"
+        )
         last_output = 0 if self.is_shared else n_outputs - 1
         _require(((self.output >= 0) & (self.output <= last_output)).all(), "an output is out of range")
         _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
@@ -171,6 +166,12 @@ class Forest:
         are_children_deeper = np.minimum(self.depth[lefts], self.depth[rights]) > self.depth[splits]
         is_in_range = (self.depth >= 0) & (self.depth < DEPTH_LIMIT)
         _require(are_children_deeper.all() and is_in_range.all(), "the depths are inconsistent")
+
+
+def _ranges(sizes: Array, chosen: Any) -> Array:
+    """The positions in the `chosen` ones of the ranges that have these sizes and lie end to end."""
+    shifts = np.cumsum(sizes)[chosen] - np.cumsum(sizes[chosen])
+    return np.arange(sizes[chosen].sum()) + shifts.repeat(sizes[chosen])
 
 
 def _require(condition: Any, fault: str) -> None:

@@ -48,10 +48,6 @@ class Model:
         derived = self.derived.followed_by(other.derived)
         return replace(self, derived=derived, forest=Forest.joined([self.forest, later]))
 
-    def separated(self) -> Model:
-        """With a tree for each output in place of a shared one."""
-        return replace(self, forest=self.forest.separated())
-
     def pruned(self) -> Model:
         """Without the derived features that no tree uses."""
         if not self.derived.features:

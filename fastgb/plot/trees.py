@@ -3,6 +3,7 @@
 A node here is a row of `trees_to_frame`. Along x the unit is the font's size, and along y it is a row of boxes.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
+from fastgb.model.forest import Forest
+from fastgb.model.views import tree_frame
 from fastgb.plot.canvas import BLUE, GREY, RED, axes, caption, check_whole
 from fastgb.plot.lettering import plain
 from fastgb.plot.subject import Subject
@@ -86,9 +89,8 @@ class _Layout:
             self.rows[parent] = (self.rows[nodes[parent].left] + self.rows[nodes[parent].right]) / 2
 
 
-def _box_texts(subject: Subject, nodes: list[Any], root: int, layout: _Layout) -> dict[int, str]:
-    """For each drawn node. `root` is the tree's first node in the forest."""
-    forest = subject.model.forest
+def _box_texts(subject: Subject, nodes: list[Any], forest: Forest, layout: _Layout) -> dict[int, str]:
+    """For each drawn node. `forest` has only their tree."""
     n_leaves = [1] * len(nodes)  # under each node
     for node in reversed(nodes):
         if not node.is_leaf:
@@ -100,8 +102,8 @@ def _box_texts(subject: Subject, nodes: list[Any], root: int, layout: _Layout) -
         elif drawn in layout.cut:
             text = f"node {drawn}: {n_leaves[drawn]:,} leaves"
         else:
-            text = _question(subject, forest.feature[root + drawn], nodes[drawn])
-        texts[drawn] = f"{text}\n{counted(forest.count[root + drawn], 'row')}"
+            text = _question(subject, forest.feature[drawn], nodes[drawn])
+        texts[drawn] = f"{text}\n{counted(forest.count[drawn], 'row')}"
     return texts
 
 
@@ -156,18 +158,20 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, node: int = 0, ax: A
     """`max_depth` splits of one tree, from `node` down. Trees and nodes are numbered as in `trees_to_frame`."""
     subject = Subject(model)
     forest = subject.model.forest
-    check_whole("index", index, -len(forest.size), len(forest.size))
-    check_whole("node", node, 0, int(forest.size[index]))
+    n_copies = len(subject.model.start) if forest.is_shared else 1  # the frame has a shared tree once for each output
+    n_trees = len(forest.size) * n_copies
+    check_whole("index", index, -n_trees, n_trees)
+    chosen = forest.take([index // n_copies]).separated().take([index % n_copies])
+    check_whole("node", node, 0, int(chosen.size[0]))
     check_whole("max_depth", max_depth, 1)
-    root = forest.root[index]
-    nodes = list(subject.booster.trees_to_frame()[root : root + forest.size[index]].itertuples(index=False))
+    nodes = list(tree_frame(replace(subject.model, forest=chosen)).itertuples(index=False))
     layout = _Layout(nodes, node, max_depth)
-    texts = _box_texts(subject, nodes, root, layout)
+    texts = _box_texts(subject, nodes, chosen, layout)
     lefts, rights = _box_edges(layout, texts)
 
     ax, font_size = _axes_and_font_size(ax, max(rights[-1], LEAST_WIDTH), max(layout.rows.values()))
-    for_output = f", for {subject.output_name(forest.output[index])}" if subject.has_several_scores else ""
-    caption(ax, title=f"tree {nodes[0].tree}{for_output}")
+    for_output = f", for {subject.output_name(chosen.output[0])}" if subject.has_several_scores else ""
+    caption(ax, title=f"tree {index % n_trees}{for_output}")
 
     largest_value = max(abs(leaf.value) for leaf in nodes if leaf.is_leaf) or 1
     style = {"fontsize": font_size, "va": "center", "color": "black", **plain(*texts.values())}

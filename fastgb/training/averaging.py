@@ -63,5 +63,5 @@ def _averaged(models: list[Model]) -> Model:
 
 def _mean_forest(forests: list[Forest]) -> Forest:
     """All their trees, round by round, so that a prediction may still stop at any round."""
-    joined = Forest.joined(forests).by_round()
-    return replace(joined, value=joined.value / len(forests))
+    joined = Forest.joined(forests)
+    return replace(joined, value=joined.value / len(forests)).take(np.argsort(joined.round, kind="stable"))

@@ -12,6 +12,7 @@ from fastgb.training.settings import DEFAULT_LEARNING_RATE
 MOST_ROUNDS = 3000
 FEWEST_ROUNDS = 200
 MOST_SCORE_UPDATES = 1e9  # rows times outputs times rounds: this bounds the time of a run on a large table
+SHARED_ROUNDS = 2  # rounds of shared trees that learn as much as one of separate trees
 ROUNDS_WITHOUT_HOLDOUT = 100  # as in LightGBM
 # A run waits for so much learning, in rounds times its rate, and for a number of rounds between these.
 PATIENT_LEARNING = 6
@@ -19,9 +20,12 @@ LEAST_PATIENCE = 20
 MOST_PATIENCE = 300
 
 
-def round_limit(n_rows: int, n_outputs: int, has_given_rate: bool = False) -> int:
+def round_limit(n_rows: int, n_outputs: int, has_given_rate: bool = False, is_shared: bool = False) -> int:
     """`n_estimators` for a run that stops early. A rate that the user gave may be low, and so gets more."""
-    n_rounds = int(min(max(MOST_SCORE_UPDATES / (n_rows * n_outputs), FEWEST_ROUNDS), MOST_ROUNDS))
+    affordable = max(MOST_SCORE_UPDATES / (n_rows * n_outputs), FEWEST_ROUNDS)
+    if is_shared:
+        affordable *= SHARED_ROUNDS
+    n_rounds = int(min(affordable, MOST_ROUNDS))
     return 4 * n_rounds if has_given_rate else n_rounds
 
 

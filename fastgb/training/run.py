@@ -8,8 +8,8 @@ import numpy as np
 
 from fastgb.encoding.encoder import Encoder
 from fastgb.growers.grower import Grower, Grown
-from fastgb.growers.shared import SharedGrower
 from fastgb.growers.settings import make_tree
+from fastgb.growers.shared import SharedGrower
 from fastgb.growers.to_forest import to_forest
 from fastgb.kernels.tree import Tree
 from fastgb.model.model import Fit, Model

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastgb.inference.coding import code_tile, coding_of
 from fastgb.inference.feature_plan import FeaturePlan
 from fastgb.inference.packing import Packed
 from fastgb.inference.planes import PREDICTION_TILE
-from fastgb.inference.shap.paths import paths_of
+from fastgb.inference.shap.paths import Paths, for_output, paths_of
 from fastgb.inference.shap.summing import MAX_TESTS, NO_TABLE, PATTERN_TESTS, Sums, TreeSet, explain_tile, fill_table
 from fastgb.inference.shap.walking import WALK_ROWS, slots_for
 from fastgb.model.model import Model
@@ -48,7 +49,8 @@ class Explainer:
 
     def __init__(self, model: Model, packed: Packed, plan: FeaturePlan) -> None:
         self._plan = plan
-        forest = model.forest
+        self._start = model.start
+        forest = self._forest = model.forest
         players: dict[tuple[int, ...], int] = {}  # by its columns: features of the same columns are one player
         player_of_feature = np.zeros(model.schema.n_columns + len(model.derived.features), np.int64)
         for feature in np.unique(forest.feature[forest.splits]).tolist():
@@ -57,9 +59,9 @@ class Explainer:
         self._column_starts = np.cumsum([0, *map(len, players)])
         self._columns = np.array([column for player in players for column in player], np.int64)
         tests = packed.nodes & 0xFFFFFFFF  # the low half of each node
-        self._paths = paths_of(forest, tests, player_of_feature)
+        self._paths, nodes = paths_of(forest, tests, player_of_feature)
+        self._shared_nodes = nodes if forest.is_shared else None
         trees = self._paths.trees
-        self._base_values = model.start + np.bincount(trees["output"], trees["mean"], len(model.start))
 
         # These are by tree. A table's size is 0 if the tree can have none.
         self._work = trees["n_splits"] * (trees["n_points"] + 1)
@@ -91,8 +93,7 @@ class Explainer:
 
     def explain(self, table: Table, n_jobs: int | None) -> Array:
         """SHAP values as [row][output][column], with the base value after the last column."""
-        out = _room_for(table.n_rows, len(self._base_values), table.n_columns + 1)
-        out[:, :, -1] = self._base_values
+        out = _room_for(table.n_rows, len(self._start), table.n_columns + 1)
         n_tiles = ceil_div(table.n_rows, PREDICTION_TILE)
         n_threads = threads_for(min(n_tiles, table.n_rows * self._work.sum() / _WORK_A_THREAD), n_jobs)
 
@@ -116,11 +117,25 @@ class Explainer:
             out=out,
         )
 
-        stages = []
-        for tree_set in tree_sets:
-            if len(tree_set.table_tasks):
-                stages.append(Stage(len(tree_set.table_tasks), (fill_table, self._paths, sums, tree_set)))
-            stages.append(Stage(n_tiles, (code_tile, sums.coding), (explain_tile, self._paths, sums, tree_set)))
+        base_values = self._start.copy()
         with ThreadPool(n_threads) as threads:
-            threads.run(Program(*stages))
+            for paths in self._all_paths():
+                base_values += np.bincount(paths.trees["output"], paths.trees["mean"], len(base_values))
+                threads.run(_program(paths, sums, tree_sets, n_tiles))
+        out[:, :, -1] = base_values
         return out
+
+    def _all_paths(self) -> Iterable[Paths]:
+        """Shared trees are explained once for each output."""
+        if self._shared_nodes is None:
+            return [self._paths]
+        return (for_output(self._paths, self._shared_nodes, self._forest, each) for each in range(len(self._start)))
+
+
+def _program(paths: Paths, sums: Sums, tree_sets: list[TreeSet], n_tiles: int) -> Program:
+    stages = []
+    for tree_set in tree_sets:
+        if len(tree_set.table_tasks):
+            stages.append(Stage(len(tree_set.table_tasks), (fill_table, paths, sums, tree_set)))
+        stages.append(Stage(n_tiles, (code_tile, sums.coding), (explain_tile, paths, sums, tree_set)))
+    return Program(*stages)

@@ -5,6 +5,7 @@ the nodes on its path and their siblings: slot 0 is the root's, and at depth k t
 2k + 1. Tests and players are numbered within each tree.
 """
 
+import copy
 from typing import Annotated
 
 import numpy as np
@@ -147,8 +148,11 @@ def _rules(n_points: Array) -> tuple[Array, Array]:
     return points, weights
 
 
-def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
-    """Arrange a forest, given `tests[node]` and `player_of[feature]`."""
+def paths_of(forest: Forest, tests: Array, player_of: Array) -> tuple[Paths, Array]:
+    """Arrange a forest, given `tests[node]` and `player_of[feature]`. Shared trees stand for their first output.
+
+    The nodes that come back too are for `for_output`.
+    """
     splits = forest.splits
     test_numbers, nodes_by_test, test_starts = _number_within_trees(forest, tests[splits])
     player_numbers, nodes_by_player, player_starts = _number_within_trees(forest, player_of[forest.feature[splits]])
@@ -156,7 +160,8 @@ def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
     nodes = np.zeros(len(tests), _NODE)
     nodes["left"] = forest.left
     nodes["cover"] = forest.cover
-    nodes["mean"] = np.where(forest.feature == LEAF, forest.value, 0)
+    is_leaf = forest.feature == LEAF
+    nodes["mean"][is_leaf] = forest.value[:, 0] if forest.is_shared else forest.value[is_leaf]
     nodes["test"][splits] = test_numbers
     nodes["player"][splits] = player_numbers
 
@@ -178,4 +183,16 @@ def paths_of(forest: Forest, tests: Array, player_of: Array) -> Paths:
     )
     _order_splits(paths, _Nodes(all=nodes))
     paths.points, paths.weights = _rules(trees["n_points"])
-    return paths
+    return paths, nodes
+
+
+def for_output(paths: Paths, nodes: Array, forest: Forest, output: int) -> Paths:
+    """The paths of shared trees, with the values of this output. Those of all outputs would take too much memory."""
+    nodes = nodes.copy()
+    nodes["mean"][forest.feature == LEAF] = forest.value[:, output]
+    own = copy.copy(paths)
+    own.splits = np.zeros(len(paths.splits), _SPLIT)
+    own.trees = paths.trees.copy()
+    own.trees["output"] = output
+    _order_splits(own, _Nodes(all=nodes))
+    return own

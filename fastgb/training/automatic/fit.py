@@ -22,6 +22,9 @@ FINAL_SPEED_UP = 1.1  # of the rate: all the rows, and averaging, both put off o
 # Limits on the final runs together, which trade a little accuracy for the time of a fit and the size of its model.
 MOST_WORK = 2.5e10  # rows times columns times trees
 MOST_NODES = 5e6
+# What an output of a shared tree counts for in those.
+COLUMNS_AN_OUTPUT = 2
+VALUES_A_NODE = 3  # they take less room, but ONNX needs two nodes for each
 
 
 def fit_automatically(given: Params, problem: Problem) -> RunResult:
@@ -90,8 +93,14 @@ def _final_params(given: Params, race: Race, stopped: RunResult, problem: Proble
 def _affordable_models(stopped: RunResult, problem: Problem) -> float:
     """How many runs like the stopped one fit the limits on work and size; at least one."""
     n_columns = problem.dataset.schema.n_columns + len(problem.dataset.levels)  # a category becomes two features
-    work = len(problem.dataset) * max(n_columns, 16) * len(stopped.model.forest.size)
-    return max(min(MOST_WORK / work, MOST_NODES / len(stopped.model.forest.feature)), 1)
+    forest = stopped.model.forest
+    work_a_row = max(n_columns, 16)
+    n_nodes: float = len(forest.feature)
+    if forest.is_shared:
+        work_a_row += COLUMNS_AN_OUTPUT * problem.loss.n_outputs
+        n_nodes += forest.value.size / VALUES_A_NODE
+    work = len(problem.dataset) * work_a_row * len(forest.size)
+    return max(min(MOST_WORK / work, MOST_NODES / n_nodes), 1)
 
 
 def _best_mix(race: Race, stopped: RunResult, problem: Problem, most_models: int) -> tuple[Entrant, ...]:

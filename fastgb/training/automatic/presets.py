@@ -9,6 +9,7 @@ from fastgb.params import Params
 from fastgb.training.problem import Problem
 from fastgb.training.round_limits import patience, round_limit
 from fastgb.training.settings import fill, regularisation_unit
+from fastgb.training.sharing import shares_trees
 
 RATE_AT_1000_ROWS = 0.04
 RATE_POWER = 0.22  # of the rows: a larger table overfits later, and a low rate costs it more time
@@ -66,11 +67,13 @@ def from_preset(given: Params, problem: Problem, preset: Preset, pairs: list[tup
     """All the settings of a run that stops early. What the user has `given` stays."""
     n_rows = len(problem.dataset)
     n_outputs = problem.loss.n_outputs
-    rate = given.learning_rate or _learning_rate(n_rows, n_outputs)
+    is_shared = shares_trees(given, problem.loss)
+    most_rounds = round_limit(n_rows, n_outputs, bool(given.learning_rate), is_shared)
+    rate = given.learning_rate or _learning_rate(n_rows, most_rounds)
     policy = _policy(given, preset)
     chosen: dict[str, Any] = {
         "grow_policy": policy,
-        "n_estimators": round_limit(n_rows, n_outputs, has_given_rate=bool(given.learning_rate)),
+        "n_estimators": most_rounds,
         "early_stopping_rounds": patience(rate),
         "learning_rate": rate,
         "reg_lambda": _l2(preset, problem) * regularisation_unit(problem.dataset, problem.loss),
@@ -86,9 +89,9 @@ def from_preset(given: Params, problem: Problem, preset: Preset, pairs: list[tup
     return fill(given, problem.dataset, problem.loss, chosen)
 
 
-def _learning_rate(n_rows: int, n_outputs: int) -> float:
+def _learning_rate(n_rows: int, most_rounds: int) -> float:
     by_size = RATE_AT_1000_ROWS * (n_rows / 1000) ** RATE_POWER
-    return round(min(max(by_size, LEAST_LEARNING / round_limit(n_rows, n_outputs)), MOST_RATE), 3)
+    return round(min(max(by_size, LEAST_LEARNING / most_rounds), MOST_RATE), 3)
 
 
 def _policy(given: Params, preset: Preset) -> str:

@@ -12,6 +12,7 @@ from fastgb.model.model import Fit, Model
 from fastgb.params import Params
 from fastgb.tables import Schema
 from fastgb.training.constraints import by_name, read_rules, read_signs
+from fastgb.training.sharing import obstacle_to_sharing
 
 
 def in_earlier_terms(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Params, Dataset]:
@@ -20,6 +21,9 @@ def in_earlier_terms(given: Params, dataset: Dataset, earlier: Fit) -> tuple[Par
     if dataset.schema.has_names and schema.has_names:
         given = by_name(given, dataset.schema)  # the earlier model's order of columns is about to take over
     given = _inherit(given, earlier.params, schema)
+    if given.multi_output is None and len(earlier.model.start) > 1:  # a mix of both kinds would be stored as separate
+        may_share = earlier.model.forest.is_shared and not obstacle_to_sharing(given, schema)
+        given = replace(given, multi_output="shared" if may_share else "separate")
     _check_constraints(given, earlier.model)
     dataset = dataset.following(schema)
     _check_new_levels(given, schema, dataset.schema)
