@@ -46,6 +46,8 @@ CASES = (
     Case({"loss": "lambdarank"}, "three classes", ("groups",)),
     Case({"loss": "log_loss"}, "two classes", ("eval_set",)),
     Case({"loss": "log_loss"}, "three classes", ("eval_set",)),
+    Case({"loss": "log_loss", "multi_output": "shared"}, "three classes"),
+    Case({"loss": "quantile", "quantiles": [0.1, 0.9], "multi_output": "shared"}, "amounts"),
     Case(inputs=("sample_weight",)),
     Case({"subsample": 0.5, "sampling": "uniform"}),
     Case({"subsample": 0.5, "sampling": "gradient"}),

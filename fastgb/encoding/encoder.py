@@ -42,7 +42,7 @@ class BinnedFeatures:
         return self.fixed + self.by_target[output % len(self.by_target)]
 
     def for_shared_trees(self) -> BinnedFeatures:
-        """With the statistics of several targets as one set. The sets are equally large, so the last may wrap around."""
+        """With the statistics of several targets as one set. Sets are equally large, so the last may wrap around."""
         n_targets = len(self.by_target)
         n_sets = ceil_div(n_targets, MOST_TARGETS_A_TREE) if self.by_target[0] else 1
         targets = np.arange(n_sets * ceil_div(n_targets, n_sets)).reshape(n_sets, -1) % n_targets

@@ -44,7 +44,7 @@ class Grower:
         self._select_statistics(output)
 
     def _select_statistics(self, number: int) -> None:
-        """Trees take turns at the sets of target statistics. This one is for the tree with that number."""
+        """Show the tree one of the sets of target statistics, which are numbered in a circle."""
         n_sets = len(self.rows.features.by_target)
         if n_sets > 1:
             for rows in (self.rows, self.leaf_rows, *self.validation):

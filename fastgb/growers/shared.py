@@ -26,6 +26,7 @@ from fastgb.kernels.shared_trees import (
     set_vectors,
     sum_vectors,
 )
+from fastgb.losses.base import Loss
 from fastgb.params import Params
 from fastgb.runtime.arithmetic import power_of_two_above
 from fastgb.runtime.hashing import Purpose, random_key, random_words
@@ -33,19 +34,20 @@ from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.program import Call, Instruction, Stage
 from fastgb.runtime.structs import Array, aligned
 
-# Of the loss's `max_step`. A leaf was not made for any one class, so a stray row of an unlikely one often sets its step.
+# Of the loss's `max_step`. A leaf is not made for one class, so a stray row of an unlikely one often sets its step.
 STEP_SHARE = 1 / 3
 _FEWEST_ROWS = 2**11  # to leave room for in a sum: a single row must stay under 2**51, for `to_int64`
 
 
-def direction(n_outputs: int, key: int) -> Array:
-    """[output], of length 1: a random half of the outputs against the other half.
+def direction(loss: Loss, key: int) -> Array:
+    """[output], of length 1, with random signs.
 
-    A row's softmax gradients add up to 0, so it would be of no use to give most classes one sign. Directions that
-    follow the gradients or the last tree's values do no better, and this one needs no state to continue a fit.
+    Directions that follow the gradients or the last tree's values do no better, and would need state to continue a fit.
     """
-    ranks = random_words(np.arange(n_outputs), key).argsort()
-    return np.where(ranks % 2, 1.0, -1.0) / math.sqrt(n_outputs)
+    words = random_words(np.arange(loss.n_outputs), key)
+    if loss.link == "softmax":  # a row's gradients add up to 0, so equal signs cancel: give each sign to half
+        words = words.argsort()
+    return np.where(words % 2, 1.0, -1.0) / math.sqrt(loss.n_outputs)
 
 
 class SharedGrower(Grower):
@@ -73,9 +75,8 @@ class SharedGrower(Grower):
     def select_tree(self, round_: int, output: int) -> None:
         self.tree.output = self.rows.loss.n_outputs
         self._select_statistics(round_)
-        self._projection.direction[:] = direction(
-            self.rows.loss.n_outputs, random_key(self._seed, Purpose.PROJECTIONS, round_)
-        )
+        key = random_key(self._seed, Purpose.PROJECTIONS, round_)
+        self._projection.direction[:] = direction(self.rows.loss, key)
 
     def gradient_calls(self, is_first_output: bool) -> list[Call]:
         rows = self.rows
@@ -84,12 +85,15 @@ class SharedGrower(Grower):
     def grow(self, key: int) -> Grown:
         self._set_sum_scales()
         nodes = super().grow(key).nodes
-        return Grown(nodes, self._vectors.values[:, : self.tree.n_leaves].T.tobytes())
+        return Grown(nodes, self._leaf_vectors().tobytes())
+
+    def _leaf_vectors(self) -> Array:
+        """A view of the present tree's, [leaf][output]."""
+        return self._vectors.values[:, : self.tree.n_leaves].T
 
     def restore_vectors(self, recorded: Grown) -> None:
         """Take up the values of a recorded tree, whose nodes are in place."""
-        n_leaves = self.tree.n_leaves
-        self._vectors.values[:, :n_leaves] = np.frombuffer(recorded.vectors).reshape(n_leaves, -1).T
+        self._leaf_vectors()[:] = np.frombuffer(recorded.vectors).reshape(-1, self.rows.loss.n_outputs)
 
     def _set_sum_scales(self) -> None:
         """The finest at which the sums fit an int64, even if every row were as large as the largest."""

@@ -1,4 +1,4 @@
-"""From the nodes that a grower returns, which speak of columns of bins, to a model's trees with real thresholds."""
+"""From the nodes that a grower retargets, which speak of columns of bins, to a model's trees with real thresholds."""
 
 import numpy as np
 
@@ -17,13 +17,13 @@ def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
     nodes, lefts, sizes = _kept_nodes([tree.nodes for tree in trees])
     values = nodes["value"]
     rounds, outputs = np.divmod(np.arange(len(trees)), grower.trees_a_round)
-    turns = outputs
+    targets = outputs  # [tree]: what picked its set of target statistics
     if isinstance(grower, SharedGrower):
         values = np.frombuffer(b"".join(tree.vectors for tree in trees)).reshape(-1, rows.loss.n_outputs)
-        turns = first_round + rounds
+        targets = first_round + rounds
     if not np.isfinite(values).all():
         raise ValueError("The leaf values are no longer finite: the fit diverged. Lower learning_rate.")
-    features, thresholds = _real_splits(nodes, np.repeat(turns, sizes), rows.features)
+    features, thresholds = _real_splits(nodes, np.repeat(targets, sizes), rows.features)
     is_split = lefts != 0
     return Forest.of(
         size=sizes,
@@ -54,8 +54,8 @@ def _kept_nodes(trees: list[bytes]) -> tuple[Array, Array, Array]:
     return nodes if len(kept) == len(nodes) else nodes.take(kept), lefts, sizes
 
 
-def _real_splits(nodes: Array, turns: Array, binned: BinnedFeatures) -> tuple[Array, Array]:
-    """Each node's feature and threshold, given its tree's turn at the statistics. Those of leaves mean nothing."""
+def _real_splits(nodes: Array, targets: Array, binned: BinnedFeatures) -> tuple[Array, Array]:
+    """Each node's feature and threshold, given its tree's target. Those of leaves mean nothing."""
     parts = binned.fixed + [part for own in binned.by_target for part in own]
     features = np.concatenate([part.features for part in parts])
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])
@@ -67,7 +67,7 @@ def _real_splits(nodes: Array, turns: Array, binned: BinnedFeatures) -> tuple[Ar
     n_fixed = sum(len(part.features) for part in binned.fixed)
     n_per_class = sum(len(part.features) for part in binned.by_target[0])
     columns = nodes["column"]
-    columns = np.where(columns < n_fixed, columns, columns + turns % len(binned.by_target) * n_per_class)
+    columns = np.where(columns < n_fixed, columns, columns + targets % len(binned.by_target) * n_per_class)
     bins = nodes["high"] - 1  # from 0, since code 0 is for missing values
     # A one-hot column stands for a feature for each of its levels.
     return features[columns] + np.where(is_one_hot[columns], bins, 0), edges[first_edges[columns] + bins]

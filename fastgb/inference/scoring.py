@@ -1,4 +1,4 @@
-"""Sum one output's trees, or the shared ones, for a tile of rows or for one row, by the methods that `packing.py` describes.
+"""Sum one output's trees, or the shared ones, for a tile of rows or for one row, by the methods of `packing.py`.
 
 `prediction.py` calls this with the rows' planes as signed bytes. Whatever the method, trees are added in order and in
 float64, as in training, so the scores have the same bits.
@@ -221,7 +221,7 @@ def score_row(packed: Packed, output: int, planes: Array) -> float:
 
 @inline
 def _add_vectors(packed: Packed, starts: Longs, count: int, sums: Doubles) -> None:
-    """Add the vectors at the first `count` of `starts` to one row's `sums[output]`, which is padded to whole vectors."""
+    """Add the vectors at the first `count` of `starts` to one row's `sums[output]`, padded to `VECTOR_LANES`."""
     for output in range(0, len(packed.start), VECTOR_LANES):
         total = load(sums, output, VECTOR_LANES)
         for tree in range(count):

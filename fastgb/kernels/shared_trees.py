@@ -27,11 +27,11 @@ PEAK_LANES = 16
 class Projection(Struct):
     direction: Floats  # [output]: of length 1
     members: Bytes  # a bit for each row
-    peaks: Annotated[Array, np.int32, 2]  # [block][lane]: bits of the largest hessians and gradients, by turns
+    peaks: Annotated[Array, np.int32, 2]  # [block][lane]: float32 bits; hessians in even lanes, gradients in odd
 
 
 class LeafVectors(Struct):
-    """Each array has a spare leaf after the tree's. It is that of the rows that are no members, and its values are 0."""
+    """Each array ends with a spare leaf, for the rows that are not members. Its values stay 0."""
 
     sums: Annotated[Array, np.int64, 3]  # [thread][quartet][leaf][output][hessian, gradient]; zero between trees
     values: Annotated[Array, np.float64, 2]  # [output][leaf]
@@ -63,7 +63,7 @@ def project(gradients: Gradients, partition: RowPartition, projection: Projectio
             peaks = maximum(peaks, view(sizes, int32))
     store(projection.peaks[block], 0, peaks)
 
-    # The shares add up to 1 but for rounding. Without that, hessians of 1 stay 1, and can count rows.
+    # The shares add up to 1 only roughly. Hessians of 1 must stay exactly 1, since they count rows.
     divisors = interleave(all_shares, full(1, float32, 8))
     for row in range(first, end, 8):
         store(out, 2 * row, load(out, 2 * row, 16) / divisors)
@@ -71,14 +71,14 @@ def project(gradients: Gradients, partition: RowPartition, projection: Projectio
 
 
 @kernel
-def sum_vectors(gradients: Gradients, leaves: RowLeaves, out: LeafVectors, block: int, thread: int) -> int:
+def sum_vectors(gradients: Gradients, row_leaves: RowLeaves, out: LeafVectors, block: int, thread: int) -> int:
     """Add every output's weighted derivatives in a block to the thread's `out.sums`."""
     n_outputs = len(out.values)
     weights = gradients.weights
     scales = interleave(
         full(out.hessian_scale, float64, OUTPUTS_AT_ONCE), full(out.gradient_scale, float64, OUTPUTS_AT_ONCE)
     )
-    first, end = block_range(leaves.block_size, block, len(leaves.of_row))
+    first, end = block_range(row_leaves.block_size, block, len(row_leaves.of_row))
     for quartet in range(len(out.sums[thread])):
         sums = out.sums[thread][quartet]
         for row in range(first, end):
@@ -89,7 +89,7 @@ def sum_vectors(gradients: Gradients, leaves: RowLeaves, out: LeafVectors, block
             scaled = astype(view(words, float32), float64) * scales
             if len(weights):
                 scaled = scaled * weights[row]
-            at = SUMS_AT_ONCE * leaves.of_row[row]
+            at = SUMS_AT_ONCE * row_leaves.of_row[row]
             store(sums, at, load(sums, at, SUMS_AT_ONCE) + to_int64(scaled))
     return (end - first) * n_outputs
 
@@ -127,15 +127,15 @@ def keep_quantiles(tree: Tree, leaves: Leaves, vectors: LeafVectors) -> None:
 
 
 @kernel
-def add_vectors(vectors: LeafVectors, leaves: RowLeaves, scores: Scores, block: int) -> int:
+def add_vectors(vectors: LeafVectors, row_leaves: RowLeaves, scores: Scores, block: int) -> int:
     """Add each leaf's values to the scores of its rows in a block."""
-    first, end = block_range(leaves.block_size, block, len(leaves.of_row))
+    first, end = block_range(row_leaves.block_size, block, len(row_leaves.of_row))
     for output in range(len(vectors.values)):
         values = vectors.values[output]
         own_scores = scores.values[output]
         for row in range(first, end, 8):
             found = full(0, float64, 8)
             for lane in range(8):
-                found = with_lane(found, lane, values[leaves.of_row[row + lane]])
+                found = with_lane(found, lane, values[row_leaves.of_row[row + lane]])
             store(own_scores, row, load(own_scores, row, 8) + found)
     return (end - first) * len(vectors.values)

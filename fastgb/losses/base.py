@@ -81,7 +81,7 @@ class Loss:
 
     @property
     def n_outputs(self) -> int:
-        """The scores that a row has, and so the trees in a round."""
+        """The scores that a row has, and so the trees in a round, unless they share one."""
         return len(self.settings)
 
     def encode(self, labels: Array) -> Array:

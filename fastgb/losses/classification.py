@@ -23,8 +23,8 @@ from fastgb.runtime.vectors import Vector, interleave, like, load, maximum, stor
 MAX_CLASSES = 10_000
 ONE_CLASS_START = -40.0  # log odds at which the only class has a probability of 1, to the last bit
 ABSENT_CLASS_GAP = 20  # a class with no training rows starts this far below the commonest, and not at minus infinity
-# Softmax takes so many rows of one class at a time. With fewer, the classes' rows would evict each other from the cache.
-_STRIP = 256
+# Softmax takes so many rows of one class at a time. With fewer, the classes would evict each other from the cache.
+_TILE = 256
 
 
 @inline
@@ -47,9 +47,9 @@ def _logistic(score: Vector, label: Vector, _: float) -> Vector:
 @inline
 def _find_tops(scores: Array, first: int, tops: Doubles) -> None:
     """Set `tops[row]` to the largest of `scores[output][first + row]`."""
-    copy(skip(scores[0], first), tops, _STRIP)
+    copy(skip(scores[0], first), tops, _TILE)
     for output in range(1, len(scores)):
-        for row in range(0, _STRIP, ROWS):
+        for row in range(0, _TILE, ROWS):
             store(tops, row, maximum(load(tops, row, ROWS), load(scores[output], first + row, ROWS)))
 
 
@@ -57,39 +57,40 @@ def _find_tops(scores: Array, first: int, tops: Doubles) -> None:
 def softmax_gradients(targets: Targets, block: int) -> int:
     """Fill a block's `derivatives` for every class: the gradient p - y, and the hessian p (1 - p).
 
-    Each row is first treated as if no class were its own, which needs no look at the labels.
+    All classes are first treated as wrong ones, and then each row's own class is put right.
     """
     scores = targets.scores
-    tops = on_stack(float64, _STRIP)
-    true_odds = on_stack(float32, _STRIP)
-    wrong_odds = on_stack(float32, _STRIP)
-    normalisers = on_stack(float32, _STRIP)
-    labels = on_stack(float32, _STRIP)
+    tops = on_stack(float64, _TILE)
+    true_odds = on_stack(float32, _TILE)
+    wrong_odds = on_stack(float32, _TILE)
+    normalisers = on_stack(float32, _TILE)
+    labels = on_stack(float32, _TILE)
     start, end = block_range(targets.block_size, block, len(targets.labels))
-    for first in range(start, end, _STRIP):
+    for first in range(start, end, _TILE):
         _find_tops(scores, first, tops)
-        clear(wrong_odds, _STRIP)
-        for row in range(0, _STRIP, ROWS):
+        clear(wrong_odds, _TILE)
+        for row in range(0, _TILE, ROWS):
             store(labels, row, to_float32(load(targets.labels, first + row, ROWS)))
         for output in range(len(scores)):
             kept = skip(targets.derivatives[output], 2 * first)  # holds the odds until the last loop
-            for row in range(0, _STRIP, ROWS):
+            for row in range(0, _TILE, ROWS):
                 odds = exp32(to_float32(load(scores[output], first + row, ROWS) - load(tops, row, ROWS)))
                 store(kept, 2 * row, odds)
                 store(wrong_odds, row, load(wrong_odds, row, ROWS) + where(load(labels, row, ROWS) == output, 0, odds))
-        for row in range(_STRIP):
-            true_odds[row] = targets.derivatives[int(labels[row])][2 * first + row + (row & -ROWS)]
-        for row in range(0, _STRIP, ROWS):
+        for row in range(_TILE):
+            vector_start = 2 * (first + (row & -ROWS))
+            true_odds[row] = targets.derivatives[int(labels[row])][vector_start + row % ROWS]
+        for row in range(0, _TILE, ROWS):
             all_odds = load(true_odds, row, ROWS) + load(wrong_odds, row, ROWS)
             store(normalisers, row, like(all_odds, 1) / all_odds)
         for output in range(len(scores)):
             out = skip(targets.derivatives[output], 2 * first)
-            for row in range(0, _STRIP, ROWS):
+            for row in range(0, _TILE, ROWS):
                 normaliser = load(normalisers, row, ROWS)
                 p = load(out, 2 * row, ROWS) * normaliser
                 rest = maximum(-p + 1, load(true_odds, row, ROWS) * normaliser)  # stays above 0 where p rounds to 1
                 store(out, 2 * row, interleave(p * rest, p))
-        for row in range(_STRIP):
+        for row in range(_TILE):
             own = skip(targets.derivatives[int(labels[row])], 2 * (first + row))
             own_rest = wrong_odds[row] * normalisers[row]
             own[0] = own[1] * own_rest
@@ -101,19 +102,19 @@ def softmax_gradients(targets: Targets, block: int) -> int:
 def softmax_losses(targets: Targets, block: int) -> int:
     """Fill a block's `losses` with minus the log of the true class's probability."""
     scores = targets.scores
-    tops = on_stack(float64, _STRIP)
+    tops = on_stack(float64, _TILE)
     start, end = block_range(targets.block_size, block, len(targets.labels))
-    for first in range(start, end, _STRIP):
+    for first in range(start, end, _TILE):
         _find_tops(scores, first, tops)
         out = skip(targets.losses, first)  # holds the sums of the odds at first
-        clear(out, _STRIP)
+        clear(out, _TILE)
         for output in range(len(scores)):
-            for row in range(0, _STRIP, ROWS):
+            for row in range(0, _TILE, ROWS):
                 odds = exp64(load(scores[output], first + row, ROWS) - load(tops, row, ROWS))
                 store(out, row, load(out, row, ROWS) + odds)
-        for row in range(0, _STRIP, ROWS):
+        for row in range(0, _TILE, ROWS):
             store(out, row, log64(load(out, row, ROWS)))
-        for row in range(_STRIP):
+        for row in range(_TILE):
             out[row] -= scores[int(targets.labels[first + row])][first + row] - tops[row]
     return (end - start) * len(scores)
 

@@ -39,7 +39,7 @@ def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
 
 
 def tree_frame(model: Model) -> Any:
-    """A data frame with a row for each node. What only a split has is missing in a leaf."""
+    """A data frame with a row for each node of the separated trees. What only a split has is missing in a leaf."""
     import pandas
 
     forest = model.forest.separated()

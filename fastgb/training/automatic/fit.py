@@ -1,6 +1,6 @@
 """With `n_estimators` unset: choose the other settings from the data, and the rounds by early stopping.
 
-1. A *race* of quick runs on a holdout picks a preset.
+1. A *race* of quick runs on a holdout picks a preset, and whether several outputs share their trees.
 2. A *stopped run* of the winner, at a lower rate, finds the number of rounds.
 3. The *final runs* take those rounds on all the rows, and are averaged. With an `eval_set`, 2 is the result instead.
 """

@@ -12,13 +12,16 @@ from fastgb.runtime.structs import Array
 from fastgb.training.automatic.pair_search import find_pairs
 from fastgb.training.automatic.presets import CLEAN, NOISY, Preset, from_preset
 from fastgb.training.problem import Problem, Round
+from fastgb.training.round_limits import SHARED_ROUNDS
 from fastgb.training.run import Run, RunResult
+from fastgb.training.sharing import obstacle_to_sharing
 from fastgb.training.validation import Scorer, cost_sign
 
 # A quick run has a high rate, and a tenth of a full run's rounds at most. It only has to rank the presets.
 QUICK_RATE = 0.25
 QUICK_PATIENCE = 15
 MOST_QUICK_ROUNDS = 250
+FEWEST_SEPARATE_ROUNDS = 25  # against shared trees; enough to show if each class has columns of its own
 SHARE_OF_TIME = 0.05  # of a time limit, for each quick run
 FAINT_NOISE = 0.1  # a table is also clean if no more of its loss is left
 MARGIN = 0.015  # on noisy tables small symmetric trees gain more from a lower rate, so they win close races
@@ -40,6 +43,10 @@ def _is_better(one: Entrant, other: Entrant, margin: float = 0.0) -> bool:
     return one.result.best_cost < cost - margin * size
 
 
+def _quick_rounds(params: Params) -> int:
+    return min(params.n_estimators // 10, MOST_QUICK_ROUNDS)
+
+
 class Race:
     """Making one runs it, on a validated problem. It leaves its `entrants`, their `winner` and the table's `family`."""
 
@@ -52,9 +59,26 @@ class Race:
         self._first_scores = np.empty(0)  # of the validation rows, before any tree
         self.entrants: list[Entrant] = []
         self.family = NOISY
+        if given.multi_output is None and problem.loss.n_outputs > 1:
+            self._settle_sharing()
         self.winner = self._enter(NOISY.plain)
         if not self.winner.result.was_cut_short:
             self._choose(small=self.winner)
+
+    def _settle_sharing(self) -> None:
+        """Set `multi_output` for all presets. Trees are shared, unless separate ones do better for like work."""
+        separate = replace(self._given, multi_output="separate")
+        if obstacle_to_sharing(self._given, self._problem.dataset.schema):
+            self._given = separate
+            return
+        self._given = replace(self._given, multi_output="shared")
+        shared = self._enter(NOISY.plain)
+        n_trees = SHARED_ROUNDS * _quick_rounds(shared.params)
+        params = from_preset(separate, self._problem, NOISY.plain)
+        n_rounds = min(max(n_trees // self._problem.loss.n_outputs, FEWEST_SEPARATE_ROUNDS), _quick_rounds(params))
+        if _is_better(self._quick_run(params, n_rounds), shared, MARGIN):
+            self._given = separate
+            self.entrants = []
 
     def _choose(self, small: Entrant) -> None:
         """Tell the family, enter its other two presets, and settle the winner."""
@@ -82,15 +106,14 @@ class Race:
         for entrant in self.entrants:  # the user's settings may leave two presets alike
             if entrant.params == params:
                 return entrant
-        self.entrants.append(self._quick_run(params))
+        self.entrants.append(self._quick_run(params, _quick_rounds(params)))
         return self.entrants[-1]
 
-    def _quick_run(self, params: Params) -> Entrant:
+    def _quick_run(self, params: Params, n_rounds: int) -> Entrant:
         def keep_best_scores(round_: Round) -> None:
             if round_.n_rounds == round_.best_rounds:
                 best_scores[:] = validation.raw
 
-        n_rounds = min(params.n_estimators // 10, MOST_QUICK_ROUNDS)
         quick = replace(params, n_estimators=n_rounds, learning_rate=QUICK_RATE, early_stopping_rounds=QUICK_PATIENCE)
         run = Run(replace(quick, verbose=False), replace(self._hurried(), callbacks=[keep_best_scores]))
         (validation,) = run.rows.validation.values()
