@@ -33,6 +33,7 @@ def _jobs():
         "leafwise": (short | {"loss": "log_loss", "max_leaves": 20, "min_samples_leaf": 3}, X, grades, weights),
         "tweedie": (short | {"loss": "tweedie"}, frame, y, {"offset": generator.random(N_ROWS)}),
         "quantiles": (short | {"loss": "quantile", "quantiles": [0.1, 0.9]}, X, y, {}),
+        "shared": (short | {"loss": "log_loss", "multi_output": "shared"}, frame, grades, weights),
         "ranking": (short | {"loss": "lambdarank"}, X, grades, {"groups": np.arange(N_ROWS) // 20}),
         "no settings": ({}, frame[:2000], y[:2000] > 4, {}),
     }

@@ -44,7 +44,9 @@ SETTINGS = {
     "interaction_constraints": [[[0]], [[]]],
 }
 # What the drawn fits may rightly be refused for.
-CAUSES = re.compile("no order|needs Newton steps|more than two classes|two classes among|not among|no place in its")
+CAUSES = re.compile(
+    "no order|needs Newton steps|more than two classes|two classes among|not among|no place in its|tree for each"
+)
 
 
 @st.composite
@@ -69,6 +71,8 @@ def fits(draw):
     optional = {name: st.sampled_from(values) for name, values in SETTINGS.items()}
     if "classes" in task:
         optional |= {"class_weight": st.just("balanced"), "eval_metric": st.sampled_from(["auc", "f_score"])}
+    if task in ("three classes", "quantiles"):
+        optional["multi_output"] = st.just("shared")
     rounds = {"n_estimators": draw(st.sampled_from([4] * 5 + [None]))}
     return LOSSES[task] | rounds | draw(st.fixed_dictionaries({}, optional=optional)), *tables
 

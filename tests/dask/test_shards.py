@@ -135,6 +135,7 @@ def test_rows_sorted_by_label_give_the_bits_of_one_machine(policy, task):
         {"min_samples_leaf": 40, "max_leaves": 20, "reg_alpha": 0.5},
         {"monotone_constraints": {0: 1, 1: -1}, "interaction_constraints": [[0, 1], [1, 2]]},
         {"loss": "quantile", "quantiles": [0.2, 0.9], "subsample": 0.7},
+        {"loss": "quantile", "quantiles": [0.2, 0.9], "subsample": 0.7, "multi_output": "shared"},
         {"loss": "absolute_error", "eval_metric": ["mae", "rmse"]},
         {"pair_features": [("ratio", 0, 1)], "variants": [{"max_depth": 2, "pair_features": [("sum", 0, 2)]}]},
         *({"loss": name} for name in BUILDERS if name != "lambdarank"),
@@ -188,6 +189,13 @@ def test_the_holdout_does_not_depend_on_the_workers_and_leaves_every_class_a_row
     assert first.stop_reason_ == "early_stopping"
     assert 1400 < first.trees_to_frame()["count"][0] < 1600
     assert np.ptp(first.predict_raw(X[:1], n_rounds=0)) < 10
+
+
+@pytest.mark.parametrize("settings", [{}, {"subsample": 0.5, "n_jobs": 2, "early_stopping_rounds": 2}], ids=str)
+def test_shared_trees_have_the_bits_of_one_machine(settings):
+    X, y = make_table(3000, missing=0.05)
+    table = X[np.argsort(y)], np.arange(3000) // 500, make_weights(3000)  # no worker has all classes
+    assert_as_on_one_machine({"loss": "log_loss", "multi_output": "shared", "n_estimators": 5} | settings, table)
 
 
 def test_other_workers_go_on_from_the_trees_of_the_first(internals):

@@ -58,6 +58,12 @@ def test_values_equal_enumeration(shape, task):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+def test_values_of_shared_trees_equal_enumeration(shape):
+    model = Booster(loss="log_loss", multi_output="shared", n_estimators=3, **SHAPES[shape])
+    assert_exact(model.fit(*make_table(3000, 7, "four classes", missing=0.05)), new_rows(1100))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 def test_a_row_has_the_same_bits_in_any_batch(shape):
     """Small batches are walked, and large ones use tables where the trees have few tests."""
     model, X = fitted(shape, "four classes"), new_rows(1100)

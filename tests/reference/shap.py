@@ -23,7 +23,7 @@ def coalition_values(forest, tree, goes_left, is_present):
 
 def shap_values(model, table, feature_values):
     """[row][output][column], then the base value. `feature_values(feature)` gives a feature's value in each row."""
-    forest = model.forest
+    forest = model.forest.separated()
     out = np.zeros((table.n_rows, len(model.start), table.n_columns + 1))
     out[:, :, -1] = model.start
 

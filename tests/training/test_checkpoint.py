@@ -56,6 +56,11 @@ STOPPING = {"n_estimators": 200, "early_stopping_rounds": 6, "learning_rate": 0.
     [
         (STOPPING, y, {"sample_weight": make_weights(900), "offset": y / 9}),
         (STOPPING | {"loss": "log_loss", "max_leaves": 9}, np.digitize(y, [2, 4]), {}),
+        (
+            STOPPING | {"loss": "log_loss", "multi_output": "shared", "learning_rate": 0.2},
+            np.arange(900) % 2 + np.digitize(y, range(9)),
+            {},
+        ),
         (STOPPING | {"boosting": "ordered", "subsample": 0.7, "grow_policy": "symmetric"}, y, {}),
         ({"n_estimators": 8, "n_models": 3, "subsample": 0.5, "sampling": "gradient", "colsample": 0.6}, y, {}),
         ({"n_estimators": 12, "loss": "quantile", "quantiles": [0.2, 0.8]}, y, {"eval_set": (X[:99], y[:99])}),
@@ -242,7 +247,7 @@ def test_files_that_are_no_checkpoints_are_refused(tmp_path):
     path, model = tmp_path / "fit", Booster(n_estimators=2)
     model.fit(X, y, callbacks=Checkpoint(path))
     header, arrays = container.read(path)
-    arrays["nodes_0"].view(NODE)["column"] = 999
+    arrays["trees_0"].view(NODE)["column"] = 999
     container.write(path, header, arrays)
     with pytest.raises(ValueError, match="stored tree does not fit"):
         model.fit(X, y, callbacks=Checkpoint(path))

@@ -14,11 +14,12 @@ from fastgb.training.automatic.presets import CLEAN, NOISY, Preset, from_preset
 from fastgb.training.problem import Problem, Round
 from fastgb.training.round_limits import SHARED_ROUNDS
 from fastgb.training.run import Run, RunResult
-from fastgb.training.sharing import obstacle_to_sharing
+from fastgb.training.sharing import obstacle_to_sharing, shares_trees
 from fastgb.training.validation import Scorer, cost_sign
 
 # A quick run has a high rate, and a tenth of a full run's rounds at most. It only has to rank the presets.
 QUICK_RATE = 0.25
+SHARED_QUICK_RATE = 0.18  # at a higher one, large shared trees overfit and lose races that they should win
 QUICK_PATIENCE = 15
 MOST_QUICK_ROUNDS = 250
 FEWEST_SEPARATE_ROUNDS = 25  # against shared trees; enough to show if each class has columns of its own
@@ -114,7 +115,8 @@ class Race:
             if round_.n_rounds == round_.best_rounds:
                 best_scores[:] = validation.raw
 
-        quick = replace(params, n_estimators=n_rounds, learning_rate=QUICK_RATE, early_stopping_rounds=QUICK_PATIENCE)
+        rate = SHARED_QUICK_RATE if shares_trees(params, self._problem.loss) else QUICK_RATE
+        quick = replace(params, n_estimators=n_rounds, learning_rate=rate, early_stopping_rounds=QUICK_PATIENCE)
         run = Run(replace(quick, verbose=False), replace(self._hurried(), callbacks=[keep_best_scores]))
         (validation,) = run.rows.validation.values()
         self._first_scores = validation.raw.copy()
