@@ -51,7 +51,10 @@ def direction(loss: Loss, key: int) -> Array:
 
 
 class SharedGrower(Grower):
-    """`rows` must have room for the projection, as the output after the last."""
+    """`rows` must have room for the projection, as the output after the last.
+
+    The nodes get their counts, covers and gains as in any tree. Their values are the projection's, and go unused.
+    """
 
     def __init__(self, params: Params, rows: TrainingRows, validation: list[Rows]) -> None:
         super().__init__(params, rows, validation, ordering=None)

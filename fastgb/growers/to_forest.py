@@ -1,4 +1,4 @@
-"""From the nodes that a grower retargets, which speak of columns of bins, to a model's trees with real thresholds."""
+"""From the nodes that a grower returns, which speak of columns of bins, to a model's trees with real thresholds."""
 
 import numpy as np
 
