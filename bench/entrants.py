@@ -18,7 +18,6 @@ from scipy.special import expit, softmax
 import fastgb
 from bench import tables
 from bench.options import N_THREADS
-from fastgb.params import Params
 
 DEPTH = 6
 QUANTILE = 0.9
@@ -26,7 +25,6 @@ SHAPES = ("depthwise", "symmetric")
 LIGHTGBM_MODES = {"LightGBM": {}, "LightGBM quantised": {"use_quantized_grad": True}}
 # By default LightGBM adds 0.7 to the log of the hessian, which halves every step.
 LIGHTGBM_POISSON = {"objective": "poisson", "poisson_max_delta_step": 1e-9}
-HAS_SHARED_TREES = hasattr(Params, "multi_output")
 
 
 @dataclass(frozen=True)
@@ -464,7 +462,7 @@ def ours_for(task: Task, **mode: Any) -> dict[str, Entrant]:
     """fastgb in each tree shape that suits the task, by that shape."""
     shapes = ("leafwise",) if task.max_leaves else SHAPES
     entrants = {shape: ours(shape, **mode) for shape in shapes}
-    if HAS_SHARED_TREES and _has_many_classes(task):
+    if _has_many_classes(task):
         entrants["vector"] = ours("depthwise", multi_output="shared", **mode)._replace(shape="vector")
     return entrants
 

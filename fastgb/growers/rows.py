@@ -65,6 +65,7 @@ class Rows:
         self.members = _as_bits(np.ones(self.n_rows, bool))
         self.targets = loss.targets(examples, self.block_size)
         self.scores = Scores(values=self.targets.scores)
+        self.target = 0  # whose statistics `bins` has
         self.bins = join(features.parts(0), self.n_rows)
         self._bins_by_target = [join(features.parts(each), self.n_rows) for each in range(len(features.by_target))]
         self.most_codes: Array = np.max([each.n_codes for each in self._bins_by_target], axis=0)  # [column]
@@ -80,6 +81,7 @@ class Rows:
 
     def select_statistics(self, target: int) -> None:
         """Point `bins` at these of `features.by_target`. It is needed only if there are several."""
+        self.target = target
         self.bins.addresses[:] = self._bins_by_target[target].addresses
         self.bins.n_codes[:] = self._bins_by_target[target].n_codes
 

@@ -51,7 +51,7 @@ class SplitFinder:
             packing.columns_key = random_key(seed, Purpose.COLUMNS, round_, output)
         if self.panels.is_coarse:
             packing.grids_key = random_key(seed, Purpose.GRIDS, round_ // ROUNDS_PER_GRID)
-        wanted = packing.columns_key, packing.grids_key, output % len(self._rows.features.by_target)
+        wanted = packing.columns_key, packing.grids_key, self._rows.target
         packing.is_stale = wanted != self._laid_out_for
         packing.n_bundling_tasks = self._rows.n_blocks if packing.is_stale else 0
         self._laid_out_for = wanted
