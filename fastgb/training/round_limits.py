@@ -12,7 +12,7 @@ from fastgb.training.settings import DEFAULT_LEARNING_RATE
 MOST_ROUNDS = 3000
 FEWEST_ROUNDS = 200
 MOST_SCORE_UPDATES = 1e9  # rows times outputs times rounds: this bounds the time of a run on a large table
-SHARED_ROUNDS = 2  # rounds of shared trees that learn as much as one of separate trees
+SHARED_ROUNDS = 2.5  # rounds of shared trees that learn as much as one of separate trees
 ROUNDS_WITHOUT_HOLDOUT = 100  # as in LightGBM
 # A run waits for so much learning, in rounds times its rate, and for a number of rounds between these.
 PATIENT_LEARNING = 6

@@ -12,7 +12,6 @@ from fastgb.runtime.structs import Array
 from fastgb.training.automatic.pair_search import find_pairs
 from fastgb.training.automatic.presets import CLEAN, NOISY, Preset, from_preset
 from fastgb.training.problem import Problem, Round
-from fastgb.training.round_limits import SHARED_ROUNDS
 from fastgb.training.run import Run, RunResult
 from fastgb.training.sharing import obstacle_to_sharing, shares_trees
 from fastgb.training.validation import Scorer, cost_sign
@@ -22,6 +21,7 @@ QUICK_RATE = 0.25
 SHARED_QUICK_RATE = 0.18  # at a higher one, large shared trees overfit and lose races that they should win
 QUICK_PATIENCE = 15
 MOST_QUICK_ROUNDS = 250
+TREES_A_SHARED_ONE = 2  # separate trees that are about as much work as one that is shared
 FEWEST_SEPARATE_ROUNDS = 25  # against shared trees; enough to show if each class has columns of its own
 SHARE_OF_TIME = 0.05  # of a time limit, for each quick run
 FAINT_NOISE = 0.1  # a table is also clean if no more of its loss is left
@@ -74,7 +74,7 @@ class Race:
             return
         self._given = replace(self._given, multi_output="shared")
         shared = self._enter(NOISY.plain)
-        n_trees = SHARED_ROUNDS * _quick_rounds(shared.params)
+        n_trees = TREES_A_SHARED_ONE * _quick_rounds(shared.params)
         params = from_preset(separate, self._problem, NOISY.plain)
         n_rounds = min(max(n_trees // self._problem.loss.n_outputs, FEWEST_SEPARATE_ROUNDS), _quick_rounds(params))
         if _is_better(self._quick_run(params, n_rounds), shared, MARGIN):
