@@ -91,7 +91,8 @@ def run() -> None:
 def _fit_and_predict(case: Case, X: Any, y: Array) -> None:
     groups = np.arange(N_ROWS) // 16
     inputs: dict[str, Any] = {"sample_weight": np.linspace(1, 2, N_ROWS), "groups": groups, "eval_set": (X, y)}
-    model = Booster(**{"n_estimators": 2, "n_jobs": 1} | case.params)
+    # The coarse search needs all the kernels that the exact one does.
+    model = Booster(**{"n_estimators": 2, "n_jobs": 1, "split_search": "coarse"} | case.params)
     model.fit(X, y, **{name: inputs[name] for name in case.inputs})
     model.predict(X)
     model.predict_one(X[:1])

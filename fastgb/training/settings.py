@@ -33,6 +33,7 @@ def _warn_of_idle_settings(given: Params, loss: Loss, has_deciding_set: bool) ->
         "calibrate": (not can_be_calibrated(loss), "unless the loss is 'quantile' or has a log link"),
         "class_weight": (loss.classes is None, "unless the labels are classes"),
         "max_leaves": (given.grow_policy == "symmetric", "on symmetric trees: use max_depth"),
+        "multi_output": (loss.n_outputs == 1, "with a single output"),
         "sampling": ((given.subsample or 1) == 1, "unless subsample is under 1"),
         "validation_fraction": (not holds_out, "with an eval_set, or without early stopping"),
     }

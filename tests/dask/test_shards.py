@@ -216,7 +216,7 @@ def test_workers_agree_on_when_the_time_is_up():
 
 def test_histograms_too_large_to_exchange_are_refused():
     with pytest.raises(ValueError, match=r"GB of histograms.*max_depth, max_leaves"):
-        fit_on_threads({"n_estimators": 1, "max_depth": 20}, make_table(3000, 200))
+        fit_on_threads({"n_estimators": 1, "max_depth": 20, "split_search": "exact"}, make_table(3000, 200))
 
 
 def test_an_ordered_level_that_no_worker_has_keeps_its_place():
