@@ -20,6 +20,7 @@ CACHED_BYTES = 12 * 2**20  # of bins and derivatives: below this, prefetching th
 # Threads that add to the same panel each need partial histograms. Past these, clearing and merging outweighs the adds.
 LEAST_ROWS_PER_ADDER = 2**13
 MOST_ADDERS = 16
+FINE_ROWS_PER_ADDER = 64  # to add so many scattered rows takes as long as to merge one more fine histogram
 TASKS_PER_ADDER = 4  # at least, for idle threads to take over
 SCAN_TASKS_TIMES_COLUMNS = 64  # a symmetric tree of fewer columns gets subtotals, so that threads have tasks
 
@@ -51,10 +52,10 @@ def _plan_sweeps(rows: TrainingRows, panels: Panels, width: int) -> _Sweeping:
     blocks_at_once = CACHED_ROWS // rows.block_size
     tasks_per_adder = max(ceil_div(rows.n_blocks, n_adders * blocks_at_once), TASKS_PER_ADDER)
 
-    # A node repays its partial histograms if each adder fills them, and several times over if the table is cached.
+    # A node repays its partial histograms if each adder fills them several times over, or partly if its rows are far apart.
     # It also needs a few rows in every block.
-    n_fillings = 1 if rows.n_rows > 4 * CACHED_ROWS else 4
-    least_rows = max(n_fillings * _mean_bins(panels) * n_adders, rows.n_rows // 1024, 1024)
+    n_fillings = 1 / 4 if rows.n_rows > 4 * CACHED_ROWS else 4
+    least_rows = max(int(n_fillings * _mean_bins(panels) * n_adders), rows.n_rows // 1024, 1024)
     # A cached table gains nothing by one pass. It is swept only if it has too few panels to keep the threads busy.
     most_nodes = 0
     if rows.n_rows > CACHED_ROWS or (n_adders > 1 and n_drawn_panels < 4 * n_threads):
@@ -126,7 +127,7 @@ def make_refinement(rows: TrainingRows, width: int) -> Refinement:
         partials=scratch((n_threads, n_swept, 2 * MAX_CODES * width), np.int64),
         cleared_in=aligned((n_threads, 8), np.int64),  # threads must not share a cache line
         group_sums=scratch((n_group_sums, FINE_BINS * width), np.int64),
-        least_rows_to_sweep=2 * MAX_CODES * min(n_threads, rows.n_blocks),
+        least_rows_to_sweep=max(2 * MAX_CODES, FINE_ROWS_PER_ADDER * min(n_threads, rows.n_blocks)),
         nodes=aligned(tree.max_leaves, np.int32),
         swept_nodes=aligned(n_swept, np.int32),
     )

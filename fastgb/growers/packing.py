@@ -30,7 +30,6 @@ class Packing(Struct):
     n_sparse_panels: int
     n_drawn: int
     bundles_exact_columns: bool  # those on a coarse grid are always bundled, since that is where they get its codes
-    bundles_per_panel: int
     columns_key: int = 0
     grids_key: int = 0
     is_stale: bool = True  # the next tree needs a new layout
@@ -132,7 +131,7 @@ def _pack_dense_columns(bins: Bins, layout: HistogramLayout, packing: Packing, i
         n_with_smallest = _base(bins, packing, column) * _base(bins, packing, waiting[end - 1])
         has_partner = first + 1 < end and n_with_smallest <= MAX_CODES
         if layout.spacings[column] > 1 or (has_partner and packing.bundles_exact_columns):
-            if layout.n_panels == first_panel or _last_panel(layout).n_bundles == packing.bundles_per_panel:
+            if layout.n_panels == first_panel or _last_panel(layout).n_bundles == LANES:
                 _open_panel(layout, packing)
             end = _add_bundle(bins, layout, packing, first, end)
         else:

@@ -98,7 +98,6 @@ class Panels:
             n_sparse_panels=self.layout.n_panels,
             n_drawn=max(1, round(params.colsample * len(usable))),
             bundles_exact_columns=self.is_coarse or rows.gradients.n_rows >= FEWEST_ROWS_TO_BUNDLE,
-            bundles_per_panel=LANES,
         )
         self.draws_columns = self.packing.n_drawn < len(usable)
         lay_out(bins, rows.tree, self.layout, self.packing)
@@ -121,7 +120,7 @@ class Panels:
         n_codes = np.sort(packing.n_codes[packing.dense_columns])[::-1]
         n_columns = min(packing.n_drawn, len(n_codes))
         n_bundles = min(n_columns, int(np.count_nonzero(n_codes <= MAX_CODES // 2 + 1))) // 2 + 2
-        n_short_panels = ceil_div(n_bundles, packing.bundles_per_panel) + 3
+        n_short_panels = ceil_div(n_bundles, LANES) + 3
         n_groups = n_columns // LANES + n_short_panels
         n_bins = LANES * int(n_codes[:n_groups].sum())  # a group is as long as one of its columns
         return Room(

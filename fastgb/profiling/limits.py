@@ -13,7 +13,10 @@ from fastgb.runtime.compiler import Kernel, kernel
 from fastgb.runtime.structs import Floats, Longs, Struct, aligned
 from fastgb.runtime.vectors import full, load, store
 
-UNITS = {"sweep": "adds", "collect": "adds", "scan_nodes": "bins", "scan_depth": "bins"}  # by kernel
+UNITS = {  # by kernel
+    **dict.fromkeys(("sweep", "collect", "sweep_fine", "build_fine"), "adds"),
+    **dict.fromkeys(("scan_nodes", "scan_depth", "refine_nodes"), "bins"),
+}
 DEFAULT_UNIT = "rows"
 
 N_CACHED = 512  # rows of codes, or of divisors; with the histogram they fit the first-level cache
