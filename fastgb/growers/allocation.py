@@ -52,7 +52,7 @@ def _plan_sweeps(rows: TrainingRows, panels: Panels, width: int) -> _Sweeping:
     blocks_at_once = CACHED_ROWS // rows.block_size
     tasks_per_adder = max(ceil_div(rows.n_blocks, n_adders * blocks_at_once), TASKS_PER_ADDER)
 
-    # A node repays its partial histograms if each adder fills them several times over, or partly if its rows are far apart.
+    # To repay its partial histograms, each adder must fill them: several times if the table is cached, else in part.
     # It also needs a few rows in every block.
     n_fillings = 1 / 4 if rows.n_rows > 4 * CACHED_ROWS else 4
     least_rows = max(int(n_fillings * _mean_bins(panels) * n_adders), rows.n_rows // 1024, 1024)
