@@ -12,7 +12,7 @@ from numba import float64, uint8
 from fastgb.binning.binned import Binned, empty_codes, new_part, ragged_edges
 from fastgb.binning.coding import Edges, code_values, edges_from
 from fastgb.binning.memory import Folder
-from fastgb.binning.strided import Sources, read_column, sources_of
+from fastgb.binning.strided import COLUMNS_READ_TOGETHER, Sources, read_columns, sources_of
 from fastgb.kernels.bins import BINNING_TILE, LANES, MAX_CODES
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.integers import ceil_div, round_up
@@ -25,6 +25,7 @@ from fastgb.tables import Columns, Sparse, Table
 
 COLUMNS_A_TASK = 64  # fewer would share a short, wide table out better, and make more tasks
 _WORD_BITS = 64
+_HELD_VALUES = COLUMNS_READ_TOGETHER * BINNING_TILE
 
 
 class _Filling(Struct):
@@ -73,11 +74,15 @@ def _fill_tile(filling: _Filling, task: int) -> int:
     first = max(tile * BINNING_TILE, filling.first_row)
     count = min((tile + 1) * BINNING_TILE, filling.first_row + filling.n_rows) - first
 
-    values = on_stack(float64, BINNING_TILE)
+    held = on_stack(float64, _HELD_VALUES)
+    first_held = end_held = 0
     codes = on_stack(uint8, BINNING_TILE)
     for source in range(first_source, end_source):
         column = filling.first_column + source
-        read_column(filling.sources[source], first - filling.first_row, count, values)
+        if source >= end_held:
+            first_held = source
+            end_held = source + read_columns(filling.sources, source, first - filling.first_row, count, held)
+        values = skip(held, (source - first_held) * BINNING_TILE)
         code_values(values, count, filling.edges, column, codes)
         copy(codes, skip(filling.codes[column], first), count)
         missing_bits = 0

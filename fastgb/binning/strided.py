@@ -7,16 +7,17 @@ then read a range of rows (`read_column`, `read_levels`) or chosen rows (`gather
 from typing import Annotated, Any
 
 import numpy as np
-from numba import float32, float64, int32
+from numba import float32, float64, int32, uint8
 
 from fastgb.runtime.compiler import inline, kernel, routine
-from fastgb.runtime.spans import as_span, span_at
-from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct, address_of
-from fastgb.runtime.vectors import astype, full, store, with_lane
+from fastgb.runtime.spans import as_span, prefetch, span_at
+from fastgb.runtime.structs import CACHE_LINE, Array, Doubles, Ints, Longs, Struct, address_of
+from fastgb.runtime.vectors import astype, full, load, store, with_lane
 from fastgb.tables import Matrix, Table
 
 Sources = Annotated[Array, np.int64, 2]  # [column][one of the fields below], in bytes
 _ADDRESS, _STRIDE, _ITEM_SIZE = range(3)
+COLUMNS_READ_TOGETHER = 4
 _ROWS_GATHERED_TOGETHER = 32  # few enough that their cache lines stay to serve all the columns
 
 
@@ -61,6 +62,47 @@ def read_column(source: Longs, first: int, count: int, out: Doubles) -> None:
         _read_range(address, stride, count, float64, out)
     else:
         _read_range(address, stride, count, float32, out)
+
+
+@inline
+def _read_four_ranges(address: int, stride: int, count: int, dtype: Any, size: int, out: Doubles) -> None:
+    """From four columns that lie side by side, to `out[column][row]` with `size` rows a column."""
+    for row in range(0, count, 4):
+        rows = (
+            load(span_at(address + row * stride, dtype, 4), 0, 4),
+            load(span_at(address + min(row + 1, count - 1) * stride, dtype, 4), 0, 4),
+            load(span_at(address + min(row + 2, count - 1) * stride, dtype, 4), 0, 4),
+            load(span_at(address + min(row + 3, count - 1) * stride, dtype, 4), 0, 4),
+        )
+        for lane in range(4):  # the cache line that later columns will need
+            prefetch(span_at(address + (row + lane) * stride, uint8, 0), CACHE_LINE)
+        for column in range(4):
+            cells = rows[0]
+            for lane in range(4):
+                cells = with_lane(cells, lane, rows[lane][column])
+            store(out, column * size + row, astype(cells, float64))
+
+
+@routine
+def read_columns(sources: Sources, index: int, first: int, count: int, out: Doubles) -> int:
+    """Like `read_column` for `sources[index]`, and the next three too if they lie beside it. Return how many it read.
+
+    Each column has a quarter of `out`. In a matrix that lies row by row, one load then serves four cells.
+    """
+    source = sources[index]
+    stride, item_size = source[_STRIDE], source[_ITEM_SIZE]
+    for offset in range(1, COLUMNS_READ_TOGETHER):
+        other = sources[min(index + offset, len(sources) - 1)]
+        is_alike = other[_STRIDE] == stride and other[_ITEM_SIZE] == item_size
+        if not is_alike or other[_ADDRESS] != source[_ADDRESS] + offset * item_size:
+            read_column(source, first, count, out)
+            return 1
+    address = source[_ADDRESS] + first * stride
+    if item_size == 8:
+        _read_four_ranges(address, stride, count, float64, len(out) >> 2, out)
+    else:
+        _read_four_ranges(address, stride, count, float32, len(out) >> 2, out)
+    return COLUMNS_READ_TOGETHER
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 from numba import float64, uint8
 
 from fastgb.binning.coding import code_by_search, code_value, code_values
-from fastgb.binning.strided import Sources, read_column, read_levels, sources_of
+from fastgb.binning.strided import COLUMNS_READ_TOGETHER, Sources, read_column, read_columns, read_levels, sources_of
 from fastgb.inference.feature_plan import LEVEL, NUMBER, RATIO, SUM, FeaturePlan
 from fastgb.inference.planes import PREDICTION_TILE, TO_SIGNED
 from fastgb.kernels.bins import MAX_CODES
@@ -22,6 +22,7 @@ from fastgb.runtime.vectors import Vector, full, load, maximum, store, where
 from fastgb.tables import Matrix, Sparse, Table
 
 _COLUMN_BYTES = 2 * PREDICTION_TILE  # its two planes in a tile
+_HELD_VALUES = COLUMNS_READ_TOGETHER * PREDICTION_TILE
 
 
 class _SparseRows(Struct):
@@ -128,6 +129,8 @@ def code_tile(coding: Coding, tile: int, thread: int) -> None:
     count = min(PREDICTION_TILE, coding.n_rows - first)
     values = on_stack(float64, PREDICTION_TILE)
     second_values = on_stack(float64, PREDICTION_TILE)
+    held = on_stack(float64, _HELD_VALUES)
+    first_held = end_held = 0  # the inputs that it holds
 
     is_sparse = len(coding.sparse.starts) > 0
     if is_sparse:
@@ -141,13 +144,17 @@ def code_tile(coding: Coding, tile: int, thread: int) -> None:
             level_codes = skip(plan.level_codes, column.first_code)
             for row in range(count):
                 out[row] = level_codes[level_list[row] + 1]
-        elif column.kind != NUMBER or not is_sparse:
+        elif column.kind != NUMBER:
             read_column(coding.sources[column.first], first, count, values)
-            if column.kind != NUMBER:
-                read_column(coding.sources[column.second], first, count, second_values)
-                for row in range(0, count, 8):
-                    store(values, row, _pair_values(column, load(values, row, 8), load(second_values, row, 8)))
+            read_column(coding.sources[column.second], first, count, second_values)
+            for row in range(0, count, 8):
+                store(values, row, _pair_values(column, load(values, row, 8), load(second_values, row, 8)))
             code_values(values, count, plan.edges, index, out)
+        elif not is_sparse:
+            if column.first >= end_held:
+                first_held = column.first
+                end_held = first_held + read_columns(coding.sources, first_held, first, count, held)
+            code_values(skip(held, (column.first - first_held) * PREDICTION_TILE), count, plan.edges, index, out)
         for row in range(0, count, 64):
             codes = load(out, row, 64)
             store(out, row, maximum(codes, 1) + TO_SIGNED)
