@@ -159,8 +159,14 @@ class Params:
     )
     one_hot_max_size: Any = _declare(
         domains.whole(0, MAX_ONE_HOT_SIZE),
-        "A column of up to this many levels is split one level against the rest. Others become target statistics.",
+        "Trees split a column of up to this many levels by those levels. Others become target statistics.",
         unset="12",
+    )
+    level_sets: Any = _declare(
+        domains.BOOLEAN,
+        "Whether such a split may send any set of levels left, or only one. With sets, a column of up to "
+        f"{MAX_ONE_HOT_SIZE} levels is also split by them if it has 1,000 rows for each.",
+        unset="True",
     )
     max_combination_size: Any = _declare(
         domains.whole(1, MAX_COMBINATION_SIZE),

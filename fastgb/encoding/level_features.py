@@ -27,6 +27,7 @@ from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
 
 COARSE_STATISTIC_BINS = 32  # if not every level can have a bin: finer ones would fit the noise of the order
+ROWS_PER_LEVEL_FOR_SETS = 1000  # with fewer, sets of many levels fit more noise than their statistics do
 FEW_RANKS = 16  # trees tell so few levels apart by their ranks, even in an order that means nothing
 
 
@@ -89,7 +90,10 @@ class LevelFeatures:
         n_levels = self._n_codes[column] - 1
         if self._all_rows.any(not codes.all()):  # null counts as a level if a row has it
             n_levels += 1
-        return n_levels <= max(self.params.one_hot_max_size, 1) and not self.learner.is_nested(codes)
+        most_levels = max(self.params.one_hot_max_size, 1)
+        if self.params.level_sets and self._n_codes[column] <= MAX_BINS:
+            most_levels = max(most_levels, self.dataset.examples.count() // ROWS_PER_LEVEL_FOR_SETS)
+        return n_levels <= most_levels and not self.learner.is_nested(codes)
 
     def _add_combinations(self, columns: list[int]) -> tuple[Combination, ...]:
         """Search for combinations of the `columns`, and make a source of each."""

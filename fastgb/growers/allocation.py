@@ -105,6 +105,8 @@ def make_workspace(rows: TrainingRows, panels: Panels, scales: Scales, width: in
         prefetches=rows.n_rows * (n_drawn + 8) > CACHED_BYTES,  # a row's derivatives take eight bytes
         gather_offsets=aligned((rows.n_blocks + 1, tree.max_leaves), np.uint32),
         gathered_rows=scratch(rows.n_members, np.uint32),
+        level_orders=scratch((rows.threads.n_threads, panels.room.n_bins if panels.has_sets else 0), np.int32),
+        ordered_sums=scratch((rows.threads.n_threads, MAX_CODES * LANES * width), np.int64),
         candidates=aligned((panels.room.n_panels, n_candidates), CANDIDATE),
         depth_gains=scratch((n_subtotals, 2, panels.room.n_bins), np.float32),
     )

@@ -10,7 +10,7 @@ from numba import int32, uint32
 
 from fastgb.kernels.bins import LANES, MAX_CODES, Bins
 from fastgb.kernels.grids import set_grid
-from fastgb.kernels.histogram_layout import BUNDLE_BINS, NO_COLUMN, HistogramLayout
+from fastgb.kernels.histogram_layout import BUNDLE_BINS, NO_COLUMN, NO_SET, HistogramLayout
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.hashing import scramble
@@ -25,6 +25,7 @@ class Packing(Struct):
     usable_columns: Ints  # to draw from, in the order of their features
     dense_columns: Ints  # those that are in no sparse panel, many codes before few
     n_codes: Longs  # [column]: on its grid, and for any class, since each has its own target statistics
+    least_rows_for_set: Ints  # [column], as in the layout
     is_drawn: Bytes  # [column]
     waiting: Ints  # room for a list of dense columns
     n_sparse_panels: int
@@ -153,6 +154,7 @@ def _describe_group(bins: Bins, tree: Tree, layout: HistogramLayout, packing: Pa
     for lane in range(LANES):
         place = number * LANES + lane
         column = layout.columns[place]
+        layout.least_rows_for_set[place] = NO_SET if column == NO_COLUMN else packing.least_rows_for_set[column]
         if column == NO_COLUMN:
             continue
         layout.addresses[place] = bins.addresses[column]

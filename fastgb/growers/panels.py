@@ -13,7 +13,16 @@ from fastgb.growers.packing import Packing, lay_out
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.bins import LANES, MAX_CODES, STAGGER
 from fastgb.kernels.grids import COARSE_BINS, GRID
-from fastgb.kernels.histogram_layout import BUNDLE_BINS, BUNDLE_MEMBER, COLUMN_GROUP, NO_COLUMN, PANEL, HistogramLayout
+from fastgb.kernels.histogram_layout import (
+    BUNDLE_BINS,
+    BUNDLE_MEMBER,
+    COLUMN_GROUP,
+    NO_COLUMN,
+    NO_SET,
+    PANEL,
+    HistogramLayout,
+)
+from fastgb.kernels.level_sets import FEWEST_LEVELS, LEAST_ROWS_PER_LEVEL
 from fastgb.params import Params
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array, address_of, aligned, scratch
@@ -40,6 +49,7 @@ def _empty_layout(spacings: Array) -> HistogramLayout:
         grids=aligned(n_groups * LANES, GRID),
         first_bins=aligned(n_groups * LANES, np.int32),
         signs=aligned(n_groups * LANES, np.float32),
+        least_rows_for_set=aligned(n_groups * LANES, np.int32),
         bundle_members=aligned(n_groups * LANES, BUNDLE_MEMBER),
         groups=aligned(n_groups, COLUMN_GROUP),
         panels=aligned(n_groups, PANEL),
@@ -89,10 +99,14 @@ class Panels:
         usable = np.flatnonzero(is_usable)
         dense = np.flatnonzero(is_usable & ~is_sparse)
         n_codes = np.where(spacings > 1, COARSE_BINS + 1 - has_missing, rows.most_codes)
+        n_levels = rows.most_codes - 2  # of a categorical column, which also has null
+        has_sets = (bins.is_one_hot != 0) & (n_levels >= FEWEST_LEVELS) & params.level_sets
+        self.has_sets = bool(has_sets.any())
         self.packing = Packing(
             usable_columns=usable[np.argsort(bins.features[usable])].astype(np.int32),
             dense_columns=dense[np.argsort(-(n_codes + has_missing)[dense], kind="stable")].astype(np.int32),
             n_codes=n_codes,
+            least_rows_for_set=np.where(has_sets, LEAST_ROWS_PER_LEVEL * n_levels, NO_SET).astype(np.int32),
             is_drawn=aligned(len(spacings), np.uint8),
             waiting=aligned(len(dense), np.int32),
             n_sparse_panels=self.layout.n_panels,

@@ -10,7 +10,7 @@ from fastgb.data.examples import Examples
 from fastgb.encoding.encoder import BinnedFeatures
 from fastgb.growers.exchange import combine_leaf_sums, combine_measurement
 from fastgb.growers.scales import check_measurement
-from fastgb.kernels.bins import BINNING_TILE, pad_rows, padded
+from fastgb.kernels.bins import BINNING_TILE, MAX_CODES, pad_rows, padded
 from fastgb.kernels.gradients import (
     MEASUREMENT_WORDS,
     MEASURING_SCALE,
@@ -97,6 +97,7 @@ class Rows:
             order=aligned((self.n_blocks, self.block_size + SLACK), np.uint16),
             ranges=aligned((self.n_blocks, n_ranges), NODE_RANGE),
             right_rows=aligned((n_threads, self.block_size + SLACK), np.uint16),
+            marks=aligned((n_threads, MAX_CODES), np.uint8),
             expanded_codes=aligned((n_threads, self.block_size if has_entries else 0), np.uint8),
             block_size=self.block_size,
             prefetch_distance=0 if is_cached else self.block_size,

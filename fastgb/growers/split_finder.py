@@ -89,7 +89,11 @@ class SplitFinder:
         tree = self._rows.tree
         leaves = self._settings.leaves
         variant = Variant(
-            width, has_l1=leaves.l1 > 0, is_monotone=len(tree.signs) > 0, seeks_distant_rows=leaves.huber_delta > 0
+            width,
+            has_l1=leaves.l1 > 0,
+            is_monotone=len(tree.signs) > 0,
+            seeks_distant_rows=leaves.huber_delta > 0,
+            has_sets=self.panels.has_sets,
         )
         taking: Call
         if tree.is_symmetric:
@@ -113,6 +117,7 @@ class SplitFinder:
         bins = self._rows.bins
         tree = self._rows.tree
         width = variant.width
+        variant = variant._replace(has_sets=False)  # so that these kernels are compiled only once
         each_group = fine, "n_groups"
         sweeping = Stage((fine, "n_sweep_tasks"), (sweep_fine(width), bins, work, fine))
         building = build_fine(width), bins, work, fine

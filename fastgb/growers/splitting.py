@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from fastgb.kernels.split_search import beats, scanned_node
-from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree, bound_children
+from fastgb.kernels.tree import NO_NODE, NO_SLOT, ON_SET, SET_BYTES, Tree, bound_children, left_codes
 from fastgb.kernels.workspace import Histograms, Workspace
 from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.spans import clear, copy, skip
@@ -113,6 +113,9 @@ def take_candidates(tree: Tree, work: Workspace) -> None:
             node.low, node.high = best.low, best.high
             node.middle = best.middle
             node.leans_left = best.leans_left
+            if best.low == ON_SET:
+                panel = work.layout.groups[best.place >> 3].panel
+                copy(left_codes(work.candidates[panel], position), left_codes(tree.nodes, number), SET_BYTES)
 
 
 @inline

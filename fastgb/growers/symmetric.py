@@ -11,11 +11,12 @@ from fastgb.growers.splitting import best_candidate, free_slot, keep_split, narr
 from fastgb.kernels.bins import Bins
 from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
 from fastgb.kernels.histograms import RunningSums, build_panel, kept_sums, running_sums, sum_type
+from fastgb.kernels.level_sets import sum_in_order, write_set
 from fastgb.kernels.split_search import can_split, leans_left, scanned_node
-from fastgb.kernels.tree import NO_NODE, NO_SLOT, Tree
+from fastgb.kernels.tree import NO_NODE, NO_SLOT, ON_SET, Tree, left_codes
 from fastgb.kernels.workspace import Variant, Workspace
 from fastgb.runtime.compiler import Kernel, inline, kernel
-from fastgb.runtime.spans import as_span
+from fastgb.runtime.spans import as_span, skip
 
 
 @functools.cache
@@ -61,6 +62,12 @@ def take_shared_split(variant: Variant) -> Kernel:
             else:
                 sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
             terms = node_terms(work.scales, in_all_lanes(work, node, shared.place >> 3), sums, group.size)
+            if shared.low == ON_SET:
+                order = skip(work.level_orders[0], group.start)
+                write_set(order, group.size, shared.place & 7, shared.high, left_codes(tree.nodes, number))
+                ordered = as_span(work.ordered_sums[0], integer)
+                sum_in_order(group, sums, order, ordered)
+                sums = ordered
             rate_split(sums, group.size, shared.place & 7, terms, node)
 
     return Kernel(take_shared_split)

@@ -61,6 +61,6 @@ def _real_splits(nodes: Array, outputs: Array, binned: BinnedFeatures) -> tuple[
     n_per_class = sum(len(part.features) for part in binned.by_target[0])
     columns = nodes["column"]
     columns = np.where(columns < n_fixed, columns, columns + outputs % len(binned.by_target) * n_per_class)
-    bins = nodes["high"] - 1  # from 0, since code 0 is for missing values
+    bins = np.where(nodes["low"] < 0, 1, nodes["high"]) - 1  # from 0, since code 0 is for missing values
     # A one-hot column stands for a feature for each of its levels.
     return features[columns] + np.where(is_one_hot[columns], bins, 0), edges[first_edges[columns] + bins]

@@ -87,16 +87,23 @@ def _worth_of_distant_rows(gradient: Vector, a_or_b: Vector, terms: Terms) -> Ve
 
 
 @functools.cache
+def real_sums(width: int) -> Callable[..., tuple[Vector, Vector]]:
+    """The function that turns integer sums of this width into the float32 of gains."""
+
+    def as_reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
+        if width == WIDE:
+            return to_float32(to_float64(hessian >> count_bits)), to_float32(to_float64(gradient)) * WIDE_GRADIENT_UNIT
+        return to_float32(hessian), to_float32(gradient)
+
+    return inline(as_reals)
+
+
+@functools.cache
 def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[..., Vector], Callable[..., Vector]]:
     """`node_terms`, `worth` and `middle` under these options."""
     is_wide = variant.width == WIDE
     has_l1, is_monotone, seeks_distant_rows = variant.has_l1, variant.is_monotone, variant.seeks_distant_rows
-
-    @inline
-    def as_reals(hessian: Vector, gradient: Vector, count_bits: Vector) -> tuple[Vector, Vector]:
-        if is_wide:
-            return to_float32(to_float64(hessian >> count_bits)), to_float32(to_float64(gradient)) * WIDE_GRADIENT_UNIT
-        return to_float32(hessian), to_float32(gradient)
+    as_reals = real_sums(variant.width)
 
     @inline
     def node_terms(scales: Scales, nodes: NodeLanes, sums: RunningSums, size: int) -> Terms:
@@ -151,7 +158,7 @@ def gain_functions(variant: Variant) -> tuple[Callable[..., Terms], Callable[...
         """When the codes from `low` to `high` go left: whether the minimums hold; a, b, T_left and T_right; and d."""
         left_hessian = load(sums, high * SUMS_PER_CODE, LANES)
         left_gradient = load(sums, high * SUMS_PER_CODE + LANES, LANES)
-        if low:
+        if low > 0:
             left_hessian -= load(sums, (low - 1) * SUMS_PER_CODE, LANES)
             left_gradient -= load(sums, (low - 1) * SUMS_PER_CODE + LANES, LANES)
         right_hessian, right_gradient = terms.hessian - left_hessian, terms.gradient - left_gradient

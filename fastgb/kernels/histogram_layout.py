@@ -25,6 +25,7 @@ from fastgb.kernels.grids import GRID
 from fastgb.runtime.structs import Array, Bytes, Floats, Ints, Longs, Struct
 
 NO_COLUMN = -1
+NO_SET = 2**31 - 1  # more rows than any node has
 BUNDLE_BINS = MAX_CODES + 8  # a cache line to spare, so that equal codes of two bundles fall in different sets
 
 COLUMN_GROUP = np.dtype(
@@ -67,6 +68,7 @@ class HistogramLayout(Struct):
     grids: Annotated[Array, GRID]  # [place]
     first_bins: Ints  # [place]: that of its code 0, counted from its panel's first
     signs: Floats  # [place]: the column's monotone constraint
+    least_rows_for_set: Ints  # [place]: that a node needs to be split on a set of the column's levels
     bundle_members: Annotated[Array, BUNDLE_MEMBER]  # [place]; `bundle` counts from its panel's first
     groups: Annotated[Array, COLUMN_GROUP]
     panels: Annotated[Array, PANEL]  # the sparse ones come first

@@ -12,12 +12,24 @@ from typing import Annotated
 import numpy as np
 from numba import uint8, uint16, uint32
 
-from fastgb.kernels.bins import Bins, RowNumbers, codes_at
-from fastgb.kernels.tree import Tree
+from fastgb.kernels.bins import MAX_CODES, Bins, RowNumbers, codes_at
+from fastgb.kernels.tree import ON_SET, Tree, left_codes
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.spans import copy, prefetch, skip
+from fastgb.runtime.spans import as_span, copy, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Struct
-from fastgb.runtime.vectors import Vector, compress, count_ones, counting, full, load, store, to_bits, with_lane
+from fastgb.runtime.vectors import (
+    Vector,
+    astype,
+    compress,
+    count_ones,
+    counting,
+    full,
+    load,
+    store,
+    to_bits,
+    to_mask,
+    with_lane,
+)
 
 MIN_BLOCK = 8192  # rows: a block's derivatives and lists then stay in the cache from one kernel to the next
 MAX_BLOCK = 32768  # its count of rows must fit 16 bits
@@ -34,6 +46,7 @@ class RowPartition(Struct):
     order: Annotated[Array, np.uint16, 2]  # [block][position]
     ranges: Annotated[Array, NODE_RANGE, 2]  # [block][node]: its part of `order`
     right_rows: Annotated[Array, np.uint16, 2]  # [thread][position]: while a split is made
+    marks: Annotated[Array, np.uint8, 2]  # [thread][code]: meanwhile, 1 if the split's set holds it
     expanded_codes: Annotated[Array, np.uint8, 2]  # [thread][row]: a block of a column that has only entries
     block_size: int
     prefetch_distance: int  # in rows: a block, or 0 if the rows stay in the cache anyway
@@ -95,14 +108,28 @@ def _split_eight(rows: BlockRows, position: int, goes_left: int, n_left: int, ri
 
 @inline
 def _split_rows(
-    codes: Bytes, low: int, high: int, rows: BlockRows, count: int, prefetch_distance: int, right_rows: BlockRows
+    codes: Bytes, tree: Tree, node: int, rows: BlockRows, count: int, partition: RowPartition, thread: int
 ) -> int:
-    """Move the rows that go left to the front, and return their number.
+    """Move the rows that a node's split sends left to the front, and return their number.
 
     Bytes wrap around, so `code - low <= high - low` tests both ends at once.
     """
+    prefetch_distance = partition.prefetch_distance
+    right_rows = partition.right_rows[thread]
+    marks = partition.marks[thread]
+    low, high = tree.nodes[node].low, tree.nodes[node].high
     n_left = 0
-    if are_consecutive(rows, count):
+    if low == ON_SET:
+        in_set = as_span(left_codes(tree.nodes, node), uint32)
+        for code in range(0, MAX_CODES, 32):
+            store(marks, code, astype(to_mask(in_set[code >> 5], 32), uint8))
+        for position in range(0, count - 7, 8):
+            prefetch(codes, rows[position] + prefetch_distance)
+            goes_left = 0
+            for lane in range(7, -1, -1):
+                goes_left = 2 * goes_left + marks[codes[rows[position + lane]]]
+            n_left = _split_eight(rows, position, goes_left, n_left, right_rows)
+    elif are_consecutive(rows, count):
         own_codes = skip(codes, rows[0])
         for position in range(0, count - 7, 8):
             goes_left = to_bits(load(own_codes, position, 8) - low <= high - low)
@@ -120,7 +147,10 @@ def _split_rows(
         # A branch would be mispredicted half the time. So the row goes in both lists, and one of them grows.
         row = rows[position]
         rows[n_left] = right_rows[position - n_left] = row
-        n_left += (codes[row] - low) & 255 <= high - low
+        if low == ON_SET:
+            n_left += marks[codes[row]]
+        else:
+            n_left += (codes[row] - low) & 255 <= high - low
     copy(right_rows, skip(rows, n_left), count - n_left)
     return n_left
 
@@ -163,8 +193,7 @@ def route(bins: Bins, tree: Tree, partition: RowPartition, block: int, thread: i
         n_left = 0
         if count:
             codes = block_codes(bins, node.column, first_row, partition.expanded_codes[thread])
-            right_rows = partition.right_rows[thread]
-            n_left = _split_rows(codes, node.low, node.high, rows, count, partition.prefetch_distance, right_rows)
+            n_left = _split_rows(codes, tree, parent, rows, count, partition, thread)
         left, right = ranges[node.left], ranges[node.left + 1]
         left.start, left.count = ranges[parent].start, n_left
         right.start, right.count = left.start + n_left, count - n_left

@@ -13,12 +13,13 @@ from numba import int32, uint32
 
 from fastgb.kernels.bins import LANES, Bins
 from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
-from fastgb.kernels.histograms import SUMS_PER_CODE, RunningSums, build_panel, running_sums
-from fastgb.kernels.tree import NO_NODE, Tree, may_split_on
+from fastgb.kernels.histograms import SUMS_PER_CODE, RunningSums, build_panel, running_sums, sum_type
+from fastgb.kernels.level_sets import level_sorter, may_split_on_set, sum_in_order, write_set
+from fastgb.kernels.tree import NO_NODE, ON_SET, Tree, left_codes, may_split_on
 from fastgb.kernels.workspace import Variant, Workspace
 from fastgb.runtime.compiler import Kernel, inline
 from fastgb.runtime.hashing import scramble
-from fastgb.runtime.spans import skip
+from fastgb.runtime.spans import as_span, skip
 from fastgb.runtime.vectors import Vector, count_ones, full, load, maximum, to_bits, where
 
 MISSING_LEFT = 0  # as a split's `low`: missing values have the code 0, and the codes from `low` to `high` go left
@@ -99,7 +100,7 @@ def _settle_open_choices(column_sums: RunningSums, n_codes: int, split: Any) -> 
 def leans_left(sums: RunningSums, group_size: int, lane: int, split: Any) -> bool:
     """Whether a split sends more than half of the hessian left."""
     left = sums[split.high * SUMS_PER_CODE + lane]
-    if split.low:
+    if split.low > 0:
         left -= sums[(split.low - 1) * SUMS_PER_CODE + lane]
     total = sums[2 * group_size - SUMS_PER_CODE + lane]
     return left > total - left
@@ -149,16 +150,36 @@ def scan_nodes(variant: Variant) -> Kernel:
     sums_of = running_sums(variant.width)
     node_terms = gain_functions(variant)[0]
     scan_lanes, finish_split = scan_functions(variant)
+    sort_levels = level_sorter(variant.width)
+    integer = sum_type(variant.width)
+    has_sets = variant.has_sets
 
     @inline
-    def scan_group(bins: Bins, tree: Tree, work: Workspace, node: int, group: int, sums: RunningSums, out: Any) -> None:
-        """Try every split of a node on a column group, and put the best in the candidate `out` if it beats that."""
+    def scan_group(bins: Bins, tree: Tree, work: Workspace, position: int, group: int, sums: Any, thread: int) -> None:
+        """Try every split of a node on a column group, and make the best its panel's candidate if it beats that."""
+        node = scanned_node(work, position)
         size = work.layout.groups[group].size
+        candidates = work.candidates[work.layout.groups[group].panel]
+        out = candidates[position]
+        n_rows = tree.nodes[node].count
+        key = work.scales.key + n_rows
         terms = node_terms(work.scales, in_all_lanes(work, tree.nodes[node], group), sums, size)
         gains, splits = scan_lanes(sums, size, work.layout.groups[group].is_one_hot, terms)
-        key = work.scales.key + tree.nodes[node].count
         if take_best_lane(gains, splits, bins, tree, work, node, group, key, out):
             finish_split(bins, work.layout.columns[out.place], sums, size, out.place & 7, terms, out)
+        if not has_sets:
+            return
+        is_allowed = may_split_on_set(work, group, n_rows)
+        if to_bits(is_allowed):
+            order = work.level_orders[thread]
+            ordered = as_span(work.ordered_sums[thread], integer)
+            sort_levels(sums, size, n_rows, terms, order)
+            sum_in_order(work.layout.groups[group], sums, order, ordered)
+            gains, splits = scan_lanes(ordered, size, False, terms)
+            if take_best_lane(where(is_allowed, gains, 0), splits, bins, tree, work, node, group, key, out):
+                out.low = ON_SET
+                finish_split(bins, work.layout.columns[out.place], ordered, size, out.place & 7, terms, out)
+                write_set(order, size, out.place & 7, out.high, left_codes(candidates, position))
 
     def scan_nodes(bins: Bins, tree: Tree, work: Workspace, task: int, thread: int) -> int:
         """Set the two `work.candidates` of one panel and one build. Return the number of bins scanned."""
@@ -176,7 +197,7 @@ def scan_nodes(variant: Variant) -> Kernel:
                 node = scanned_node(work, position)
                 if node != NO_NODE and can_split(tree.nodes[node], tree, work):
                     sums = derived if node == work.builds[build_number].derived else built
-                    scan_group(bins, tree, work, node, group, sums, candidates[position])
+                    scan_group(bins, tree, work, position, group, sums, thread)
                     n_bins += work.layout.groups[group].size
         return n_bins
 

@@ -7,6 +7,7 @@ A split sends left the rows whose code lies from `low` to `high`. Missing values
     low = 0, high = 7    bins 1 to 7 go left, and so do missing values
     low = 1, high = 7    the same, but missing values go right
     low = 7, high = 7    a one-hot split: only code 7 goes left
+    low = ON_SET         the codes in `left_codes` go left
 
 If training has no missing values in the column, `low` is free, and `set_values` points it to the heavier child.
 """
@@ -14,12 +15,16 @@ If training has no missing values in the column, `low` is free, and `set_values`
 from typing import Annotated, Any
 
 import numpy as np
+from numba import uint8
 
 from fastgb.runtime.compiler import inline
-from fastgb.runtime.structs import Array, Floats, Ints, Struct
+from fastgb.runtime.spans import address, skip, span_at
+from fastgb.runtime.structs import Array, Bytes, Floats, Ints, Struct
 
 NO_SLOT = -1
 NO_NODE = -1
+ON_SET = -1  # in place of `low`
+SET_BYTES = 32
 
 NODE = np.dtype(
     [
@@ -41,6 +46,7 @@ NODE = np.dtype(
         ("lower", np.float64),  # monotone constraints keep its step between these
         ("upper", np.float64),
         ("middle", np.float64),  # between the steps of its best split's children
+        ("left_codes", np.uint8, SET_BYTES),  # of a split on a set: a bit for each code
     ]
 )
 
@@ -70,6 +76,12 @@ class Tree(Struct):
     n_leaves: int = 0
     depth: int = 0  # that a symmetric tree has reached
     output: int = 0  # the class or quantile that this tree is for
+
+
+@inline
+def left_codes(records: Array, number: int) -> Bytes:
+    """That field of a node, or of a candidate. It is the last in both."""
+    return span_at(address(skip(records, number + 1)) - SET_BYTES, uint8, SET_BYTES)
 
 
 @inline

@@ -14,6 +14,7 @@ import numpy as np
 from fastgb.kernels.bins import RowNumbers
 from fastgb.kernels.histogram_layout import HistogramLayout
 from fastgb.kernels.partition import RowPartition
+from fastgb.kernels.tree import SET_BYTES
 from fastgb.runtime.structs import Array, Ints, Longs, Struct
 
 NARROW = 1
@@ -40,6 +41,7 @@ CANDIDATE = np.dtype(
         ("place", np.int32),  # its column's, in the layout
         ("low", np.int16),
         ("high", np.int16),
+        ("left_codes", np.uint8, SET_BYTES),
     ]
 )
 
@@ -51,6 +53,7 @@ class Variant(NamedTuple):
     has_l1: bool
     is_monotone: bool
     seeks_distant_rows: bool = False  # see huber.py
+    has_sets: bool = False  # see level_sets.py
 
 
 class Scales(Struct):
@@ -107,6 +110,10 @@ class Workspace(Struct):
     # The rows of smaller nodes are gathered, build after build.
     gather_offsets: Annotated[Array, np.uint32, 2]  # [block][build]: where they go; one more block holds the ends
     gathered_rows: RowNumbers
+
+    # For splits on sets of levels.
+    level_orders: Annotated[Array, np.int32, 2]  # [thread], or one for a symmetric tree: laid out as a histogram
+    ordered_sums: Annotated[Array, np.int64, 2]  # [thread]
 
     # What the search for splits finds.
     candidates: Annotated[Array, CANDIDATE, 2]  # [panel][2 * build + side], where the left child is side 0

@@ -96,6 +96,7 @@ def fill(given: Params, dataset: Dataset, loss: Loss, chosen: dict[str, Any]) ->
         "sampling": "uniform" if (given.subsample or 1) < 1 else None,
         "colsample": 1.0,
         "one_hot_max_size": 12,
+        "level_sets": True,
         "max_combination_size": 3,
         "boosting": "plain",
     }
