@@ -22,7 +22,7 @@ from fastgb.kernels.histogram_layout import (
     PANEL,
     HistogramLayout,
 )
-from fastgb.kernels.level_sets import FEWEST_LEVELS, LEAST_ROWS_PER_LEVEL
+from fastgb.kernels.level_sets import FEWEST_LEVELS, LEAST_ROWS, LEAST_ROWS_PER_LEVEL
 from fastgb.params import Params
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.structs import Array, address_of, aligned, scratch
@@ -101,12 +101,13 @@ class Panels:
         n_codes = np.where(spacings > 1, COARSE_BINS + 1 - has_missing, rows.most_codes)
         n_levels = rows.most_codes - 2  # of a categorical column, which also has null
         has_sets = (bins.is_one_hot != 0) & (n_levels >= FEWEST_LEVELS) & params.level_sets
+        least_rows = LEAST_ROWS + LEAST_ROWS_PER_LEVEL * n_levels
         self.has_sets = bool(has_sets.any())
         self.packing = Packing(
             usable_columns=usable[np.argsort(bins.features[usable])].astype(np.int32),
             dense_columns=dense[np.argsort(-(n_codes + has_missing)[dense], kind="stable")].astype(np.int32),
             n_codes=n_codes,
-            least_rows_for_set=np.where(has_sets, LEAST_ROWS_PER_LEVEL * n_levels, NO_SET).astype(np.int32),
+            least_rows_for_set=np.where(has_sets, least_rows, NO_SET).astype(np.int32),
             is_drawn=aligned(len(spacings), np.uint8),
             waiting=aligned(len(dense), np.int32),
             n_sparse_panels=self.layout.n_panels,

@@ -24,7 +24,9 @@ from fastgb.runtime.vectors import Vector, load, maximum, minimum, store, view, 
 
 PRIOR_ROWS = 20  # a level is sorted as if it had so many more, of the mean gradient: rare ones then stay in the middle
 FEWEST_LEVELS = 4  # of fewer, one is always alone on its side
-LEAST_ROWS_PER_LEVEL = 10  # in a node: with fewer, a set would fit their noise
+# A node needs so many rows, and so many more for each level. On real tables, sets in smaller ones fitted the noise.
+LEAST_ROWS = 500
+LEAST_ROWS_PER_LEVEL = 30
 
 # A column group's levels, as [position][lane], from position 1 on. The low byte of each is its code, and the rest is
 # what it was sorted by. Levels that the node lacks come last.

@@ -92,7 +92,11 @@ class Sparse(Table):
         return self.matrix.tocsc()  # a column of the CSR itself would cost a pass over every entry
 
     def column(self, j: int) -> np.ndarray:
-        return self.by_column[:, j : j + 1].toarray().ravel()
+        matrix = self.by_column
+        entries = slice(*matrix.indptr[j : j + 2])  # SciPy's own slicing takes ten times as long
+        out = np.zeros(self.n_rows, matrix.dtype)
+        out[matrix.indices[entries]] = matrix.data[entries]
+        return out
 
     def take(self, rows: np.ndarray | slice) -> Sparse:
         return Sparse(self.matrix[rows])
