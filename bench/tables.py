@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import root_mean_squared_error
 
 from bench.options import Options
 
@@ -27,7 +27,9 @@ CLASSIFICATION = {
     "kick",
     "letter",
 }
-REAL = CLASSIFICATION | {"ames", "bike_sharing", "california_housing", "fremtpl2", "lightgbm_rank", "nyc_flights"}
+COUNTS = ("bike_sharing", "fremtpl2")
+REGRESSION = {"ames", "california_housing", "cpu_act", "house_16h", "nyc_flights", "pol"}
+REAL = CLASSIFICATION | REGRESSION | {*COUNTS, "lightgbm_rank"}
 
 
 class Split(NamedTuple):
@@ -37,9 +39,13 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
+def is_real(job: str) -> bool:
+    return job.partition(":")[0] in REAL
+
+
 def is_absent(job: str, options: Options) -> bool:
     name = job.partition(":")[0]
-    return name in REAL and not (options.data and (options.data / f"{name}.parquet").exists())
+    return is_real(job) and not (options.data and (options.data / f"{name}.parquet").exists())
 
 
 def signal(X: np.ndarray) -> np.ndarray:
@@ -92,6 +98,13 @@ def as_numbers(X: pd.DataFrame) -> np.ndarray:
     return np.ascontiguousarray(X.assign(**codes), dtype=np.float32)
 
 
+def read_only(X: np.ndarray) -> np.ndarray:
+    """hessboost copies an array, on its own time, unless nothing can write to it."""
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
 def as_text(X: pd.DataFrame, dtype: Any) -> pd.DataFrame:
     """Levels as text, with a word for the missing ones, which CatBoost refuses."""
     texts = {name: X[name].astype("string").fillna("(missing)").astype(dtype) for name in categorical_columns(X)}
@@ -102,12 +115,18 @@ def loss_name(name: str) -> str:
     return "log_loss" if name in CLASSIFICATION else "squared_error"
 
 
+def own_loss_name(name: str) -> str:
+    """The same, but Poisson for counts."""
+    return "poisson" if name in COUNTS else loss_name(name)
+
+
 def class_loss(y: np.ndarray, predicted: np.ndarray) -> float:
     """`predicted` has a probability for each class, or only that of class 1."""
     predicted = predicted.astype(np.float64)
     if predicted.ndim == 1:
         predicted = np.column_stack([1 - predicted, predicted])
-    return log_loss(y, predicted / predicted.sum(axis=1, keepdims=True), labels=np.arange(predicted.shape[1]))
+    of_label = predicted[np.arange(len(y)), y.astype(np.intp)] / predicted.sum(axis=1)
+    return float(-np.log(np.maximum(of_label, np.finfo(np.float64).eps)).mean())
 
 
 def model_loss(name: str, model: Any, split: Split) -> float:

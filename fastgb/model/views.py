@@ -39,10 +39,10 @@ def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
 
 
 def tree_frame(model: Model) -> Any:
-    """A data frame with a row for each node. What only a split has is missing in a leaf."""
+    """A data frame with a row for each node of the separated trees. What only a split has is missing in a leaf."""
     import pandas
 
-    forest = model.forest
+    forest = model.forest.separated()
     is_leaf = forest.feature == LEAF
     features, feature_of_node = np.unique(forest.feature, return_inverse=True)
     descriptions = [_describe(model, feature) for feature in features.tolist()]
