@@ -72,7 +72,7 @@ def coding_of(plan: FeaturePlan, table: Table, n_threads: int) -> Coding:
         sparse=sparse,
         n_rows=table.n_rows,
         levels=np.empty((n_threads, n_lists * PREDICTION_TILE), np.int32),
-        planes=aligned((n_threads, max(1, len(plan.columns)) * _COLUMN_BYTES), np.uint8),
+        planes=aligned((n_threads, max(1, plan.n_planes) * PREDICTION_TILE), np.uint8),
     )
     vars(coding)["table"] = table  # keeps the sources alive
     return coding

@@ -64,7 +64,8 @@ class Predictor:
     @cached_property
     def _packed_and_plan(self) -> tuple[Packed, FeaturePlan]:
         tests, features, edges = splits_as_tests(self.model.forest)
-        return pack(self.model.forest, tests, self.model.start), plan_features(self.model.derived, features, edges)
+        packed = pack(self.model, tests, len(features))
+        return packed, plan_features(self.model.derived, features, edges, packed.sets.n_tile_planes)
 
     @property
     def packed(self) -> Packed:
