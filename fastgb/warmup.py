@@ -39,8 +39,14 @@ _GROWTH: dict[str, tuple[Any, ...]] = {
     "monotone_constraints": (None, {0: 1}),
 }
 _LOSSES_ON_AMOUNTS = [loss for loss in LOSSES if loss not in ("log_loss", "quantile", "lambdarank")]
+# Each also has a variant for sets of levels.
+_TABLES: dict[str, dict[str, Any]] = {"numbers": {}, "few levels": {"categorical_features": [1]}}
 CASES = (
-    *(Case(dict(zip(_GROWTH, values, strict=True))) for values in product(*_GROWTH.values())),
+    *(
+        Case(dict(zip(_GROWTH, values, strict=True)) | params, table=table)
+        for values in product(*_GROWTH.values())
+        for table, params in _TABLES.items()
+    ),
     *(Case({"loss": loss}, "amounts", ("eval_set",)) for loss in _LOSSES_ON_AMOUNTS),
     Case({"loss": "quantile", "quantiles": [0.1, 0.9]}, "amounts", ("eval_set",)),
     Case({"loss": "lambdarank"}, "three classes", ("groups",)),
@@ -69,6 +75,7 @@ def run() -> None:
     tables: dict[str, Any] = {
         "numbers": numbers,
         "levels": np.rint(2 * numbers),
+        "few levels": np.column_stack([numbers[:, 0], np.rint(numbers[:, 1])]),
         "sparse": csr_array(mostly_zeros),
         "mostly zeros": np.tile(mostly_zeros, (FEWEST_ROWS_FOR_PANELS // N_ROWS + 1, 8)),  # in sparse panels
         "long": np.tile(np.sign(numbers), (CACHED_ROWS // N_ROWS + 1, 1)),  # swept, and in bundles

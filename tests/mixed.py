@@ -53,6 +53,17 @@ def make_frame(n_rows, seed=0):
     return frame, (signal - 0.8 + generator.normal(0, 0.3, n_rows)) / 2
 
 
+def make_levels(n_rows, sizes, missing=0.05, seed=0):
+    """A matrix of columns with so many levels each and a last one of numbers, and a signal that all of them move."""
+    effects, generator = np.random.default_rng(1234).normal(size=(256, len(sizes))), np.random.default_rng(seed)
+    codes = generator.integers(sizes, size=(n_rows, len(sizes)))
+    is_missing = generator.random(codes.shape) < missing
+    parts = effects[np.where(is_missing, -1, codes), np.arange(len(sizes))]
+    x = generator.normal(size=n_rows)
+    signal = parts.sum(axis=1) + parts[:, 1] * parts[:, -1] + x + generator.normal(0, 0.3, n_rows)
+    return np.column_stack([np.where(is_missing, np.nan, codes), x]), signal
+
+
 def labels_for(task, signal):
     """The arguments of `fit` that follow X."""
     if task in ("two classes", "three classes"):

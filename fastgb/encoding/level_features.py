@@ -2,7 +2,7 @@
 
 | a source                                                    | becomes                                  |
 |-------------------------------------------------------------|------------------------------------------|
-| A column of few levels                                      | a one-hot test for each level            |
+| A column of few levels                                      | one-hot tests, and a feature for sets    |
 | Any other column, or a combination of columns               | a count, and a statistic for each target |
 | An ordered column                                           | its rank too                             |
 | One with a monotone constraint, or a gap for it to bridge   | its rank alone                           |
@@ -125,7 +125,7 @@ class LevelFeatures:
         return self.dataset.schema.n_columns + len(self._features) - 1
 
     def _one_hot_tests(self, columns: list[int]) -> list[Binned]:
-        """One part, or none. A column's tests are neighbouring features, one for each code."""
+        """One part, or none. A column's tests are neighbouring features, one for each code, and its sets' is next."""
         if not columns:
             return []
         columns = sorted(columns, key=lambda column: -self._n_codes[column])  # a column group then has like sizes
@@ -135,6 +135,7 @@ class LevelFeatures:
             codes = np.arange(n_codes + 1)  # the last stands for unseen levels
             tests = [self._add_feature("other_than", column, code, codes != code) for code in range(n_codes)]
             first_tests.append(tests[0])
+            self._add_feature("set", column, 0, np.r_[1 : n_codes + 1, 0])  # the codes of `one_hot_codes`
         return [one_hot_bins([self.levels[column] for column in columns], first_tests, sizes)]
 
     def _ranks_and_counts(self, ranked: list[int], counted: list[int]) -> list[Binned]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from fastgb.errors import ModelFileError
 from fastgb.formats import container
+from fastgb.kernels.tree import SET_BYTES
 from fastgb.model.derived import Combination, Derived, Feature
-from fastgb.model.forest import Array, Forest
+from fastgb.model.forest import Array, Forest, without_sets
 from fastgb.model.model import Fit, Model
 from fastgb.params import Params, read_params
 from fastgb.tables import Schema, plain_name, values_from_parts, values_to_parts
@@ -58,6 +59,8 @@ def to_parts(fit: Fit) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays |= {f"combination_{number}": combination.keys for number, combination in enumerate(derived.combinations)}
     arrays |= {f"feature_{number}": feature.values for number, feature in enumerate(derived.features)}
     arrays |= {f"forest_{name}": array.ravel() for name, array in model.forest.arrays().items()}
+    if not len(model.forest.sets):
+        del arrays["forest_left_set"], arrays["forest_sets"]
     arrays |= {f"history_{number}": np.array(scores, np.float64) for number, scores in enumerate(fit.history.values())}
     header = {
         "schema": schema,
@@ -89,7 +92,9 @@ def _read_model(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         Feature(kind, index(source), index(detail), arrays[f"feature_{number}"])
         for number, (kind, source, detail) in enumerate(header["features"])
     )
+    arrays = {f"forest_{name}": array for name, array in without_sets(len(arrays["forest_feature"])).items()} | arrays
     trees = {declared.name: arrays[f"forest_{declared.name}"] for declared in fields(Forest)}
+    trees["sets"] = trees["sets"].reshape(-1, SET_BYTES)
     if header.get("has_shared_trees"):  # format 1 lacks it
         trees["value"] = trees["value"].reshape(-1, len(arrays["start"]))
     model = Model(

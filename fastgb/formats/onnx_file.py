@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from fastgb.formats.files import write_whole
 from fastgb.formats.onnx_features import NULL_TEXT, Features
 from fastgb.formats.onnx_graph import ML, Graph, Integers, refuse_too_large
 from fastgb.losses.links import LINKS
-from fastgb.model.forest import LEAF, Array, Forest
+from fastgb.model.forest import LEAF, NO_SET, Array, Forest
 from fastgb.model.model import Model
 
 _AT_MOST = 0  # the mode of a node whose values up to the threshold take its true branch
+_MEMBER = 6  # that of one whose listed values do
 _LEAST_BYTES_A_SPLIT = 31  # a threshold and a leaf's value of 8 each, a mode of 1, and seven integers of 2 or more
 
 
@@ -69,6 +71,11 @@ def _add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: l
     matrix_column = np.zeros(max(order) + 1, np.int64)  # [feature]
     matrix_column[order] = np.arange(len(order))
 
+    on_set = forest.left_set[splits] != NO_SET
+    members: dict[str, Any] = {}
+    if on_set.any():
+        members["membership_values"] = _members(forest, splits[on_set])
+
     stumps = np.arange(n_outputs)
     zeros, ones = np.zeros_like(stumps), np.ones_like(stumps)
     return graph.apply(
@@ -78,7 +85,7 @@ def _add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: l
         n_targets=n_outputs,
         tree_roots=Integers(stumps, onnx_number[forest.root[~is_one_leaf]]),
         nodes_featureids=Integers(zeros, matrix_column[forest.feature[splits]]),
-        nodes_modes=np.full(n_outputs + len(splits), _AT_MOST, np.uint8),
+        nodes_modes=np.where(np.concatenate([zeros, on_set]), _MEMBER, _AT_MOST).astype(np.uint8),
         nodes_splits=np.concatenate([zeros, forest.threshold[splits]]),
         nodes_missing_value_tracks_true=Integers(zeros, forest.missing_left[splits]),
         nodes_trueleafs=Integers(ones, is_leaf[forest.lefts]),
@@ -87,4 +94,13 @@ def _add_trees(graph: Graph, forest: Forest, start: Array, matrix: str, order: l
         nodes_falsenodeids=Integers(n_outputs + stumps, onnx_number[forest.lefts + 1]),
         leaf_targetids=Integers(stumps, stumps, forest.output[forest.tree[leaves]]),
         leaf_weights=np.concatenate([constants, constants, forest.value[leaves]]),
+        **members,
     )
+
+
+def _members(forest: Forest, nodes: Array) -> Array:
+    """The values that each of these splits on sets sends left, and a NaN after those of each."""
+    refuse_too_large(8 * int(np.bitwise_count(forest.sets).sum(axis=1)[forest.left_set[nodes]].sum()))
+    bits = forest.set_bits(nodes)
+    values = np.nonzero(bits)[1].astype(np.float64)
+    return np.insert(values, np.cumsum(bits.sum(axis=1)), np.nan)

@@ -6,8 +6,8 @@ from fastgb.encoding.encoder import BinnedFeatures
 from fastgb.growers.grower import Grower, Grown
 from fastgb.growers.shared import SharedGrower
 from fastgb.kernels.split_search import MISSING_LEFT
-from fastgb.kernels.tree import NODE
-from fastgb.model.forest import LEAF, Forest
+from fastgb.kernels.tree import NODE, ON_SET, SET_BYTES
+from fastgb.model.forest import LEAF, NO_SET, Forest
 from fastgb.runtime.structs import Array
 
 
@@ -23,14 +23,17 @@ def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
         targets = first_round + rounds
     if not np.isfinite(values).all():
         raise ValueError("The leaf values are no longer finite: the fit diverged. Lower learning_rate.")
-    features, thresholds = _real_splits(nodes, np.repeat(targets, sizes), rows.features)
+    features, thresholds, n_bins = _real_splits(nodes, np.repeat(targets, sizes), rows.features)
     is_split = lefts != 0
-    return Forest.of(
+    on_set = is_split & (nodes["low"] == ON_SET)
+    left_set = np.full(len(nodes), NO_SET)
+    sets, left_set[on_set] = _distinct_sets(nodes["left_codes"][on_set], n_bins[on_set])
+    forest = Forest.of(
         size=sizes,
         output=outputs,
         round=rounds,
         feature=np.where(is_split, features, LEAF),
-        threshold=np.where(is_split, thresholds, 0),
+        threshold=np.where(is_split & ~on_set, thresholds, 0),
         missing_left=is_split & (nodes["low"] == MISSING_LEFT),
         left=lefts,
         depth=nodes["depth"],
@@ -38,7 +41,23 @@ def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
         gain=np.where(is_split, nodes["gain"], 0),
         cover=nodes["cover"] * rows.weight_unit,
         count=nodes["count"],
+        left_set=left_set,
+        sets=sets,
     )
+    sends_unseen_left = on_set & (nodes["left_codes"][:, 0] & 1 == 1)
+    return forest.with_children_swapped(sends_unseen_left) if sends_unseen_left.any() else forest
+
+
+def _distinct_sets(left_codes: Array, n_bins: Array) -> tuple[Array, Array]:
+    """From `left_codes[split][byte]`: the distinct sets, and each split's.
+
+    A set is the side that unseen levels do not take, so that it lists only levels that its node had.
+    """
+    sets = np.where(left_codes[:, :1] & 1, ~left_codes, left_codes)
+    n_bits = np.clip(n_bins[:, None] + 1 - 8 * np.arange(SET_BYTES), 0, 8)  # the others depend on the layout
+    sets &= ((1 << n_bits) - 1).astype(np.uint8)
+    distinct, numbers = np.unique(sets.view(f"V{SET_BYTES}").ravel(), return_inverse=True)
+    return distinct.view(np.uint8).reshape(-1, SET_BYTES), numbers
 
 
 def _kept_nodes(trees: list[bytes]) -> tuple[Array, Array, Array]:
@@ -54,8 +73,8 @@ def _kept_nodes(trees: list[bytes]) -> tuple[Array, Array, Array]:
     return nodes if len(kept) == len(nodes) else nodes.take(kept), lefts, sizes
 
 
-def _real_splits(nodes: Array, targets: Array, binned: BinnedFeatures) -> tuple[Array, Array]:
-    """Each node's feature and threshold, given its tree's target. Those of leaves mean nothing."""
+def _real_splits(nodes: Array, targets: Array, binned: BinnedFeatures) -> tuple[Array, Array, Array]:
+    """Each node's feature, threshold and number of bins, given its tree's target. Those of leaves mean nothing."""
     parts = binned.fixed + [part for own in binned.by_target for part in own]
     features = np.concatenate([part.features for part in parts])
     is_one_hot = np.concatenate([np.full(len(part.features), part.is_one_hot) for part in parts])
@@ -68,6 +87,8 @@ def _real_splits(nodes: Array, targets: Array, binned: BinnedFeatures) -> tuple[
     n_per_class = sum(len(part.features) for part in binned.by_target[0])
     columns = nodes["column"]
     columns = np.where(columns < n_fixed, columns, columns + targets % len(binned.by_target) * n_per_class)
-    bins = nodes["high"] - 1  # from 0, since code 0 is for missing values
-    # A one-hot column stands for a feature for each of its levels.
-    return features[columns] + np.where(is_one_hot[columns], bins, 0), edges[first_edges[columns] + bins]
+    on_set = nodes["low"] == ON_SET
+    bins = np.where(on_set, 0, nodes["high"] - 1)  # from 0, since code 0 is for missing values
+    # A one-hot column stands for a feature for each of its levels, and then one for its sets.
+    offsets = np.where(on_set, n_bins[columns], bins) * is_one_hot[columns]
+    return features[columns] + offsets, edges[first_edges[columns] + bins], n_bins[columns]

@@ -41,6 +41,7 @@ class FeaturePlan(Struct):
     n_numeric: int  # so many columns, the first, are of the kind NUMBER
     edges: Edges
     level_codes: Bytes  # for each LEVEL in turn: the code of an unseen level, then that of each level
+    n_planes: int  # to make room for in a tile
 
 
 def _plan_derived_columns(
@@ -60,7 +61,9 @@ def _plan_derived_columns(
             column["level_list"] = list_of[feature.source]
             column["first_code"] = n_codes
             values = np.roll(feature.values, 1)  # an unseen level, -1, moves from last to first
-            level_codes.append(np.where(np.isnan(values), 0, column_edges.searchsorted(values) + 1).astype(np.uint8))
+            if feature.kind != "set":  # whose values are its codes
+                values = np.where(np.isnan(values), 0, column_edges.searchsorted(values) + 1)
+            level_codes.append(values.astype(np.uint8))
             n_codes += len(feature.values)
     return columns, np.concatenate(level_codes)
 
@@ -89,7 +92,7 @@ def _inputs_of(derived: Derived, numeric: Array, features: list[Feature]) -> tup
     return categorical, np.union1d(numeric, np.array(paired, np.int64))
 
 
-def plan_features(derived: Derived, features: Array, edges: Array) -> FeaturePlan:
+def plan_features(derived: Derived, features: Array, edges: Array, n_planes: int) -> FeaturePlan:
     """The plan for columns of codes with these `features[column]`, which never fall, and `edges[column][edge]`."""
     n_columns = derived.n_columns
     numeric = features[features < n_columns]
@@ -117,4 +120,5 @@ def plan_features(derived: Derived, features: Array, edges: Array) -> FeaturePla
         n_numeric=n_numeric,
         edges=edges_from(edges),
         level_codes=level_codes,
+        n_planes=n_planes,
     )

@@ -33,7 +33,9 @@ from typing import Annotated
 import numpy as np
 
 from fastgb.inference.planes import NO_LIMIT, PLANE_SHIFT, PREDICTION_TILE
+from fastgb.inference.set_planes import SetPlanes, plan_sets
 from fastgb.model.forest import LEAF, Forest
+from fastgb.model.model import Model
 from fastgb.runtime.structs import Array, Doubles, Ints, Longs, Struct
 
 TABLE, MASK, MASK_THEN_WALK = range(3)
@@ -48,6 +50,7 @@ _BEYOND_ANY_DEPTH = 2**16
 _TREE = np.dtype(
     [
         ("method", np.int32),
+        ("number", np.int32),  # in the forest
         ("root", np.int32),  # in `nodes`
         ("depth", np.int32),  # a table's number of tests, or the most moves of a walk from the root
         ("depth_after_masks", np.int32),  # the most moves of a walk from an exit
@@ -67,6 +70,9 @@ class Packed(Struct):
     nodes: Longs  # in the forest's order
     masks: Annotated[Array, _MASKED_SPLIT]
     table_tests: Annotated[Array, np.uint32, 2]  # [place in `trees`][bit]: the test that sets that bit of an exit
+    sets: SetPlanes
+    row_nodes: Longs  # these two have a single row's tests, which differ only for sets
+    row_table_tests: Annotated[Array, np.uint32, 2]
     exit_nodes: Ints  # the node that each exit of a masked tree stands for
     values: Doubles
     vector_starts: Longs  # empty unless the trees are shared
@@ -156,8 +162,19 @@ def _values(forest: Forest, nodes: list[Array | slice]) -> tuple[Array, Array]:
     return np.append(forest.value, np.zeros(VECTOR_LANES)), np.concatenate([starts[each] for each in nodes])
 
 
-def pack(forest: Forest, tests: Array, start: Array) -> Packed:
-    """Pack a forest, given the test of each of its splits and each output's score before any tree."""
+def _nodes(forest: Forest, tests: Array) -> Array:
+    """The int64 that a walk reads for each node."""
+    nodes = np.full(len(forest.feature), (255 - NO_LIMIT) << 32 | NO_LIMIT)  # a leaf keeps every row where it is
+    distances = forest.lefts - forest.splits
+    limits = tests.astype(np.int8)
+    nodes[forest.splits] = (256 * distances + 255 - limits) << 32 | tests
+    return nodes
+
+
+def pack(model: Model, tests: Array, n_columns: int) -> Packed:
+    """Pack a model's trees, given the `tests[split]` of `splits_as_tests` and its number of columns."""
+    forest = model.forest
+    sets, tests, row_tests = plan_sets(model, tests, n_columns)
     table_tests, depths, is_table = _find_tables(forest, tests)
     n_splits = forest.size // 2
     is_small = n_splits <= _MAX_MASKED_SPLITS
@@ -166,17 +183,13 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
     n_masks = np.where(is_small, n_splits, _SPLITS_BEFORE_WALKING)
     n_masks[is_table] = 0
 
-    nodes = np.full(len(forest.feature), (255 - NO_LIMIT) << 32 | NO_LIMIT)  # a leaf keeps every row where it is
-    distances = forest.lefts - forest.splits
-    limits = tests.astype(np.int8)
-    nodes[forest.splits] = (256 * distances + 255 - limits) << 32 | tests
-
     masks, exit_nodes = _masks(forest, tests, n_masks)
     table_leaves = _table_leaves(forest, forest.root[is_table], depths[is_table])
     first_exits = _starts(n_masks + 1)
     walk_starts = np.where(forest.left[exit_nodes] != 0, forest.depth[exit_nodes], _BEYOND_ANY_DEPTH)
     trees = np.zeros(len(methods), _TREE)
     trees["method"] = methods
+    trees["number"] = np.arange(len(trees))
     trees["root"] = forest.root
     trees["depth"] = depths
     trees["depth_after_masks"] = depths - np.minimum.reduceat(walk_starts, first_exits)
@@ -186,16 +199,24 @@ def pack(forest: Forest, tests: Array, start: Array) -> Packed:
 
     values, vector_starts = _values(forest, [exit_nodes, table_leaves, slice(None)])
     order = np.argsort(forest.output, kind="stable")
+    nodes = row_nodes = _nodes(forest, tests)
+    table_tests = row_table_tests = table_tests[order]
+    if len(sets.tree_sets):
+        row_nodes = _nodes(forest, row_tests)
+        row_table_tests = _find_tables(forest, row_tests)[0][order]
     return Packed(
         trees=trees[order],
-        first_tree=np.searchsorted(forest.output[order], np.arange(len(start) + 1)),
+        first_tree=np.searchsorted(forest.output[order], np.arange(len(model.start) + 1)),
         nodes=nodes,
         masks=masks,
-        table_tests=table_tests[order],
+        table_tests=table_tests,
+        sets=sets,
+        row_nodes=row_nodes,
+        row_table_tests=row_table_tests,
         exit_nodes=exit_nodes.astype(np.int32),
         values=values,
         vector_starts=vector_starts,
         first_node=len(exit_nodes) + len(table_leaves),
-        start=start,
+        start=model.start,
         has_large=bool((depths[is_table] > BYTE_DEPTH).any() or (methods == MASK_THEN_WALK).any()),
     )

@@ -13,6 +13,8 @@ So every split is one comparison, its *test*: a row goes right if its byte in th
 
     bit  31                 8 7      0
         |       plane        | limit  |     the limit of a column's edge k is k - 128
+
+The code of a "set" feature is its value. `set_planes.py` replaces the tests of its splits.
 """
 
 import numpy as np

@@ -10,6 +10,7 @@ from fastgb.inference.coding import Coding, code_row, code_tile
 from fastgb.inference.packing import Packed
 from fastgb.inference.planes import PREDICTION_TILE
 from fastgb.inference.scoring import add_shared_to_row, add_shared_to_tile, score_row, tile_scorer
+from fastgb.inference.set_planes import write_row_sets
 from fastgb.losses.links import Tiles
 from fastgb.runtime.atomics import call_kernel
 from fastgb.runtime.compiler import Kernel, inline, kernel
@@ -106,6 +107,7 @@ def predict_rows(batch: Batch, cells: Cells) -> None:
     planes = as_span(batch.coding.planes[0], int8)
     for row in range(batch.coding.n_rows):
         code_row(batch.coding, cells.values[row], row)
+        write_row_sets(batch.packed.sets, planes)
         for output in range(len(batch.packed.start)):
             batch.tiles.scores[0][output][row] = score_row(batch.packed, output, planes)
     _write_answers(batch, 0, batch.coding.n_rows, 0)
@@ -117,5 +119,6 @@ def predict_shared_rows(batch: Batch, cells: Cells) -> None:
     _start_rows(batch, batch.coding.n_rows, 0)
     for row in range(batch.coding.n_rows):
         code_row(batch.coding, cells.values[row], row)
+        write_row_sets(batch.packed.sets, batch.coding.planes[0])
         add_shared_to_row(batch.packed, as_span(batch.coding.planes[0], int8), batch.row_scores[0][row])
     _write_row_scores(batch, 0, batch.coding.n_rows, 0)

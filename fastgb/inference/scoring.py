@@ -10,6 +10,7 @@ from numba import float64, int8, int32, int64, uint8, uint32
 
 from fastgb.inference.packing import BYTE_DEPTH, MASK, TABLE, VECTOR_LANES, Packed
 from fastgb.inference.planes import PLANE_SHIFT, PREDICTION_TILE
+from fastgb.inference.set_planes import write_tile_sets
 from fastgb.runtime.compiler import inline, routine
 from fastgb.runtime.spans import as_span, on_stack, prefetch, skip
 from fastgb.runtime.structs import Array, Bytes, Doubles, Ints, Longs
@@ -92,6 +93,7 @@ def _walk_trees(nodes: Longs, planes: Array, most_moves: int, reached: Ints) -> 
 def _find_exits(packed: Packed, index: int, planes: Array, count: int, exits: Bytes) -> bool:
     """Set `exits[row]` to a masked tree's exit, or the low byte of a table's. Return whether those are its leaves."""
     tree = packed.trees[index]
+    write_tile_sets(packed.sets, tree.number, count, planes)
     for row in range(0, count, _WIDTH):
         if tree.method == TABLE:
             n_bits = min(tree.depth, BYTE_DEPTH)
@@ -188,9 +190,9 @@ def _find_leaves(packed: Packed, first: int, count: int, planes: Array, room: In
     for place in range(count):
         tree = packed.trees[first + place]
         if tree.method == TABLE:
-            outcomes = _row_outcomes(packed.table_tests[first + place], 0, planes)
+            outcomes = _row_outcomes(packed.row_table_tests[first + place], 0, planes)
             if tree.depth > BYTE_DEPTH:
-                outcomes |= _row_outcomes(packed.table_tests[first + place], BYTE_DEPTH, planes) << BYTE_DEPTH
+                outcomes |= _row_outcomes(packed.row_table_tests[first + place], BYTE_DEPTH, planes) << BYTE_DEPTH
             room[place] = tree.first_exit + outcomes
         else:
             reached[n_walkers] = tree.root
@@ -198,9 +200,9 @@ def _find_leaves(packed: Packed, first: int, count: int, planes: Array, room: In
             n_walkers += 1
             most_moves = max(most_moves, tree.depth)
             for line in range(_LINES_PREFETCHED):
-                prefetch(packed.nodes, tree.root + _NODES_A_CACHE_LINE * line)
+                prefetch(packed.row_nodes, tree.root + _NODES_A_CACHE_LINE * line)
     for walker in range(0, n_walkers, _WALKERS):  # those past the last start from old nodes, to no effect
-        _walk_trees(packed.nodes, planes, most_moves, skip(reached, walker))
+        _walk_trees(packed.row_nodes, planes, most_moves, skip(reached, walker))
     for walker in range(n_walkers):
         room[tree_of[walker]] = packed.first_node + reached[walker]
 

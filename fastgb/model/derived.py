@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgb.kernels.bins import MAX_CODES
 from fastgb.kernels.combination_index import CombinationIndex, split_keys
 from fastgb.params import MAX_COMBINATION_SIZE
 from fastgb.runtime.structs import Array
 from fastgb.tables import Schema, Table
 
-KINDS = ("other_than", "rank", "count", "statistic")
+KINDS = ("other_than", "set", "rank", "count", "statistic")
 PAIR_KINDS = {"sum": np.add, "product": np.multiply, "ratio": np.divide}
 
 
@@ -54,6 +55,7 @@ class Feature:
 
     kind                  source           detail           values
     other_than (one-hot)  a column         the level        [level]: 0 for that level alone
+    set                   a column         unused           [level]: its *place*, the bit for it in `Forest.sets`
     rank                  a column         unused           [level]: its place in the column's order
     count                 a source         unused           [level]: how common it was in training
     statistic             a source         the class        [level]: its target statistic
@@ -185,6 +187,8 @@ class Derived:
             names_a_level = feature.source < schema.n_columns and 0 <= feature.detail < n_levels[feature.source]
             if feature.kind == "other_than" and not names_a_level:
                 raise ValueError("a one-hot test names no level")
+            if feature.kind == "set":
+                _check_places(feature, schema)
 
 
 class Recoding(NamedTuple):
@@ -204,6 +208,11 @@ def _check_combination(combination: Combination, n_levels: dict[int, int], schem
     has_second = (second >= 0) & (second < n_levels[combination.second])
     if not (has_first & has_second).all() or len(np.unique(keys)) < len(keys):
         raise ValueError("a combination has impossible levels")
+
+
+def _check_places(feature: Feature, schema: Schema) -> None:
+    if feature.source >= schema.n_columns or not np.isin(feature.values, np.arange(MAX_CODES)).all():
+        raise ValueError("a level has no place in its column's sets")
 
 
 def check_pair(pair: Feature, schema: Schema) -> None:

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from fastgb.kernels.tree import SET_BYTES
 from fastgb.runtime.structs import Array
 
 LEAF = -1
+NO_SET = -1
 DEPTH_LIMIT = 2**16  # no node of a file may be this deep
 
 
 def _array(dtype: type, per: str) -> Any:
-    """Declare an array that has an element for each "tree" or for each "node"."""
+    """Declare an array that has an element for each "tree", "node" or "set"."""
     return field(metadata={"dtype": np.dtype(dtype), "per": per})
 
 
@@ -38,10 +40,13 @@ class Forest:
     gain: Array = _array(np.float64, "node")
     cover: Array = _array(np.float64, "node")  # the weight of its training rows
     count: Array = _array(np.int64, "node")  # the number of its training rows
+    left_set: Array = _array(np.int32, "node")  # in `sets`, if that decides in place of the threshold; else NO_SET
+    sets: Array = _array(np.uint8, "set")  # [set][byte]: a bit for each value of a "set" feature, 1 if it goes left
 
     @classmethod
     def of(cls, **arrays: Any) -> Forest:
-        """From a list or array for each field, of any type."""
+        """From a list or array for each field, of any type. Those of sets may be left out."""
+        arrays = without_sets(len(arrays["feature"])) | arrays
         dtypes = {declared.name: declared.metadata["dtype"] for declared in fields(cls)}
         return cls(**{name: np.ascontiguousarray(arrays[name], dtype) for name, dtype in dtypes.items()})
 
@@ -51,7 +56,11 @@ class Forest:
         if not all(forest.is_shared for forest in forests):
             forests = [forest.separated() for forest in forests]
         names = [declared.name for declared in fields(cls)]
-        return cls.of(**{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names})
+        joined = cls.of(**{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in names})
+        n_sets = np.array([len(forest.sets) for forest in forests])
+        first_sets = np.repeat(np.cumsum(n_sets) - n_sets, [len(forest.feature) for forest in forests])
+        joined.left_set[joined.left_set != NO_SET] += first_sets[joined.left_set != NO_SET]
+        return joined
 
     def arrays(self) -> dict[str, Array]:
         return {declared.name: getattr(self, declared.name) for declared in fields(self)}
@@ -64,7 +73,7 @@ class Forest:
         return self.value.ndim == 2
 
     def _kinds(self) -> dict[str, str]:
-        """By the name of each array, whether it has an element for each "tree", "node" or "leaf"."""
+        """By the name of each array, whether it has an element for each "tree", "node", "leaf" or "set"."""
         kinds = {declared.name: declared.metadata["per"] for declared in fields(self)}
         if self.is_shared:
             kinds["value"] = "leaf"
@@ -98,17 +107,34 @@ class Forest:
         """The features that some split tests, rising."""
         return np.unique(self.feature[self.splits]).tolist()
 
+    def set_bits(self, nodes: Any) -> Array:
+        """[node][value of its feature]: whether it goes left, for these splits on sets."""
+        return np.unpackbits(self.sets[self.left_set[nodes]], axis=-1, bitorder="little").view(bool)
+
     def first_rounds(self, n_rounds: int) -> Forest:
         """The trees of the first `n_rounds` rounds, uncopied."""
         n_trees = int(np.searchsorted(self.round, n_rounds))
         n_nodes = self.size[:n_trees].sum()
-        lengths = {"tree": n_trees, "node": n_nodes, "leaf": (n_nodes + n_trees) // 2}
-        return Forest(**{name: getattr(self, name)[: lengths[kind]] for name, kind in self._kinds().items()})
+        return self._select({"tree": slice(n_trees), "node": slice(n_nodes), "leaf": slice((n_nodes + n_trees) // 2)})
 
     def take(self, trees: Any) -> Forest:
         """The trees with these numbers, in that order."""
         n_leaves = (self.size + 1) // 2
-        chosen = {"tree": trees, "node": _ranges(self.size, trees), "leaf": _ranges(n_leaves, trees)}
+        return self._select({"tree": trees, "node": _ranges(self.size, trees), "leaf": _ranges(n_leaves, trees)})
+
+    def with_children_swapped(self, is_chosen: Array) -> Forest:
+        """With the left and the right subtree changing places, under the splits for which `is_chosen[node]`."""
+        lefts = self.lefts[is_chosen[self.splits]]
+        nodes = np.arange(len(self.feature))
+        nodes[lefts] += 1
+        nodes[lefts + 1] -= 1
+        is_leaf = self.feature == LEAF
+        leaves = (np.cumsum(is_leaf) - 1)[nodes[is_leaf[nodes]]]
+        return self._select({"tree": slice(None), "node": nodes, "leaf": leaves})
+
+    def _select(self, chosen: dict[str, Any]) -> Forest:
+        """With each array indexed by `chosen[its kind]`. All the sets stay."""
+        chosen = chosen | {"set": slice(None)}
         return Forest(**{name: getattr(self, name)[chosen[kind]] for name, kind in self._kinds().items()})
 
     def splits_by_depth(self) -> Iterator[tuple[Array, Array]]:
@@ -137,6 +163,7 @@ class Forest:
         """Raise a ValueError unless these are trees that the kernels can trust. Each step relies on those before it."""
         n_leaves = np.count_nonzero(self.feature == LEAF)
         shapes = {"tree": (self.size.size,), "node": (self.feature.size,), "leaf": (n_leaves, n_outputs)}
+        shapes["set"] = len(self.sets), SET_BYTES
         for declared in fields(self):
             array = getattr(self, declared.name)
             has_type = array.dtype == declared.metadata["dtype"]
@@ -149,6 +176,7 @@ class Forest:
         _require(((self.output >= 0) & (self.output <= last_output)).all(), "an output is out of range")
         _require((np.diff(self.round.astype(np.int64), prepend=0) >= 0).all(), "the rounds are out of order")
         _require(((self.feature >= LEAF) & (self.feature < n_features)).all(), "a feature is out of range")
+        _require(((self.left_set >= NO_SET) & (self.left_set < len(self.sets))).all(), "a set is out of range")
         self._check_children()
         _require(not np.isnan(self.threshold).any() and np.isfinite(self.value).all(), "a value is not finite")
         _require((self.missing_left.view(np.uint8) <= 1).all(), "a flag is neither true nor false")
@@ -166,6 +194,11 @@ class Forest:
         are_children_deeper = np.minimum(self.depth[lefts], self.depth[rights]) > self.depth[splits]
         is_in_range = (self.depth >= 0) & (self.depth < DEPTH_LIMIT)
         _require(are_children_deeper.all() and is_in_range.all(), "the depths are inconsistent")
+
+
+def without_sets(n_nodes: int) -> dict[str, Array]:
+    """The fields for sets, of a forest that has none."""
+    return {"left_set": np.full(n_nodes, NO_SET, np.int32), "sets": np.empty((0, SET_BYTES), np.uint8)}
 
 
 def _ranges(sizes: Array, chosen: Any) -> Array:

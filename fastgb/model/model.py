@@ -6,7 +6,7 @@ import numpy as np
 
 from fastgb.losses.links import LINKS
 from fastgb.model.derived import Derived, Recoding
-from fastgb.model.forest import Array, Forest
+from fastgb.model.forest import NO_SET, Array, Forest
 from fastgb.params import Params
 from fastgb.tables import Schema
 
@@ -72,6 +72,9 @@ class Model:
             raise ValueError("a tree takes a categorical column for a number")
         self.derived.check(self.schema)
         self.forest.check(self.schema.n_columns + len(self.derived.features), n_outputs)
+        on_sets = [j for j, each in enumerate(self.derived.features, self.schema.n_columns) if each.kind == "set"]
+        if (np.isin(self.forest.feature, on_sets) != (self.forest.left_set != NO_SET)).any():
+            raise ValueError("a split's set does not fit its feature")
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,14 @@ def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
     return name, derived.kind, None
 
 
+def _left_levels(model: Model, feature: int, bits: Array) -> tuple[Any, ...]:
+    """The levels in a set with these `bits[place]`, in their column's order. None stands for null, and is last."""
+    derived = model.derived.features[feature - model.schema.n_columns]
+    goes_left = bits[derived.values[:-1].astype(np.int64)]  # [code]
+    levels = tuple(model.schema.column(derived.source).levels[goes_left[1:]])
+    return (*levels, None) if goes_left[0] else levels
+
+
 def tree_frame(model: Model) -> Any:
     """A data frame with a row for each node of the separated trees. What only a split has is missing in a leaf."""
     import pandas
@@ -60,6 +68,9 @@ def tree_frame(model: Model) -> Any:
         levels = model.schema.column(model.derived.columns_behind(forest.feature[node])[0]).levels
         n_left = int(np.clip(forest.threshold[node], 0, len(levels)))
         level[node] = levels[n_left - 1] if n_left else None
+    levels = level.to_numpy(copy=True)  # a Series would take a tuple for several cells
+    for node in np.flatnonzero(kind == "set"):
+        levels[node] = _left_levels(model, forest.feature[node], forest.set_bits(node))
     return pandas.DataFrame(
         {
             "tree": forest.tree,
@@ -70,8 +81,8 @@ def tree_frame(model: Model) -> Any:
             "is_leaf": is_leaf,
             "feature": name,
             "kind": kind,
-            "level": level,
-            "threshold": of_splits(forest.threshold, "float64").mask(kind == "level"),
+            "level": pandas.Series(levels, dtype=object),
+            "threshold": of_splits(forest.threshold, "float64").mask(kind.isin(["level", "set"])),
             "missing_left": of_splits(forest.missing_left, "boolean").mask(~kind.isin(["value", "rank"])),
             "left": of_splits(forest.left, "Int64"),
             "right": of_splits(forest.left + 1, "Int64"),

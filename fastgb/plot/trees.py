@@ -22,6 +22,7 @@ from fastgb.runtime.structs import Array
 FONT_SIZE = 8.5  # points, if there is room
 POINTS_AN_INCH = 72
 LONGEST_PAIR_LINE = 20  # letters in two names, before the second goes on a line of its own
+MOST_LEVELS_NAMED = 4  # of a set
 FIRST_SQUARE_LETTER = "\u2e80"  # East Asian scripts begin here
 
 # In font sizes.
@@ -42,11 +43,19 @@ def _pair_text(kind: str, factor: float, first: str, second: str) -> str:
     return f"{first}{gap}{operator} {scaled}"
 
 
+def _set_text(levels: tuple[Any, ...]) -> str:
+    texts = ["(missing)" if level is None else words(level, 12) for level in levels[:MOST_LEVELS_NAMED]]
+    n_more = len(levels) - len(texts)
+    return ", ".join(texts) + (f" and {n_more} more" if n_more else "")
+
+
 def _question(subject: Subject, feature: int, node: Any) -> str:
     """What is true of the rows that go to the left child."""
     columns = subject.model.derived.columns_behind(feature)
     names = [subject.column_name(position, 24) for position in columns]
     column = subject.schema.column(columns[0])
+    if node.kind == "set":
+        return f"{names[0]} is one of\n{_set_text(node.level)}"
     if node.kind in ("level", "rank"):
         if node.level is None:
             return f"{names[0]} is missing"

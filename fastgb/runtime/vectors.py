@@ -192,6 +192,25 @@ def count_ones(word: Any) -> Operation:
     return types.int64, lambda context, builder, value: builder.ctpop(to_word(context, builder, value, word))
 
 
+def _pick_bytes(builder: Any, source: Any, places: Any) -> Any:
+    """Emit `source[places[lane]]` for each lane. LLVM makes one shuffle of these moves."""
+    picked = places
+    for lane in map(INT32, range(places.type.count)):
+        byte = builder.extract_element(source, builder.extract_element(places, lane))
+        picked = builder.insert_element(picked, byte, lane)
+    return picked
+
+
+@primitive
+def look_up(table: VectorType, places: VectorType) -> Operation:
+    """`table[place % its lanes]` for each place. Both are bytes, and the table has 16 or 32."""
+
+    def emit(context: Any, builder: Any, entries: Any, chosen: Any) -> Any:
+        return _pick_bytes(builder, entries, builder.and_(chosen, chosen.type([table.lanes - 1] * places.lanes)))
+
+    return VectorType(table.dtype, places.lanes), emit
+
+
 def _compression_orders() -> bytes:
     """`[bits][byte]`: for each choice among eight 16-bit lanes, the byte of the source that goes to each place."""
     orders = bytearray()
@@ -214,12 +233,7 @@ def compress(vector: VectorType, chosen: Any) -> Operation:
         table = numba_internals.constant_bytes(context, builder, "orders", _compression_orders())
         row = builder.gep(builder.bitcast(table, as_bytes.as_pointer()), [to_word(context, builder, bits, chosen)])
         order = builder.load(row, align=1)
-        source = builder.bitcast(value, as_bytes)
-        moved = source
-        for place in map(INT32, range(as_bytes.count)):  # LLVM makes one shuffle of these moves
-            byte = builder.extract_element(source, builder.extract_element(order, place))
-            moved = builder.insert_element(moved, byte, place)
-        return builder.bitcast(moved, value.type)
+        return builder.bitcast(_pick_bytes(builder, builder.bitcast(value, as_bytes), order), value.type)
 
     return vector, emit
 

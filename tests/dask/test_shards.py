@@ -19,6 +19,7 @@ from fastgb.losses.choice import BUILDERS
 from fastgb.params import Params
 from fastgb.runtime.exact_sums import exact_mean, exact_quantiles
 from fastgb.training.resuming.journal import Journal
+from tests.mixed import make_levels, splits_of
 from tests.support import POLICIES, assert_same_model, make_table, make_weights
 
 
@@ -89,6 +90,15 @@ def assert_as_on_one_machine(settings, table, eval_set=None, **layout):
     assert_same_model(alone, shared, table[0])
     assert (shared.params_, shared.stop_reason_) == (alone.params_, alone.stop_reason_)
     return shared
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_sets_of_levels_are_those_of_one_machine(policy):
+    X, y = make_levels(3000, [5, 12, 30])
+    order = np.argsort(X[:, 1])  # so that a worker lacks some levels
+    frame = pd.DataFrame(X[order]).add_prefix("c").astype(dict.fromkeys(["c0", "c1", "c2"], "category"))
+    settings = {"n_estimators": 4, "grow_policy": policy, "one_hot_max_size": 40}
+    assert "set" in set(splits_of(assert_as_on_one_machine(settings, (frame, y[order]))).kind)
 
 
 @pytest.mark.parametrize("size", range(1, 10))

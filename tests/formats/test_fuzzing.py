@@ -10,12 +10,12 @@ import pytest
 from fastgb import Booster
 from fastgb.errors import ModelFileError
 from fastgb.formats import container
-from tests.mixed import LEVELS, make_frame
+from tests.mixed import LEVELS, make_frame, make_levels
 from tests.paired import fit_with_pairs
 from tests.support import run_python
 
 ENTRIES = [None, True, -1, 0, 1, 2, 7, 65_535, 2**31 - 1, 2**63, 1.5, "", "\ud800", [], [0], {}]
-ENTRIES += ["log", "sorted", "softmax", "category", "number", "date", "ratio", "rank", "other_than", "text"]
+ENTRIES += ["log", "sorted", "softmax", "category", "number", "date", "ratio", "rank", "other_than", "set", "text"]
 FLOATS = [np.nan, np.inf, -np.inf, 1.7e308, -1.7e308, 5e-324, 0, -1]
 
 
@@ -27,6 +27,8 @@ def models():
     yield Booster(**small, loss="log_loss", grow_policy="symmetric").fit(frame, classes), frame[:300]
     yield Booster(**small, loss="quantile", quantiles=[0.2, 0.8]).fit(matrix, matrix[:, 0]), matrix
     yield fit_with_pairs(matrix)[0], matrix
+    levels, y = make_levels(3000, [6, 30])
+    yield Booster(**small | {"one_hot_max_size": 40}, categorical_features=[0, 1]).fit(levels, y), levels[:300]
 
 
 def places(holder):

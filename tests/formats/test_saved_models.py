@@ -48,6 +48,7 @@ def test_a_saved_model_still_predicts_the_same(name):
         ("format1_own_loss", matrix(), {"value"}),
         ("format2_calibrated_in_time", table(), {"statistic"}),
         ("format2_shared_trees", table(), {"statistic", "value"}),
+        ("format2_sets", table(), {"set", "level"}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -51,7 +51,7 @@ def test_codes_are_exact_however_the_edges_lie(spread, n_edges):
     values = generator.permutation(np.concatenate([*near, special]))[:, None]
     expected = binning.codes(values[:, 0], edges)
     padded = np.pad(edges, (0, MAX_CODES - len(edges)), constant_values=np.inf)[None]
-    coding = coding_of(plan_features(Derived(1), np.zeros(1, np.int64), padded), Matrix(values), 1)
+    coding = coding_of(plan_features(Derived(1), np.zeros(1, np.int64), padded, 2), Matrix(values), 1)
     for tile, some in enumerate(np.split(expected, range(PREDICTION_TILE, len(values), PREDICTION_TILE))):
         code_tile(coding, tile, 0)
         assert_array_equal(coding.planes[0, PREDICTION_TILE:][: len(some)] - TO_SIGNED, some)

@@ -200,6 +200,15 @@ def test_a_deep_tree_is_cut_and_its_boxes_never_overlap(is_cramped):
     assert sum(text.startswith("value") for text in texts_of(below)) == int(cut[0][2])
 
 
+def test_a_set_is_drawn_by_its_first_levels():
+    codes = np.arange(2400) % 12
+    frame = pd.DataFrame({"shop": [f"${code:02}$" for code in codes]})
+    model = Booster(n_estimators=1, max_depth=1).fit(frame, (codes < 5) + 0.5)
+    ax = plot.tree(model)
+    ax.figure.draw_without_rendering()
+    assert "shop is one of\n$00$, $01$, $02$, $03$ and 1 more\n2,400 rows" in texts_of(ax)
+
+
 def test_confusion_keeps_the_reports_orientation():
     ax = plot.confusion(fastgb.classification_report(list("aaab"), list("abbb")))
     assert (ax.get_xlabel(), ax.get_ylabel(), texts_of(ax)) == ("true", "predicted", ["1", "0", "2", "1"])

@@ -32,6 +32,9 @@ def shap_values(model, table, feature_values):
 
     def goes_left(node):
         values = feature_values(int(forest.feature[node]))
+        if forest.left_set[node] >= 0:
+            places = values.astype(int)
+            return forest.sets[forest.left_set[node], places // 8] >> places % 8 & 1 == 1
         return np.where(np.isnan(values), forest.missing_left[node], values <= forest.threshold[node])
 
     for tree, output in enumerate(forest.output):  # a player that a tree ignores changes nobody's value in it

@@ -49,6 +49,7 @@ class Explainer:
 
     def __init__(self, model: Model, packed: Packed, plan: FeaturePlan) -> None:
         self._plan = plan
+        self._set_planes = packed.sets
         self._start = model.start
         forest = self._forest = model.forest
         players: dict[tuple[int, ...], int] = {}  # by its columns: features of the same columns are one player
@@ -106,6 +107,7 @@ class Explainer:
         n_players = len(self._column_starts) - 1
         sums = Sums(
             coding=coding_of(self._plan, table, n_threads),
+            set_planes=self._set_planes,
             pattern_tests=PATTERN_TESTS,
             tables=np.empty(room_for_tables),
             slots=slots_for(self._paths, n_threads),

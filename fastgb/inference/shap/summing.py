@@ -12,6 +12,7 @@ from numba import float64, uint8, uint16
 
 from fastgb.inference.coding import Coding
 from fastgb.inference.planes import PLANE_SHIFT, PREDICTION_TILE
+from fastgb.inference.set_planes import SetPlanes, write_tile_sets
 from fastgb.inference.shap.paths import Paths
 from fastgb.inference.shap.walking import WALK_ROWS, Slots, goes_right, walk
 from fastgb.runtime.compiler import inline, kernel
@@ -39,6 +40,7 @@ class Sums(Struct):
     """A table's SHAP values, and the room in which they are added up."""
 
     coding: Coding
+    set_planes: SetPlanes
     pattern_tests: Longs
     tables: Doubles  # [tree of the set][its player][pattern]
     slots: Slots
@@ -134,6 +136,7 @@ def explain_tile(paths: Paths, sums: Sums, tree_set: TreeSet, tile: int, thread:
     n_trees = len(tree_set.trees)
     for place in range(n_trees):
         tree = paths.trees[tree_set.trees[place]]
+        write_tile_sets(sums.set_planes, tree_set.trees[place], count, sums.coding.planes[thread])
         if tree_set.table_starts[place] == NO_TABLE:
             _add_walked(paths, sums, thread, tree, count)
         else:

@@ -107,13 +107,23 @@ def _small_batches(table: Table) -> Iterator[tuple[slice, Table]]:
 
 
 def _on_plain_columns(model: Model) -> tuple[Model, list[int]]:
-    """The same trees for a table with a numeric column for each feature that they use, and those features."""
+    """The same trees for a table with a column for each feature that they use, and those features.
+
+    A "set" feature's column holds levels, from which it is still derived. Any other's holds its values.
+    """
     forest = model.forest
     used, columns = np.unique(forest.feature[forest.splits], return_inverse=True)
+    numbers = np.arange(len(used))
+    on_sets: list[Feature] = []
+    for column, derived in enumerate(map(model.derived.numbered, used.tolist())):
+        if derived and derived.kind == "set":
+            numbers[column] = len(used) + len(on_sets)
+            on_sets.append(replace(derived, source=column))
     feature = forest.feature.copy()
-    feature[forest.splits] = columns
+    feature[forest.splits] = numbers[columns]
     forest = replace(forest, feature=feature)
-    return replace(model, schema=Schema(len(used)), derived=Derived(len(used)), forest=forest), used.tolist()
+    plain = replace(model, schema=Schema(len(used)), derived=Derived(len(used), (), tuple(on_sets)), forest=forest)
+    return plain, used.tolist()
 
 
 def earlier_scores(model: Model, table: Table, stand_ins: StandIns, offset: Array | None, n_jobs: int) -> Array:
@@ -122,17 +132,19 @@ def earlier_scores(model: Model, table: Table, stand_ins: StandIns, offset: Arra
         return table.map(partial(Predictor(model).predict, n_jobs=n_jobs), offset=offset).T
     plain, used = _on_plain_columns(model)
     predictor = Predictor(plain)
-    n_columns = model.schema.n_columns
     scores = []
     for rows, batch in _small_batches(table):
         levels = model.derived.levels(batch)
         columns = []
         for feature in used:
-            if feature < n_columns:
+            derived = model.derived.numbered(feature)
+            if derived is None:
                 columns.append(batch.column(feature))
             elif feature in stand_ins:
                 columns.append(stand_ins[feature].values[stand_ins[feature].codes[rows]])
+            elif derived.kind == "set":
+                columns.append(levels[derived.source])
             else:
-                columns.append(model.derived.features[feature - n_columns].column(batch, levels))
+                columns.append(derived.column(batch, levels))
         scores.append(predictor.predict(Columns(columns), n_jobs, offset=None if offset is None else offset[rows]))
     return np.concatenate(scores).T
