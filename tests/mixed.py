@@ -53,7 +53,7 @@ def make_frame(n_rows, seed=0):
     return frame, (signal - 0.8 + generator.normal(0, 0.3, n_rows)) / 2
 
 
-def make_levels(n_rows, sizes, missing=0.05, seed=0):
+def make_level_table(n_rows, sizes, missing=0.05, seed=0):
     """A matrix of columns with so many levels each and a last one of numbers, and a signal that all of them move."""
     effects, generator = np.random.default_rng(1234).normal(size=(256, len(sizes))), np.random.default_rng(seed)
     codes = generator.integers(sizes, size=(n_rows, len(sizes)))

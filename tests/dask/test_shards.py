@@ -19,7 +19,7 @@ from fastgb.losses.choice import BUILDERS
 from fastgb.params import Params
 from fastgb.runtime.exact_sums import exact_mean, exact_quantiles
 from fastgb.training.resuming.journal import Journal
-from tests.mixed import make_levels, splits_of
+from tests.mixed import make_level_table, splits_of
 from tests.support import POLICIES, assert_same_model, make_table, make_weights
 
 
@@ -94,7 +94,7 @@ def assert_as_on_one_machine(settings, table, eval_set=None, **layout):
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_sets_of_levels_are_those_of_one_machine(policy):
-    X, y = make_levels(3000, [5, 12, 30])
+    X, y = make_level_table(3000, [5, 12, 30])
     order = np.argsort(X[:, 1])  # so that a worker lacks some levels
     frame = pd.DataFrame(X[order]).add_prefix("c").astype(dict.fromkeys(["c0", "c1", "c2"], "category"))
     settings = {"n_estimators": 4, "grow_policy": policy, "one_hot_max_size": 40}

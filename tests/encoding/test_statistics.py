@@ -168,7 +168,7 @@ def test_one_hot_splits_equal_splits_of_the_expanded_table(policy, task):
     expanded = pd.get_dummies(X.fillna("null"), dtype=float)
     settings = LOSSES[task] | {"n_estimators": 4, "max_depth": 3, "grow_policy": policy}
     rows = labels_for(task, signal) | {"sample_weight": make_weights(1500)}
-    model = Booster(**settings, one_hot_max_size=6, max_combination_size=1).fit(X, **rows)
+    model = Booster(**settings, one_hot_max_size=6, level_sets=False, max_combination_size=1).fit(X, **rows)
     assert set(splits_of(model).kind) == {"value", "level"}
     assert_allclose(model.predict_raw(X), Booster(**settings).fit(expanded, **rows).predict_raw(expanded), atol=1e-6)
 

@@ -10,7 +10,7 @@ import pytest
 from fastgb import Booster
 from fastgb.errors import ModelFileError
 from fastgb.formats import container
-from tests.mixed import LEVELS, make_frame, make_levels
+from tests.mixed import LEVELS, make_frame, make_level_table
 from tests.paired import fit_with_pairs
 from tests.support import run_python
 
@@ -27,7 +27,7 @@ def models():
     yield Booster(**small, loss="log_loss", grow_policy="symmetric").fit(frame, classes), frame[:300]
     yield Booster(**small, loss="quantile", quantiles=[0.2, 0.8]).fit(matrix, matrix[:, 0]), matrix
     yield fit_with_pairs(matrix)[0], matrix
-    levels, y = make_levels(3000, [6, 30])
+    levels, y = make_level_table(3000, [6, 30])
     yield Booster(**small | {"one_hot_max_size": 40}, categorical_features=[0, 1]).fit(levels, y), levels[:300]
 
 

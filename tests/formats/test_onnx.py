@@ -15,7 +15,7 @@ from scipy import sparse
 from fastgb import Booster, FastGBClassifier
 from fastgb.booster import fit_of
 from fastgb.formats import onnx_graph
-from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame, make_levels
+from tests.mixed import LEVELS, LOSSES, answers, labels_for, make_frame, make_level_table
 from tests.paired import fit_with_pairs, with_model
 
 FRAME, SIGNAL = make_frame(1500)
@@ -95,11 +95,11 @@ def test_an_averaged_model_continued_on_new_levels(policy, serve):
 @pytest.mark.parametrize("multi_output", ["separate", "shared"])
 @pytest.mark.parametrize("policy", ["depthwise", "symmetric"])
 def test_sets_of_few_and_of_many_levels(policy, multi_output, serve):
-    table, y = make_levels(30_000, [6, 40, 250])
+    table, y = make_level_table(30_000, [6, 40, 250])
     settings = {"n_estimators": 4, "grow_policy": policy, "multi_output": multi_output, "one_hot_max_size": 254}
     model = Booster(**settings, loss="log_loss", categorical_features=range(3)).fit(table, np.digitize(y, [-1, 1]))
     assert set(model.trees_to_frame().query("kind == 'set'").feature) == {0, 1, 2}
-    assert_agrees(serve(model), model, make_levels(3000, [8, 42, 255], seed=1)[0])
+    assert_agrees(serve(model), model, make_level_table(3000, [8, 42, 255], seed=1)[0])
 
 
 def test_a_combination_of_three_columns(serve):

@@ -7,19 +7,19 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastgb import Booster
+from fastgb import Booster, Metric
 from fastgb.booster import fit_of
 from fastgb.inference.packing import MASK, MASK_THEN_WALK, TABLE
 from fastgb.inference.predictor import Predictor
-from tests.mixed import assert_travels, make_levels, splits_of, text
+from tests.mixed import assert_travels, make_level_table, splits_of, text
 from tests.reference import level_sets
 from tests.reference.prediction import predict_raw
 from tests.reference.shap import by_enumeration
-from tests.support import LENGTHS, POLICIES, assert_same_model
+from tests.support import LENGTHS, POLICIES
 
 SIZES = 3, 6, 14, 15, 40  # with null and unseen ones, 14 levels are the most that one shuffle looks up
-X, Y = make_levels(9000, SIZES)
-NEW = make_levels(300, [size + 2 for size in SIZES], seed=1)[0]
+X, Y = make_level_table(9000, SIZES)
+NEW = make_level_table(300, [size + 2 for size in SIZES], seed=1)[0]
 SETTINGS = {"n_estimators": 4, "one_hot_max_size": 254, "max_combination_size": 1, "categorical_features": range(5)}
 SHAPES = {
     "table": ({"grow_policy": "symmetric", "max_depth": 5}, TABLE),
@@ -49,7 +49,7 @@ def as_text(table):
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_a_tree_has_the_sets_of_the_twin(policy):
-    table, y = make_levels(9000, SIZES, missing=0)
+    table, y = make_level_table(9000, SIZES, missing=0)
     codes = table[:, :-1].astype(int)
     leaves = {"max_leaves": 20} if policy == "leafwise" else {}
     model = fitted(codes, y, n_estimators=1, grow_policy=policy, max_depth=5, split_search="exact", **leaves)
@@ -79,14 +79,20 @@ def test_predictions_have_the_bits_of_the_scores_in_training(policy, outputs):
         return 0.0
 
     table = np.vstack([X, NEW])  # with levels that training lacks
-    model = Booster(**SETTINGS, **OUTPUTS[outputs], grow_policy=policy, eval_metric=keep, calibrate=False)
+    model = Booster(
+        **SETTINGS,
+        **OUTPUTS[outputs],
+        grow_policy=policy,
+        eval_metric=Metric(keep, higher_is_better=False),
+        calibrate=False,
+    )
     model.fit(X, Y, eval_set=(table, np.resize(Y, len(table))))
     assert "set" in set(splits_of(model).kind)
     assert_array_equal(model.predict(table), seen[-1])
 
 
 def test_a_set_lists_only_levels_that_its_node_had():
-    model = fitted(*make_levels(9000, SIZES, missing=0), max_depth=3)
+    model = fitted(*make_level_table(9000, SIZES, missing=0), max_depth=3)
     sets = splits_of(model).query("kind == 'set'")
     assert all(set(node.level) < set(range(SIZES[node.feature])) for node in sets.itertuples())
     assert sets.threshold.isna().all()
@@ -106,8 +112,8 @@ def test_an_average_is_that_of_its_models_and_travels(tmp_path):
     first = fitted(subsample=1, colsample=1, grow_policy="depthwise", split_search="exact")
     both = fitted(**first.get_params() | {"n_models": 2, "variants": [variant]})
     for n_rounds in 2, 4:
-        mean = (first.predict(NEW, n_rounds=n_rounds) + symmetric.predict(NEW, n_rounds=n_rounds)) / 2
-        assert_allclose(both.predict(NEW, n_rounds=n_rounds), mean, atol=1e-6)
+        mean = (first.predict_raw(NEW, n_rounds=n_rounds) + symmetric.predict_raw(NEW, n_rounds=n_rounds)) / 2
+        assert_allclose(both.predict_raw(NEW, n_rounds=n_rounds), mean, atol=1e-6)
     assert_travels(both, NEW, tmp_path)
 
 
@@ -119,7 +125,7 @@ def test_a_model_goes_on_with_new_levels_among_the_old(most_levels, tmp_path):
     later = frame.copy()
     later.loc[::50, "c1"] = "a first level"
     model = Booster(**settings).fit(later, Y, init_model=first)
-    assert_array_equal(model.predict(later, n_rounds=4), first.predict(later))
+    assert_array_equal(model.predict_raw(later, n_rounds=4), first.predict(later))
     assert np.std(model.predict(later) - Y) < np.std(first.predict(later) - Y)
     assert_array_equal(splits_of(model).query("round < 4").level, splits_of(first).level)
     assert any("a first level" in levels for levels in splits_of(model).query("kind == 'set'").level)
@@ -142,15 +148,7 @@ def test_going_on_refuses_constraints_that_sets_break():
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_a_checkpoint_replays_sets(policy, tmp_path):
-    settings = SETTINGS | {"grow_policy": policy}
-    path = tmp_path / "checkpoint"
-    first = Booster(**settings).fit(X, Y, checkpoint=path)
-    assert_same_model(Booster(**settings).fit(X, Y, checkpoint=path), first, NEW)
-
-
-@pytest.mark.parametrize("policy", POLICIES)
-def test_neither_threads_nor_neighbouring_columns_change_a_bit(policy):
+def test_sets_have_the_same_bits_on_any_threads_and_none_past_their_levels(policy):
     forests = [fit_of(fitted(grow_policy=policy, n_jobs=n_jobs)).model.forest for n_jobs in (1, 3)]
     for one, other in zip(*(forest.arrays().values() for forest in forests), strict=True):
         assert_array_equal(one, other)

@@ -202,11 +202,11 @@ def test_a_deep_tree_is_cut_and_its_boxes_never_overlap(is_cramped):
 
 def test_a_set_is_drawn_by_its_first_levels():
     codes = np.arange(2400) % 12
-    frame = pd.DataFrame({"shop": [f"${code:02}$" for code in codes]})
+    frame = pd.DataFrame({"shop": [f"${'abcdefghijkl'[code]}$" for code in codes]})
     model = Booster(n_estimators=1, max_depth=1).fit(frame, (codes < 5) + 0.5)
     ax = plot.tree(model)
     ax.figure.draw_without_rendering()
-    assert "shop is one of\n$00$, $01$, $02$, $03$ and 1 more\n2,400 rows" in texts_of(ax)
+    assert "shop is one of\n$a$, $b$, $c$, $d$ and 1 more\n2,400 rows" in texts_of(ax)
 
 
 def test_confusion_keeps_the_reports_orientation():

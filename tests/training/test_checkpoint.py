@@ -16,7 +16,8 @@ from fastgb.errors import CheckpointWarning, ModelFileError
 from fastgb.formats import container
 from fastgb.growers.grower import Grower
 from fastgb.kernels.tree import NODE
-from tests.support import ROOT, assert_same_model, make_table, make_weights
+from tests.mixed import make_level_table
+from tests.support import POLICIES, ROOT, assert_same_model, make_table, make_weights
 
 NUMBERS, y = make_table(900, missing=0.05)
 X = pd.DataFrame(NUMBERS, columns=list("abcde")).assign(level=(np.arange(900) * 7 % 40).astype(str))
@@ -78,6 +79,19 @@ def test_a_fit_that_fails_again_and_again_ends_in_the_same_model(settings, label
     assert_same_fit(whole, Booster(**settings).fit(X, labels, **arguments))
     assert 0 < growing.count <= 11  # a failure costs a round at most
     assert_same_model(whole, Booster.load(tmp_path / "fit"), X)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_splits_on_sets_are_replayed(policy, growing, tmp_path):
+    table, labels = make_level_table(4000, [6, 12])
+    settings = {"n_estimators": 8, "grow_policy": policy, "categorical_features": [0, 1]}
+    whole = Booster(**settings).fit(table, labels)
+    growing.count, growing.last = 0, 6
+    with pytest.raises(Killed):
+        Booster(**settings).fit(table, labels, callbacks=Checkpoint(tmp_path / "fit", 0))
+    assert "set" in set(Booster.load(tmp_path / "fit").trees_to_frame().kind)
+    assert_same_model(whole, Booster(**settings).fit(table, labels, callbacks=Checkpoint(tmp_path / "fit", 0)), table)
+    assert growing.count == 6 + 3
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.95])
