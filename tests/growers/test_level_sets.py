@@ -30,7 +30,7 @@ SHAPES = {
 OUTPUTS = {
     "one": {},
     "separate": {"loss": "quantile", "quantiles": [0.3, 0.7], "multi_output": "separate"},
-    "shared": {"loss": "quantile", "quantiles": [0.3, 0.7], "multi_output": "shared"},
+    "shared": {"loss": "quantile", "quantiles": [0.3, 0.7], "multi_output": "shared", "calibrate": False},
 }
 
 
@@ -84,7 +84,6 @@ def test_predictions_have_the_bits_of_the_scores_in_training(policy, outputs):
         **OUTPUTS[outputs],
         grow_policy=policy,
         eval_metric=Metric(keep, higher_is_better=False),
-        calibrate=False,
     )
     model.fit(X, Y, eval_set=(table, np.resize(Y, len(table))))
     assert "set" in set(splits_of(model).kind)

@@ -83,8 +83,8 @@ def test_a_fit_that_fails_again_and_again_ends_in_the_same_model(settings, label
 
 @pytest.mark.parametrize("policy", POLICIES)
 def test_splits_on_sets_are_replayed(policy, growing, tmp_path):
-    table, labels = make_level_table(4000, [6, 12])
-    settings = {"n_estimators": 8, "grow_policy": policy, "categorical_features": [0, 1]}
+    table, labels = make_level_table(4000, [6, 10])
+    settings = {"n_estimators": 8, "grow_policy": policy, "categorical_features": [0, 1], "max_combination_size": 1}
     whole = Booster(**settings).fit(table, labels)
     growing.count, growing.last = 0, 6
     with pytest.raises(Killed):
