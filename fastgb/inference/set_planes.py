@@ -24,7 +24,7 @@ from fastgb.runtime.compiler import inline, kernel
 from fastgb.runtime.integers import ceil_div
 from fastgb.runtime.spans import address, as_span, skip, span_at
 from fastgb.runtime.structs import Array, Longs, Struct
-from fastgb.runtime.vectors import astype, counting, full, load, look_up, store, to_mask
+from fastgb.runtime.vectors import astype, counting, full, load, look_up, store, to_mask, where
 
 _LANES = 32  # rows of a tile, or the sets of a *word*, which are all of one column
 _FEW_PLACES = 16  # one shuffle looks up so many bytes
@@ -60,11 +60,12 @@ def _write_tile_sets(sets: SetPlanes, tree: int, count: int, planes_address: int
             for row in range(0, count, _LANES):
                 store(out, row, look_up(outcomes, load(plane, row, _LANES) - TO_SIGNED))
         else:
-            set_bytes = load(right_set, 0, SET_BYTES)
+            low_half = load(right_set, 0, 16)
+            high_half = load(right_set, 16, 16)
             for row in range(0, count, _LANES):
                 places = load(plane, row, _LANES) - TO_SIGNED
-                bits = look_up(set_bytes, places >> 3) & look_up(single_bits, places)
-                store(out, row, astype(bits != 0, uint8))
+                set_bytes = where(places < 128, look_up(low_half, places >> 3), look_up(high_half, places >> 3))
+                store(out, row, astype((set_bytes & look_up(single_bits, places)) != 0, uint8))
 
 
 @kernel

@@ -203,10 +203,12 @@ def _pick_bytes(builder: Any, source: Any, places: Any) -> Any:
 
 @primitive
 def look_up(table: VectorType, places: VectorType) -> Operation:
-    """`table[place % its lanes]` for each place. Both are bytes, and the table has 16 or 32."""
+    """`table[place % 16]` for each place. Both are bytes. A longer table would not be a shuffle on every processor."""
+    if (table.lanes, table.bits, places.bits) != (16, 8, 8):
+        return None
 
     def emit(context: Any, builder: Any, entries: Any, chosen: Any) -> Any:
-        return _pick_bytes(builder, entries, builder.and_(chosen, chosen.type([table.lanes - 1] * places.lanes)))
+        return _pick_bytes(builder, entries, builder.and_(chosen, chosen.type([15] * places.lanes)))
 
     return VectorType(table.dtype, places.lanes), emit
 
