@@ -5,16 +5,21 @@ import numpy as np
 from fastgb.encoding.encoder import BinnedFeatures
 from fastgb.growers.grower import Grower, Grown
 from fastgb.growers.shared import SharedGrower
+from fastgb.kernels.bins import Bins
 from fastgb.kernels.split_search import MISSING_LEFT
 from fastgb.kernels.tree import NODE, ON_SET, SET_BYTES
 from fastgb.model.forest import LEAF, NO_SET, Forest
 from fastgb.runtime.structs import Array
+
+_MOST_ONE_HOT_CODES = 16
 
 
 def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
     """`trees` are those that `grower` made from that round on, in order. The forest's rounds start from 0."""
     rows = grower.rows
     nodes, lefts, sizes = _kept_nodes([tree.nodes for tree in trees])
+    if grower.split_finder.panels.has_sets:
+        nodes = _with_lone_levels_as_sets(nodes, rows.bins)
     values = nodes["value"]
     rounds, outputs = np.divmod(np.arange(len(trees)), grower.trees_a_round)
     targets = outputs  # [tree]: what picked its set of target statistics
@@ -46,6 +51,18 @@ def to_forest(trees: list[Grown], grower: Grower, first_round: int) -> Forest:
     )
     sends_unseen_left = on_set & (nodes["left_codes"][:, 0] & 1 == 1)
     return forest.with_children_swapped(sends_unseen_left) if sends_unseen_left.any() else forest
+
+
+def _with_lone_levels_as_sets(nodes: Array, bins: Bins) -> Array:
+    """In columns of many levels. Prediction codes each one-hot test apart, but all the sets of a column together."""
+    has_many_levels = (bins.is_one_hot != 0) & (bins.n_codes > _MOST_ONE_HOT_CODES)
+    lone = np.flatnonzero(has_many_levels[nodes["column"]] & (nodes["low"] > 0))
+    nodes = nodes.copy()
+    codes = nodes["high"][lone]
+    nodes["left_codes"][lone] = 0
+    nodes["left_codes"][lone, codes >> 3] = 1 << (codes & 7)
+    nodes["low"][lone] = ON_SET
+    return nodes
 
 
 def _distinct_sets(left_codes: Array, n_bins: Array) -> tuple[Array, Array]:

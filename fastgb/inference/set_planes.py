@@ -1,7 +1,7 @@
 """Splits on sets of levels, as planes of their own. To scoring and SHAP they are then tests like any other.
 
 A set's plane holds 1 for a row that goes right and 0 for one that goes left, so its test has the limit 0. These planes
-follow the columns' (`planes.py`), and are written from the plane that has the rows' *places* in the column's sets.
+follow the columns' (`planes.py`), and are written from the plane that has the rows' codes in the column's sets.
 
     a tile        just before each tree, that tree's sets, over those of the tree before: a byte shuffle for 32 rows
     a single row  all the model's sets at once, from a bit for each: one load for 32 sets
@@ -27,8 +27,8 @@ from fastgb.runtime.structs import Array, Longs, Struct
 from fastgb.runtime.vectors import astype, counting, full, load, look_up, store, to_mask, where
 
 _LANES = 32  # rows of a tile, or the sets of a *word*, which are all of one column
-_FEW_PLACES = 16  # one shuffle looks up so many bytes
-_TREE_SET = np.dtype([("plane", np.int32), ("set", np.int32), ("has_few_places", np.int32)])
+_FEW_CODES = 16  # one shuffle looks up so many bytes
+_TREE_SET = np.dtype([("plane", np.int32), ("set", np.int32), ("has_few_codes", np.int32)])
 
 
 class SetPlanes(Struct):
@@ -36,11 +36,11 @@ class SetPlanes(Struct):
 
     first_plane: int  # the first after the columns'
     n_tile_planes: int  # so many of a tile's planes, with the columns', have room for either use
-    right_sets: Annotated[Array, np.uint8, 2]  # [set][byte]: a bit for each place that goes right
-    tree_sets: Annotated[Array, _TREE_SET]  # each tree's distinct ones, with the plane of their places
+    right_sets: Annotated[Array, np.uint8, 2]  # [set][byte]: a bit for each code that goes right
+    tree_sets: Annotated[Array, _TREE_SET]  # each tree's distinct ones, with the plane of their codes
     first_set: Longs  # [tree], in `tree_sets`; the next tree's ends them
-    words: Annotated[Array, np.uint32, 2]  # [place][word]: a bit for each set that sends this place right
-    word_planes: Longs  # [word]: the plane of its places
+    words: Annotated[Array, np.uint32, 2]  # [code][word]: a bit for each set that sends this code right
+    word_planes: Longs  # [word]: the plane of its codes
     tile_kernel: int = 0  # these three are addresses, or 0 if the model has no sets
     row_kernel: int = 0
     own_address: int = 0
@@ -55,25 +55,25 @@ def _write_tile_sets(sets: SetPlanes, tree: int, count: int, planes_address: int
         plane = skip(planes, own_sets[index].plane * PREDICTION_TILE)
         right_set = sets.right_sets[own_sets[index].set]
         out = skip(planes, (sets.first_plane + index) * PREDICTION_TILE)
-        if own_sets[index].has_few_places:
-            outcomes = astype(to_mask(as_span(right_set, uint16)[0], _FEW_PLACES), uint8)
+        if own_sets[index].has_few_codes:
+            outcomes = astype(to_mask(as_span(right_set, uint16)[0], _FEW_CODES), uint8)
             for row in range(0, count, _LANES):
                 store(out, row, look_up(outcomes, load(plane, row, _LANES) - TO_SIGNED))
         else:
             low_half = load(right_set, 0, 16)
             high_half = load(right_set, 16, 16)
             for row in range(0, count, _LANES):
-                places = load(plane, row, _LANES) - TO_SIGNED
-                set_bytes = where(places < 128, look_up(low_half, places >> 3), look_up(high_half, places >> 3))
-                store(out, row, astype((set_bytes & look_up(single_bits, places)) != 0, uint8))
+                codes = load(plane, row, _LANES) - TO_SIGNED
+                set_bytes = where(codes < 128, look_up(low_half, codes >> 3), look_up(high_half, codes >> 3))
+                store(out, row, astype((set_bytes & look_up(single_bits, codes)) != 0, uint8))
 
 
 @kernel
 def _write_row_sets(sets: SetPlanes, planes_address: int) -> None:
     planes = span_at(planes_address, uint8, sets.n_tile_planes * PREDICTION_TILE)
     for word in range(len(sets.word_planes)):
-        place = (planes[sets.word_planes[word]] - TO_SIGNED) & 0xFF
-        store(planes, sets.first_plane + word * _LANES, astype(to_mask(sets.words[place][word], _LANES), uint8))
+        code = (planes[sets.word_planes[word]] - TO_SIGNED) & 0xFF
+        store(planes, sets.first_plane + word * _LANES, astype(to_mask(sets.words[code][word], _LANES), uint8))
 
 
 @inline
@@ -97,8 +97,8 @@ def _in_words(distinct: Array, right_sets: Array) -> tuple[Array, Array, Array]:
     bits = np.arange(len(distinct)) + np.repeat(np.cumsum(padded) - padded - firsts, counts)
     by_byte = np.zeros((SET_BYTES, padded.sum()), np.uint8)
     by_byte[:, bits] = right_sets[distinct["set"]].T
-    by_place = np.stack([np.packbits(by_byte >> bit & 1, axis=1, bitorder="little") for bit in range(8)], axis=1)
-    words = np.frombuffer(by_place.tobytes(), np.uint32).reshape(8 * SET_BYTES, -1)
+    by_code = np.stack([np.packbits(by_byte >> bit & 1, axis=1, bitorder="little") for bit in range(8)], axis=1)
+    words = np.frombuffer(by_code.tobytes(), np.uint32).reshape(8 * SET_BYTES, -1)
     return bits, words, np.repeat(planes.astype(np.int64), padded // _LANES)
 
 
@@ -113,8 +113,8 @@ def plan_sets(model: Model, tests: Array, n_columns: int) -> tuple[SetPlanes, Ar
     distinct["plane"] = planes[examples]
     distinct["set"] = forest.left_set[nodes[examples]]
     features = model.derived.features
-    has_few_places = np.array([each.kind == "set" and each.values.max() < _FEW_PLACES for each in features])
-    distinct["has_few_places"] = has_few_places[forest.feature[nodes[examples]] - model.derived.n_columns]
+    has_few_codes = np.array([each.kind == "set" and each.values.max() < _FEW_CODES for each in features])
+    distinct["has_few_codes"] = has_few_codes[forest.feature[nodes[examples]] - model.derived.n_columns]
 
     trees = forest.tree[nodes]
     tree_keys, tree_set_of = np.unique(trees << 32 | distinct_of, return_inverse=True)

@@ -55,7 +55,7 @@ class Feature:
 
     kind                  source           detail           values
     other_than (one-hot)  a column         the level        [level]: 0 for that level alone
-    set                   a column         unused           [level]: its *place*, the bit for it in `Forest.sets`
+    set                   a column         unused           [level]: its code, which numbers its bit in `Forest.sets`
     rank                  a column         unused           [level]: its place in the column's order
     count                 a source         unused           [level]: how common it was in training
     statistic             a source         the class        [level]: its target statistic
@@ -188,7 +188,7 @@ class Derived:
             if feature.kind == "other_than" and not names_a_level:
                 raise ValueError("a one-hot test names no level")
             if feature.kind == "set":
-                _check_places(feature, schema)
+                _check_set_codes(feature, schema)
 
 
 class Recoding(NamedTuple):
@@ -210,9 +210,9 @@ def _check_combination(combination: Combination, n_levels: dict[int, int], schem
         raise ValueError("a combination has impossible levels")
 
 
-def _check_places(feature: Feature, schema: Schema) -> None:
+def _check_set_codes(feature: Feature, schema: Schema) -> None:
     if feature.source >= schema.n_columns or not np.isin(feature.values, np.arange(MAX_CODES)).all():
-        raise ValueError("a level has no place in its column's sets")
+        raise ValueError("a level has no bit in its column's sets")
 
 
 def check_pair(pair: Feature, schema: Schema) -> None:

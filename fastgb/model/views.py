@@ -39,7 +39,7 @@ def _describe(model: Model, feature: int) -> tuple[Any, str | None, Any]:
 
 
 def _left_levels(model: Model, feature: int, bits: Array) -> tuple[Any, ...]:
-    """The levels in a set with these `bits[place]`, in their column's order. None stands for null, and is last."""
+    """The levels in a set with these `bits[code]`, in their column's order. None stands for null, and is last."""
     derived = model.derived.features[feature - model.schema.n_columns]
     goes_left = bits[derived.values[:-1].astype(np.int64)]  # [code]
     levels = tuple(model.schema.column(derived.source).levels[goes_left[1:]])
