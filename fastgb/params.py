@@ -129,7 +129,7 @@ class Params:
     split_search: Any = _declare(
         domains.one_of("exact", "coarse"),
         "Try every threshold of every column, or choose the column on a coarse grid and then try all its thresholds.",
-        unset="whichever is faster at the table's shape",
+        unset="`coarse` if a tree draws about ten columns of many values or more, where it is faster",
     )
     min_samples_leaf: Any = _declare(
         domains.whole(1, 2**30), "The fewest training rows in a leaf: an exact count.", unset="1"

@@ -78,7 +78,7 @@ def fits(draw):
 
 
 @settings(max_examples=80, derandomize=True)
-@pytest.mark.filterwarnings("ignore:early_stopping_rounds has no effect")
+@pytest.mark.filterwarnings("ignore:(early_stopping_rounds|multi_output) has no effect")
 @given(fits(), st.sampled_from(list(LIBRARIES)), st.booleans(), st.booleans())
 def test_a_fit_names_its_fault_or_predicts_alike_everywhere(tmp_path_factory, drawn, library, validates, continues):
     params, (X, rows), (new, new_rows) = drawn

@@ -1,6 +1,6 @@
 """Set up what a run's histograms are laid out from, and the memory that any layout of them needs.
 
-`kernels/histogram_layout.py` says what panels are. Binning has chosen the sparse ones, and `packing.py` the others.
+`kernels/histogram_layout.py` says what panels are. Binning has chosen the sparse ones, and `column_packing.py` the rest.
 """
 
 from typing import NamedTuple
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastgb.binning.binned import PADDING
+from fastgb.growers.column_packing import Packing, lay_out
 from fastgb.growers.grid_choice import choose_spacings
-from fastgb.growers.packing import Packing, lay_out
 from fastgb.growers.rows import TrainingRows
 from fastgb.kernels.bins import LANES, MAX_CODES, STAGGER
 from fastgb.kernels.grids import COARSE_BINS, GRID
@@ -42,7 +42,9 @@ class Room(NamedTuple):
 
 def _empty_layout(spacings: Array) -> HistogramLayout:
     n_columns = len(spacings)
-    n_groups = n_columns // LANES + n_columns // (2 * LANES) + 4  # any panel may end in a group that is not full
+    # Any panel may end in a group that is not full. A full bundled panel has 16 columns or more, and a sparse one is
+    # counted with its padding.
+    n_groups = n_columns // LANES + n_columns // (2 * LANES) + 6
     return HistogramLayout(
         columns=np.full(n_groups * LANES, NO_COLUMN, np.int32),
         addresses=aligned(n_groups * LANES, np.int64),

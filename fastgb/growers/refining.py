@@ -1,7 +1,7 @@
 """Place the thresholds of the coarse search. `kernels/fine_histograms.py` says on which columns, and adds them up.
 
 `plan_refinement` lists the nodes before they get their splits from the grids. Afterwards `refine_nodes` or
-`refine_shared_split` replaces each split that was found on a grid, and any other that it can better.
+`refine_symmetric_split` replaces each split that was found on a grid, and any other that it can better.
 """
 
 import functools
@@ -48,7 +48,9 @@ def _inherit_column(tree: Tree, fine: Refinement, number: int) -> None:
 
     A node of a symmetric tree that the last split did not serve stands in for its own parent.
     """
-    parent_number = tree.splits[(number - 1) >> 1] if number >= tree.first_new else number
+    parent_number = number
+    if number >= tree.first_new:
+        parent_number = tree.splits[(number - 1) >> 1]  # each split has added the next two nodes
     parent = tree.nodes[parent_number]
     whole = fine.columns[parent_number][WINNER]
     if whole.column != parent.column:
@@ -157,7 +159,7 @@ def refine_nodes(variant: Variant) -> Kernel:
 
 @functools.cache
 def keep_fine_sums(width: int) -> Kernel:
-    """The kernel that readies a symmetric tree's fine groups for `refine_shared_split`."""
+    """The kernel that readies a symmetric tree's fine groups for `refine_symmetric_split`."""
     sums_of = fine_sums(width)
 
     def keep_fine_sums(bins: Bins, fine: Refinement, group: int) -> None:
@@ -168,7 +170,7 @@ def keep_fine_sums(width: int) -> Kernel:
 
 
 @inline
-def _best_shared_split(gains: Any, n_codes: int, first_low: int, least_gain: float) -> tuple[int, int, int]:
+def _best_symmetric_split(gains: Any, n_codes: int, first_low: int, least_gain: float) -> tuple[int, int, int]:
     """The side (0 or 1), low and high of the best split in `gains`, [low][code][lane]. High is 0 if none is enough."""
     best_side = best_low = best_high = 0
     for side in range(2):
@@ -183,7 +185,7 @@ def _best_shared_split(gains: Any, n_codes: int, first_low: int, least_gain: flo
 
 
 @functools.cache
-def refine_shared_split(variant: Variant) -> Kernel:
+def refine_symmetric_split(variant: Variant) -> Kernel:
     """The kernel for symmetric trees, whose nodes all have the same two columns, under these options."""
     integer = sum_type(variant.width)
     node_terms = gain_functions(variant)[0]
@@ -191,7 +193,7 @@ def refine_shared_split(variant: Variant) -> Kernel:
     rate_split = split_rater(variant)
     n_gains = 2 * FINE_BINS
 
-    def refine_shared_split(bins: Bins, tree: Tree, work: Workspace, fine: Refinement) -> None:
+    def refine_symmetric_split(bins: Bins, tree: Tree, work: Workspace, fine: Refinement) -> None:
         """Give all the nodes the split that gains most over them."""
         if not fine.n_nodes:
             return
@@ -211,7 +213,7 @@ def refine_shared_split(variant: Variant) -> Kernel:
         least_gain = 0.0
         if not _is_coarse(work, tree.nodes[fine.nodes[0]].column):
             least_gain = best_candidate(work, 0).gain
-        side, low, high = _best_shared_split(gains, size // LANES, first_low, least_gain)
+        side, low, high = _best_symmetric_split(gains, size // LANES, first_low, least_gain)
         if not high:
             return
         for group in range(fine.n_groups):
@@ -224,4 +226,4 @@ def refine_shared_split(variant: Variant) -> Kernel:
                 node.low, node.high = low, high
                 rate_split(sums, size, 2 * member + side, terms, node)
 
-    return Kernel(refine_shared_split)
+    return Kernel(refine_symmetric_split)

@@ -4,17 +4,17 @@
 """
 
 from fastgb.growers.allocation import make_refinement, make_workspace
+from fastgb.growers.column_packing import lay_out
 from fastgb.growers.depthwise import choose_depthwise
 from fastgb.growers.exchange import combine_fine_histograms, combine_histograms, refuse_large_exchange
 from fastgb.growers.leafwise import choose_leafwise
-from fastgb.growers.packing import lay_out
 from fastgb.growers.panels import Panels
 from fastgb.growers.planning import plan
-from fastgb.growers.refining import keep_fine_sums, plan_refinement, refine_nodes, refine_shared_split
+from fastgb.growers.refining import keep_fine_sums, plan_refinement, refine_nodes, refine_symmetric_split
 from fastgb.growers.rows import TrainingRows
 from fastgb.growers.scales import SplitSettings
 from fastgb.growers.splitting import finish_tree, start_tree, take_candidates
-from fastgb.growers.symmetric import choose_symmetric, take_shared_split
+from fastgb.growers.symmetric import choose_symmetric, take_symmetric_split
 from fastgb.kernels.bundles import write_bundles
 from fastgb.kernels.fine_histograms import Refinement, build_fine, sweep_fine
 from fastgb.kernels.histograms import gather
@@ -43,7 +43,7 @@ class SplitFinder:
         self._settings = settings
         self._laid_out_for: tuple[int, int, int] | None = None
 
-    def select_tree(self, round_: int, output: int) -> None:
+    def seed_layout(self, round_: int, output: int) -> None:
         """Seed the next tree's columns and grids, and note whether they differ from the last tree's."""
         packing = self.panels.packing
         seed = self._params.random_state
@@ -101,7 +101,7 @@ class SplitFinder:
                 Stage((work, "n_scan_tasks"), (scan_depth(variant), bins, tree, work)),
                 Stage((work.layout, "n_panels"), (best_of_depth, bins, tree, work)),
             ]
-            taking = take_shared_split(variant), bins, tree, work
+            taking = take_symmetric_split(variant), bins, tree, work
         else:
             scanning = [Stage((work, "n_scan_tasks"), (scan_nodes(variant), bins, tree, work))]
             taking = take_candidates, tree, work
@@ -125,7 +125,7 @@ class SplitFinder:
         finishing = []
         if tree.is_symmetric:
             summing = keep_fine_sums(width), bins, fine
-            finishing = [Stage(1, (refine_shared_split(variant), bins, tree, work, fine))]
+            finishing = [Stage(1, (refine_symmetric_split(variant), bins, tree, work, fine))]
         combining = combine_fine_histograms(self._rows.all_rows, fine)
         if combining:
             return [sweeping, Stage(each_group, building), *combining, Stage(each_group, summing), *finishing]

@@ -34,7 +34,7 @@ def split_rater(variant: Variant) -> Callable[..., None]:
 
 
 @functools.cache
-def take_shared_split(variant: Variant) -> Kernel:
+def take_symmetric_split(variant: Variant) -> Kernel:
     """The kernel that stands in for `take_candidates` under these options."""
     width = variant.width
     integer = sum_type(width)
@@ -43,34 +43,34 @@ def take_shared_split(variant: Variant) -> Kernel:
     node_terms = gain_functions(variant)[0]
     rate_split = split_rater(variant)
 
-    def take_shared_split(bins: Bins, tree: Tree, work: Workspace) -> None:
+    def take_symmetric_split(bins: Bins, tree: Tree, work: Workspace) -> None:
         """Give each scanned node the depth's best split, if there is one."""
-        shared = best_candidate(work, 0)
-        if not work.n_builds or shared.gain <= 0:
+        best = best_candidate(work, 0)
+        if not work.n_builds or best.gain <= 0:
             return
-        group = work.layout.groups[shared.place >> 3]
+        group = work.layout.groups[best.place >> 3]
         for position in range(2 * work.n_builds):
             number = scanned_node(work, position)
             if number == NO_NODE or not can_split(tree.nodes[number], tree, work):
                 continue
             node = tree.nodes[number]
-            node.column = work.layout.columns[shared.place]
-            node.low, node.high = shared.low, shared.high
+            node.column = work.layout.columns[best.place]
+            node.low, node.high = best.low, best.high
             if node.slot == NO_SLOT:  # there was no room to keep its histogram
                 build(bins, work, position >> 1, group.panel, 0)
                 sums = sums_of(tree, work, position >> 1, group, 0, False)[0]
             else:
                 sums = as_span(kept_sums(work.histograms, node.slot, group, width), integer)
-            terms = node_terms(work.scales, in_all_lanes(work, node, shared.place >> 3), sums, group.size)
-            if shared.low == ON_SET:
+            terms = node_terms(work.scales, in_all_lanes(work, node, best.place >> 3), sums, group.size)
+            if best.low == ON_SET:
                 order = skip(work.level_orders[0], group.start)
-                write_set(order, group.size, shared.place & 7, shared.high, left_codes(tree.nodes, number))
+                write_set(order, group.size, best.place & 7, best.high, left_codes(tree.nodes, number))
                 ordered = as_span(work.ordered_sums[0], integer)
                 sum_in_order(group, sums, order, ordered)
                 sums = ordered
-            rate_split(sums, group.size, shared.place & 7, terms, node)
+            rate_split(sums, group.size, best.place & 7, terms, node)
 
-    return Kernel(take_shared_split)
+    return Kernel(take_symmetric_split)
 
 
 @kernel

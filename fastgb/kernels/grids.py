@@ -16,7 +16,8 @@ import numpy as np
 from fastgb.kernels.bins import MAX_CODES
 from fastgb.runtime.compiler import inline
 
-COARSE_BINS = 4  # with that of missing values, if there are any: four columns then share a byte
+# With that of missing values, if there are any. Four columns then share a byte. `bundles.py` relies on this number.
+COARSE_BINS = 4
 
 # To divide by the spacing is to multiply by `reciprocal` and drop 16 bits, which is exact for numbers under 512.
 GRID = np.dtype([("offset", np.uint16), ("reciprocal", np.uint16)])

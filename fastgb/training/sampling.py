@@ -79,7 +79,7 @@ class Sampler:
                 grower.leaf_rows.differentiate_in_python()
         if self._draw:
             self._draw.key = random_key(params.random_state, Purpose.ROWS, round_, output)
-        grower.split_finder.select_tree(round_, output)
+        grower.split_finder.seed_layout(round_, output)
         grower.rows.threads.run(self._for_first_output if output == 0 else self._for_other_outputs)
         if self._draw and self._after_counting:
             counts = grower.rows.all_rows.sum(self._draw.counts.sum(axis=0))

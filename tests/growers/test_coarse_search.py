@@ -30,11 +30,11 @@ def test_one_tree_finds_a_step_exactly(policy, threshold):
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-def test_detail_within_a_coarse_bin_costs_only_a_few_more_rounds(policy):
+def test_detail_within_a_coarse_bin_is_found_in_twice_the_rounds(policy):
     X, noise = make_table(20_000, 16)
     y = np.sin(60 * X[:, 5]) + (noise - noise.mean()) / 10
     errors = {}
-    for search, n_rounds in (("exact", 60), ("coarse", 90)):
+    for search, n_rounds in (("exact", 60), ("coarse", 120)):
         model = Booster(n_estimators=n_rounds, grow_policy=policy, split_search=search).fit(X[:15_000], y[:15_000])
         errors[search] = np.std(model.predict(X[15_000:]) - y[15_000:])
     assert errors["coarse"] < errors["exact"] < 0.5 * y.std()

@@ -168,7 +168,7 @@ def test_sets_that_do_not_fit_are_refused():
         with pytest.raises(ValueError, match=fault):
             replace(model, forest=replace(model.forest, left_set=wrong)).check()
     features = tuple(replace(each, values=each.values + 250) for each in model.derived.features)
-    with pytest.raises(ValueError, match="no place"):
+    with pytest.raises(ValueError, match="no bit"):
         replace(model, derived=replace(model.derived, features=features)).check()
 
 
@@ -194,3 +194,12 @@ def test_a_column_of_254_levels_is_split_by_sets_if_each_has_a_thousand_rows():
     assert splits_of(model).kind.tolist() == ["set"]
     fewer = Booster(**settings, loss="squared_error").fit(codes[:100_000], is_dear[codes[:100_000, 0]] * 1.0)
     assert splits_of(fewer).kind.tolist() == ["statistic"]
+
+
+def test_a_lone_level_of_a_large_column_is_kept_as_a_set():
+    levels = np.random.default_rng(0).integers(20, size=30_000)
+    X, y = pd.DataFrame({"shop": pd.Categorical(levels)}), 1.0 * (levels == 13)
+    model = Booster(loss="squared_error", n_estimators=1, max_depth=1, learning_rate=1, reg_lambda=0).fit(X, y)
+    root = model.trees_to_frame().iloc[0]
+    assert (root.kind, root.level) == ("set", (13,))
+    assert_allclose(model.predict(X), y, atol=1e-6)
