@@ -1,6 +1,6 @@
 """Set up what a run's histograms are laid out from, and the memory that any layout of them needs.
 
-`kernels/histogram_layout.py` says what panels are. Binning has chosen the sparse ones, and `column_packing.py` the rest.
+`kernels/histogram_layout.py` says what panels are. Binning chose the sparse ones, and `column_packing.py` the rest.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Where each column's bins lie in a node's histogram. `growers/column_packing.py` decides that, if need be for each tree.
+"""Where each column's bins lie in a node's histogram. `growers/column_packing.py` decides that for each tree.
 
 A *column group* is eight columns, one in each lane of a vector. Its bins are [code][lane], so the search for a split
 handles all eight at once. A histogram is the column groups end to end:
