@@ -22,6 +22,7 @@ from fastgb.binning.dense import DenseBinner, recode
 from fastgb.binning.memory import Folder, folder_of, zeros
 from fastgb.binning.sparse import bin_sparse, only_columns, recode_sparse, stacked
 from fastgb.binning.sparse_panels import panels_from_codes, panels_from_entries
+from fastgb.kernels.bins import adds_per_row
 from fastgb.runtime.all_rows import AllRows
 from fastgb.runtime.structs import Array
 from fastgb.runtime.thread_pool import ThreadPool
@@ -56,8 +57,7 @@ def _by_density(features: Array, n_entries: Array | None, n_rows: int) -> tuple[
 def _gains_from_panels(sampled: SampledColumns, order: Array, n_rows: int) -> Array:
     """For each column in `order`, whether to add it up by its entries. None is, unless together they repay it."""
     density = 1 - sampled.commonest_share[order]
-    columns_a_byte = 8 // np.log2(np.maximum(sampled.n_bins[order], 2))  # few-valued ones are bundled into one add
-    saved = 1 / columns_a_byte - ENTRY_COST * density
+    saved = adds_per_row(sampled.n_bins[order]) - ENTRY_COST * density
     gains = (density < MOST_DENSITY_IN_PANELS) & (saved > 0)
     if n_rows < FEWEST_ROWS_FOR_PANELS or saved[gains].sum() <= ROW_COST:
         return np.zeros_like(gains)

@@ -6,14 +6,14 @@ How columns are packed changes a tree's speed, but never its splits.
 
 from typing import Any
 
-from numba import int32, uint32
+from numba import int32
 
 from fastgb.kernels.bins import LANES, MAX_CODES, Bins
 from fastgb.kernels.grids import set_grid
 from fastgb.kernels.histogram_layout import BUNDLE_BINS, NO_COLUMN, NO_SET, HistogramLayout
 from fastgb.kernels.tree import Tree
 from fastgb.runtime.compiler import inline, kernel
-from fastgb.runtime.hashing import scramble
+from fastgb.runtime.hashing import scramble_one
 from fastgb.runtime.spans import clear, skip
 from fastgb.runtime.structs import Bytes, Ints, Longs, Struct
 from fastgb.runtime.vectors import full, store
@@ -39,11 +39,6 @@ class Packing(Struct):
 
 
 @inline
-def _random_word(number: int, key: int) -> int:
-    return scramble(full(number, uint32, 1), key)[0]
-
-
-@inline
 def _draw_columns(packing: Packing) -> None:
     """Draw exactly `n_drawn`: each is taken with the chance that those still wanted have among those still to come."""
     n_usable = len(packing.usable_columns)
@@ -51,7 +46,7 @@ def _draw_columns(packing: Packing) -> None:
     for position in range(n_usable):
         column = packing.usable_columns[position]
         packing.is_drawn[column] = (
-            _random_word(position, packing.columns_key) * (n_usable - position)
+            scramble_one(position, packing.columns_key) * (n_usable - position)
         ) >> 32 < n_wanted
         if packing.is_drawn[column]:
             n_wanted -= 1
@@ -157,7 +152,7 @@ def _describe_group(bins: Bins, tree: Tree, layout: HistogramLayout, packing: Pa
         if column == NO_COLUMN:
             continue
         layout.addresses[place] = bins.addresses[column]
-        set_grid(layout.grids[place], layout.spacings[column], _random_word(bins.features[column], packing.grids_key))
+        set_grid(layout.grids[place], layout.spacings[column], scramble_one(bins.features[column], packing.grids_key))
         layout.first_bins[place] = group.start - layout.panels[group.panel].start + lane
         layout.signs[place] = tree.signs[column] if len(tree.signs) else 0.0
         group.size = max(group.size, LANES * packing.n_codes[column])

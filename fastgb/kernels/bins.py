@@ -49,6 +49,11 @@ def codes_at(bins: Bins, address: int) -> Bytes:
     return span_at(address, uint8, bins.n_rows)
 
 
+def adds_per_row(n_bins: Array) -> Array:
+    """[column]: its share of the byte and the add of a bundle, if it is bundled with its like."""
+    return 1 / (8 // np.log2(np.maximum(n_bins, 2)))
+
+
 def padded(n_rows: int) -> int:
     """The number of rows in whole tiles. Kernels may then read whole vectors without a check."""
     return round_up(n_rows, BINNING_TILE)

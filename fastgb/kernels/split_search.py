@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from numba import int32, uint32
+from numba import int32
 
 from fastgb.kernels.bins import LANES, Bins
 from fastgb.kernels.gains import Terms, gain_functions, gain_of, in_all_lanes
@@ -18,7 +18,7 @@ from fastgb.kernels.level_sets import level_sorter, may_split_on_set, sum_in_ord
 from fastgb.kernels.tree import NO_NODE, ON_SET, Tree, left_codes, may_split_on
 from fastgb.kernels.workspace import Variant, Workspace
 from fastgb.runtime.compiler import Kernel, inline
-from fastgb.runtime.hashing import scramble
+from fastgb.runtime.hashing import scramble_one
 from fastgb.runtime.spans import as_span, skip
 from fastgb.runtime.vectors import Vector, count_ones, full, load, maximum, to_bits, where
 
@@ -62,7 +62,7 @@ def take_best_lane(
         contenders -= lowest_bit
         lane = count_ones(lowest_bit - 1)
         column = work.layout.columns[group * LANES + lane]
-        rank = scramble(full(bins.features[column], uint32, 1), key)[0]
+        rank = scramble_one(bins.features[column], key)
         if beats(gains[lane], rank, out) and may_split_on(tree, node, column):
             out.gain = gains[lane]
             out.rank = rank

@@ -8,10 +8,11 @@ from enum import IntEnum, auto
 from typing import Any
 
 import numpy as np
+from numba import uint32
 
 from fastgb.runtime.compiler import inline
 from fastgb.runtime.structs import Array
-from fastgb.runtime.vectors import Vector
+from fastgb.runtime.vectors import Vector, full
 
 _ALL_64_BITS = 0xFFFFFFFFFFFFFFFF
 _GOLDEN_64 = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples are evenly spread
@@ -60,3 +61,9 @@ def scramble(numbers: Vector, key: int) -> Vector:
     word = (word ^ word >> 16) * 0x21F0AAAD
     word = (word ^ word >> 15) * 0x735A2D97
     return word ^ word >> 15
+
+
+@inline
+def scramble_one(number: int, key: int) -> int:
+    """The same for a single number."""
+    return scramble(full(number, uint32, 1), key)[0]
